@@ -1,0 +1,1 @@
+"""Exact cross-validation for linear models, in closed form and in parallel."""

@@ -1,0 +1,1 @@
+"""Compiling, threads, BLAS and other services that know nothing of cross-validation."""

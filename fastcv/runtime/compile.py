@@ -1,0 +1,104 @@
+"""The one place that decides how kernels are compiled and cached.
+
+A kernel has exactly one signature, read from its annotations. Numba's cache can mix up two
+signatures of one function when two processes compile at once.
+"""
+
+import functools
+import hashlib
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, ParamSpec, TypeAlias, TypeVar, cast, get_type_hints
+
+import numba
+import numpy as np
+from llvmlite import binding
+from numba import types
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+Params = ParamSpec("Params")
+Result = TypeVar("Result")
+
+# Full fastmath would delete the NaN checks.
+_OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, type(None): types.void}
+_COMPILING = threading.RLock()
+
+
+def reads(dtype: type[np.generic], ndim: int = 1) -> Any:
+    """The Numba type of a row-major array that a kernel only reads."""
+    return types.Array(numba.from_dtype(np.dtype(dtype)), ndim, "C", readonly=True)
+
+
+def writes(dtype: type[np.generic], ndim: int = 1) -> Any:
+    """The Numba type of a row-major array that a kernel writes to."""
+    return types.Array(numba.from_dtype(np.dtype(dtype)), ndim, "C")
+
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+
+Vector: TypeAlias = Annotated[Floats, reads(np.float64)]
+Matrix: TypeAlias = Annotated[Floats, reads(np.float64, 2)]
+Stack: TypeAlias = Annotated[Floats, reads(np.float64, 3)]
+OutVector: TypeAlias = Annotated[Floats, writes(np.float64)]
+OutMatrix: TypeAlias = Annotated[Floats, writes(np.float64, 2)]
+OutStack: TypeAlias = Annotated[Floats, writes(np.float64, 3)]
+Labels: TypeAlias = Annotated[Ints, reads(np.int32)]
+OutLabels: TypeAlias = Annotated[Ints, writes(np.int32)]
+Indices: TypeAlias = Annotated[Ints, reads(np.int64)]
+OutIndices: TypeAlias = Annotated[Ints, writes(np.int64)]
+IndexTable: TypeAlias = Annotated[Ints, reads(np.int64, 2)]
+
+
+def kernel(function: Callable[Params, Result]) -> Callable[Params, Result]:
+    """Compile ``function`` on its first call. It runs without the GIL, and is called from Python."""
+    compiled: Any = None
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        nonlocal compiled
+        if compiled is None:
+            with _COMPILING:
+                compiled = compiled or _compile(function)
+        return compiled(*arguments)
+
+    return cast(Callable[Params, Result], call)
+
+
+def inner(function: Callable[Params, Result]) -> Callable[Params, Result]:
+    """Let kernels call ``function``. From Python it stays a plain function."""
+    return cast(Callable[Params, Result], register_jitable(**_OPTIONS)(function))
+
+
+def _compile(function: Any) -> Any:
+    hints = get_type_hints(function, include_extras=True)
+    *arguments, result = (_SCALARS.get(hint) or hint.__metadata__[0] for hint in hints.values())
+    # Numba names cache files after the function, and notices changes to its own file only.
+    function.__qualname__ = f"{function.__name__}_{_fingerprint()}"
+    build = functools.partial(numba.njit, result(*arguments), nogil=True, **_OPTIONS)
+    try:
+        return build(cache=True)(function)
+    except (RuntimeError, OSError):  # No cache folder is writable.
+        return build(cache=False)(function)
+
+
+@functools.cache
+def _fingerprint() -> str:
+    """A digest of all that compiled code depends on: the sources that hold any, and the CPU."""
+    digest = hashlib.sha256(f"{numba.__version__} {cpu_features()}".encode())
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        source = path.read_bytes()
+        if any(mark in source for mark in (b"@kernel", b"@inner", b"@intrinsic")):
+            digest.update(source)
+    return digest.hexdigest()[:12]
+
+
+@functools.cache
+def cpu_features() -> str:
+    """The instruction sets that Numba compiles for, such as ``"+avx2,-avx512f"``."""
+    chosen = numba.config.CPU_FEATURES
+    return str(binding.get_host_cpu_features().flatten() if chosen is None else chosen)

@@ -1,0 +1,154 @@
+"""Share work among threads, safely inside any host program.
+
+Numba's own ``parallel=True`` dies after ``fork`` or under concurrent callers, so kernels release
+the GIL and run on this pool. Results always come back in the order of the tasks, so that the
+number of threads never changes a sum.
+"""
+
+import contextvars
+import itertools
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any, TypeVar
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_MAX_THREADS = 256
+
+
+@dataclass(slots=True)
+class _Team:
+    """The threads that one piece of work may use, and whether it has been given up."""
+
+    size: int
+    parent: "_Team | None" = None
+    abandoned: bool = field(default=False)
+
+
+class _Abandoned(BaseException):
+    """Unwinds a worker whose result nobody waits for."""
+
+
+_team: contextvars.ContextVar[_Team | None] = contextvars.ContextVar("team", default=None)
+_pool: ThreadPoolExecutor
+
+
+def _start_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="fastcv")
+
+
+def _count_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+_start_pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_pool)
+
+
+def count_jobs(n_jobs: int) -> int:
+    """The number of workers that ``n_jobs`` asks for; -1 is all cores, -2 all but one."""
+    if not isinstance(n_jobs, Integral) or isinstance(n_jobs, bool) or n_jobs == 0:
+        raise ValueError(f"n_jobs={n_jobs!r} must be a positive integer, or -1 for all cores.")
+    return max(1, _count_cores() + 1 + n_jobs) if n_jobs < 0 else min(n_jobs, _MAX_THREADS)
+
+
+def team_size() -> int:
+    """How many threads the current work may use."""
+    team = _team.get()
+    return _count_cores() if team is None else team.size
+
+
+def with_threads(size: int, work: Callable[[], Result]) -> Result:
+    """Run ``work`` with at most ``size`` threads."""
+    token = _team.set(_Team(size, _team.get()))
+    try:
+        return work()
+    finally:
+        _team.reset(token)
+
+
+def checkpoint() -> None:
+    """Stop here if the caller has gone, after an error or Ctrl-C."""
+    team = _team.get()
+    while team is not None:
+        if team.abandoned:
+            raise _Abandoned
+        team = team.parent
+
+
+def _submit(team: _Team, work: Callable[[], Result]) -> Future[Result]:
+    context = contextvars.copy_context()
+    context.run(_team.set, team)
+    return _pool.submit(context.run, work)
+
+
+def interruptibly(work: Callable[[], Result]) -> Result:
+    """Run ``work`` on another thread, so that Ctrl-C need not wait for a long LAPACK call."""
+    team = _Team(team_size(), _team.get())
+    try:
+        return _submit(team, work).result()
+    finally:
+        team.abandoned = True
+
+
+def parallel_map(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    """``[work(task) for task in tasks]``, on all of the team's threads."""
+    results: list[Result] = []
+    parallel_each(work, tasks, results.append)
+    return results
+
+
+def parallel_each(
+    work: Callable[[Task], Result], tasks: Sequence[Task], collect: Callable[[Result], Any]
+) -> None:
+    """Hand each task's result to ``collect``, one at a time and in order, as soon as possible."""
+    size = 1 if len(tasks) < 2 else min(team_size(), len(tasks))
+    if size == 1:
+        for task in tasks:
+            checkpoint()
+            collect(work(task))
+        return
+
+    team = _Team(max(1, team_size() // size), _team.get())
+    tickets = itertools.count()
+    waiting: dict[int, Result] = {}
+    collected = 0
+    lock = threading.Lock()
+    errors: dict[int, Exception] = {}
+
+    def take_tasks() -> None:
+        nonlocal collected
+        while not errors and (ticket := next(tickets)) < len(tasks):
+            checkpoint()
+            try:
+                result = work(tasks[ticket])
+            except Exception as error:
+                errors[ticket] = error
+                return
+            with lock:
+                waiting[ticket] = result
+                while collected in waiting:
+                    collect(waiting.pop(collected))
+                    collected += 1
+
+    token = _team.set(team)
+    try:
+        helpers = [_submit(team, take_tasks) for _ in range(size - 1)]
+        take_tasks()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    finally:
+        team.abandoned = True
+        _team.reset(token)
+    if errors:
+        raise errors[min(errors)]  # The same error as with one thread.
