@@ -1,0 +1,114 @@
+"""Labels of any type, as small integer codes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcv.folds.cells import look_up
+from fastcv.folds.factorize import Array, drop_unused, factorize
+from fastcv.runtime.compile import Bools, Ints
+
+
+class Encoded(NamedTuple):
+    """Labels as int32 ``codes`` into ``levels``, which are sorted if they can be compared."""
+
+    codes: Ints
+    levels: Array
+
+
+def encode_labels(values: Any, name: str) -> Encoded:
+    """Encode one label per row. Every level of the result is in use.
+
+    Parameters
+    ----------
+    values : array-like or Encoded
+        Numbers, text, bytes, booleans, dates or any hashable objects, in an array, a list, or a
+        pandas, Polars or Arrow series.
+    name : str
+        What errors call ``values``.
+
+    Examples
+    --------
+    >>> encode_labels(["b", "a", "b"], "groups").codes.tolist()
+    [1, 0, 1]
+    """
+    if isinstance(values, Encoded):
+        codes, used = drop_unused(np.ascontiguousarray(values.codes, np.int32), len(values.levels))
+        return Encoded(codes, values.levels[used])
+    if hasattr(values, "factorize") and not isinstance(values.dtype, np.dtype):
+        # pandas codes its own types without making an object of every row.
+        own_codes, distinct = values.factorize()
+        _refuse_missing(own_codes < 0, name)
+        ranks, levels = factorize(np.asarray(distinct))
+        codes = look_up(ranks, own_codes)
+    else:
+        column = _as_column(values, name)
+        try:
+            codes, levels = factorize(column)
+        except TypeError as error:
+            raise TypeError(f"{name} must hold one hashable label per row: {error}.") from None
+    missing_levels = _are_missing(levels)
+    if missing_levels.any():
+        _refuse_missing(missing_levels[codes], name)
+    return Encoded(codes, levels)
+
+
+def encode_rows(values: Any, name: str, n_rows: int) -> Encoded:
+    """`encode_labels`, for labels that must cover ``n_rows`` rows."""
+    encoded = encode_labels(values, name)
+    if len(encoded.codes) != n_rows:
+        raise ValueError(
+            f"{name} has {len(encoded.codes)} values, but there are {n_rows} rows. "
+            "Give one value per row."
+        )
+    return encoded
+
+
+def is_categorical(values: Any) -> bool:
+    """Whether the type of ``values`` says that they are classes, even if they are numbers."""
+    kind = getattr(values, "dtype", None) if not hasattr(values, "null_count") else None
+    kind = getattr(values, "type", None) if kind is None else kind
+    if isinstance(kind, np.dtype):
+        return False
+    return isinstance(values, Encoded) or str(kind).startswith(("category", "dictionary"))
+
+
+def _as_column(values: Any, name: str) -> Array:
+    if isinstance(values, list | tuple) and values and isinstance(values[0], tuple):
+        return np.fromiter(values, object, len(values))
+    if hasattr(values, "is_null") and hasattr(values, "null_count") and np.ndim(values) == 1:
+        _refuse_missing(np.asarray(values.is_null()), name)
+    column = np.asarray(values)
+    if isinstance(values, list | tuple) and column.dtype.kind in "SUf":
+        # NumPy would turn [1, "1"] into equal strings, and round large integers beside a float.
+        if len(set(map(type, values))) > 1:
+            column = np.array(values, object)
+    if column.ndim == 2 and column.shape[1] == 1:
+        column = column[:, 0]
+    if column.ndim != 1:
+        found = f"is {values!r}" if column.ndim == 0 else f"has shape {column.shape}"
+        raise ValueError(f"{name} {found}, but must be a sequence with one value per row.")
+    if hasattr(values, "mask") and isinstance(values, np.ma.MaskedArray):
+        _refuse_missing(np.ma.getmaskarray(values).ravel(), name)
+    return column
+
+
+def _are_missing(levels: Array) -> Bools:
+    if levels.dtype.kind in "OT":
+        return np.fromiter(map(_is_missing, levels), np.bool_, len(levels))
+    return np.asarray(levels != levels)
+
+
+def _is_missing(label: Any) -> bool:
+    try:
+        return label is None or bool(label != label)
+    except TypeError:  # pandas.NA is neither equal nor unequal to itself.
+        return True
+
+
+def _refuse_missing(is_missing: Bools, name: str) -> None:
+    if is_missing.any():
+        raise ValueError(
+            f"{name} is missing at row {is_missing.argmax()} ({np.count_nonzero(is_missing)} "
+            "missing in all), and every row needs a value. Drop those rows, or fill them in."
+        )

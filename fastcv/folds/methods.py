@@ -1,0 +1,168 @@
+"""`make_folds`: the named methods, their options and their defaults."""
+
+import functools
+from typing import Any, NamedTuple
+
+from fastcv.folds import schemes
+from fastcv.folds.encoding import encode_rows
+from fastcv.folds.folds import Design, Folds
+from fastcv.folds.generator import RandomState, choose_seed, repeat_seed
+from fastcv.folds.sizes import whole_number
+from fastcv.folds.strata import read_strata
+from fastcv.folds.time_order import forecast_round
+
+
+class _Method(NamedTuple):
+    options: tuple[str, ...]
+    n_splits: int = 10
+    n_repeats: int = 1
+
+
+_KFOLD_OPTIONS = ("n_splits", "n_repeats", "stratify", "groups")
+_METHODS = {
+    "holdout": _Method(("test_size", "n_repeats", "stratify", "groups")),
+    "kfold": _Method(_KFOLD_OPTIONS),
+    "stratified": _Method(_KFOLD_OPTIONS),
+    "repeated": _Method(_KFOLD_OPTIONS, n_repeats=10),
+    "loo": _Method(("groups",)),
+    "nested": _Method(_KFOLD_OPTIONS),
+    "timeseries": _Method(("n_splits", "test_size", "gap", "max_train_size", "times"), n_splits=5),
+}
+METHODS = tuple(_METHODS)
+_OPTIONS = (
+    "n_splits",
+    "n_repeats",
+    "test_size",
+    "gap",
+    "max_train_size",
+    "stratify",
+    "groups",
+    "times",
+)
+
+
+def make_folds(
+    n_rows: int,
+    method: str = "kfold",
+    *,
+    n_splits: int | None = None,
+    n_repeats: int | None = None,
+    test_size: float | None = None,
+    gap: int | None = None,
+    max_train_size: int | None = None,
+    random_state: RandomState = 0,
+    stratify: Any = None,
+    groups: Any = None,
+    times: Any = None,
+) -> Folds:
+    """Split ``n_rows`` rows by a named method.
+
+    An option that the method cannot use is an error.
+
+    Parameters
+    ----------
+    n_rows : int
+    method : {"kfold", "holdout", "stratified", "repeated", "loo", "nested", "timeseries"}
+        ``"nested"`` gives the outer folds, which are those of ``"kfold"``.
+    n_splits : int, optional
+        The number of folds: 10 by default, and 5 for ``"timeseries"``.
+    n_repeats : int, optional
+        How many times to shuffle and split: once by default, and 10 times for ``"repeated"``.
+    test_size : int or float, optional
+        A count, or a fraction that is rounded up. For ``"holdout"`` it counts rows, or groups if
+        there are any, and is 0.25 by default. For ``"timeseries"`` it counts distinct times.
+    gap, max_train_size : int, optional
+        For ``"timeseries"``: the distinct times left out before each test set, and the most to
+        train on.
+    random_state : int, NumPy generator or None, default 0
+        The same seed gives the same folds on any machine. ``None`` draws a seed, which
+        `Folds.random_state` records.
+    stratify : array-like, optional
+        Values whose shares each fold keeps. Numbers with more than 20 distinct values are
+        stratified by rank, and anything else as classes.
+    groups : array-like, optional
+        No group is on both sides of a split, and ``"loo"`` leaves one group out.
+    times : array-like, optional
+        Orders the rows for ``"timeseries"``. Equal times stay together.
+
+    Returns
+    -------
+    Folds
+
+    Examples
+    --------
+    >>> from fastcv import make_folds
+    >>> make_folds(100, "repeated", n_splits=5, n_repeats=3)
+    <Folds of 100 rows: shuffled 5-fold, repeated 3 times, random_state=0>
+    >>> list(make_folds(4, "timeseries", n_splits=2, times=[2003, 2001, 2002, 2001]))
+    [(array([1, 3]), array([2])), (array([1, 2, 3]), array([0]))]
+    """
+    if stratify is False:
+        stratify = None
+    # One bit per option, in the order of _OPTIONS, so that the checks can be cached.
+    given = (
+        (n_splits is not None)
+        | (n_repeats is not None) << 1
+        | (test_size is not None) << 2
+        | (gap is not None) << 3
+        | (max_train_size is not None) << 4
+        | (stratify is not None) << 5
+        | (groups is not None) << 6
+        | (times is not None) << 7
+    )
+    defaults, design = _check_request(method if isinstance(method, str) else repr(method), given)
+    n_rows = whole_number(n_rows, "n_rows", 1)
+    is_seed = type(random_state) is int and random_state >= 0
+    seed: Any = random_state if is_seed else choose_seed(random_state)
+    if groups is not None:
+        groups = encode_rows(groups, "groups", n_rows)
+    if method == "loo":
+        return Folds(n_rows, (schemes.leave_one_out(n_rows, groups),), design, seed)
+
+    least = 1 if method == "timeseries" else 2
+    n_splits = defaults.n_splits if n_splits is None else whole_number(n_splits, "n_splits", least)
+    if method == "timeseries":
+        forecasts = forecast_round(n_rows, n_splits, test_size, gap, max_train_size, times)
+        return Folds(n_rows, (forecasts,), design, seed)
+
+    n_repeats = defaults.n_repeats if n_repeats is None else whole_number(n_repeats, "n_repeats", 1)
+    strata = None if stratify is None else read_strata(stratify, "stratify", n_rows)
+    if method == "holdout":
+        deal = schemes.holdout(
+            n_rows, 0.25 if test_size is None else test_size, None, strata, groups
+        )
+    else:
+        deal = schemes.kfold(n_rows, n_splits, strata, groups)
+    if n_repeats == 1:
+        return Folds(n_rows, (deal(repeat_seed(seed, 0)),), design, seed)
+    return Folds(n_rows, tuple(schemes.repeats(deal, seed, n_repeats)), design, seed)
+
+
+@functools.lru_cache(maxsize=256)
+def _check_request(method: str, given_bits: int) -> tuple[_Method, Design]:
+    if method not in _METHODS:
+        raise ValueError(f"method={method!r} is unknown. Use one of: {', '.join(METHODS)}.")
+    given = [option for bit, option in enumerate(_OPTIONS) if given_bits >> bit & 1]
+    for option in given:
+        if option not in _METHODS[method].options:
+            raise ValueError(f'method="{method}" cannot use {option}. {_way_out(method, option)}')
+    if method == "stratified" and "stratify" not in given:
+        raise ValueError(
+            'method="stratified" needs stratify, the values whose shares each fold keeps. '
+            'Pass them, or use method="kfold".'
+        )
+    return _METHODS[method], Design(
+        method,
+        shuffled=method not in ("loo", "timeseries"),
+        stratified="stratify" in given,
+        grouped="groups" in given,
+        ordered=method == "timeseries",
+        leave_one_out=method == "loo",
+    )
+
+
+def _way_out(method: str, option: str) -> str:
+    if (method, option) == ("timeseries", "groups"):
+        return "To keep the rows of one period together, pass the periods as times."
+    users = [f'"{name}"' for name, known in _METHODS.items() if option in known.options]
+    return f"Leave it out, or use a method that takes it: {', '.join(users)}."

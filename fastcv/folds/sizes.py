@@ -1,0 +1,58 @@
+"""Check the numbers that size a split."""
+
+import math
+from fractions import Fraction
+from numbers import Integral, Real
+from typing import Any
+
+
+def whole_number(value: Any, name: str, least: int) -> int:
+    """``value``, which must be an integer of at least ``least``."""
+    if type(value) is int and value >= least:
+        return value
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name}={value!r} must be an integer of at least {least}.")
+    return int(value)
+
+
+def check_enough(n_splits: int, n_units: int, grouped: bool) -> None:
+    """Refuse more folds than there are rows, or groups, to fill them."""
+    if n_splits > n_units:
+        unit, holder = ("groups", "groups") if grouped else ("rows", "the data")
+        way_out = f'Use n_splits={n_units}, or method="loo".' if n_units > 1 else f"Add {unit}."
+        raise ValueError(
+            f"n_splits={n_splits} needs at least {n_splits} {unit}, but {holder} has {n_units}. "
+            + way_out
+        )
+
+
+def exact_size(size: Any, name: str, total: int) -> Fraction:
+    """A count, or a fraction of ``total`` taken as its digits read: 0.07 of 100 is exactly 7."""
+    if isinstance(size, Integral):
+        if int(size) >= 1 and not isinstance(size, bool):
+            return Fraction(int(size))
+    elif isinstance(size, Real) and 0 < float(size) < 1:
+        return Fraction(str(size)) * total
+    raise ValueError(
+        f"{name}={size!r} must be a count of at least 1, or a fraction between 0 and 1."
+    )
+
+
+def holdout_sizes(total: int, test_size: Any, train_size: Any, unit: str) -> list[int]:
+    """The numbers of test and training units, and of unused ones if there are any."""
+    n_test = None if test_size is None else math.ceil(exact_size(test_size, "test_size", total))
+    if train_size is None:
+        n_train = total - (n_test or 0)
+    else:
+        n_train = math.floor(exact_size(train_size, "train_size", total))
+    if n_test is None:
+        n_test = total - n_train
+    if min(n_test, n_train) < 1 or n_test + n_train > total:
+        sizes = {"test_size": test_size, "train_size": train_size}
+        given = " with ".join(f"{name}={size}" for name, size in sizes.items() if size is not None)
+        raise ValueError(
+            f"{given} asks for {max(n_test, 0)} test and {max(n_train, 0)} training {unit} out of "
+            f"{total}. Choose sizes that fit, with at least one on each side."
+        )
+    n_unused = total - n_test - n_train
+    return [n_test, n_train, n_unused] if n_unused else [n_test, n_train]
