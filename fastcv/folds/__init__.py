@@ -2,17 +2,48 @@
 
 from fastcv.folds.encoding import Encoded, encode_labels
 from fastcv.folds.folds import Folds
+from fastcv.folds.given import given_folds, takes_groups
+from fastcv.folds.holdout_splitters import (
+    GroupShuffleSplit,
+    ShuffleSplit,
+    StratifiedShuffleSplit,
+)
+from fastcv.folds.kfold_splitters import (
+    GroupKFold,
+    KFold,
+    RepeatedKFold,
+    RepeatedStratifiedKFold,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+)
 from fastcv.folds.methods import METHODS, make_folds
 from fastcv.folds.rounds import CellRound, PairRound, Round, RowRound
+from fastcv.folds.seedless_splitters import LeaveOneGroupOut, LeaveOneOut, TimeSeriesSplit
+from fastcv.folds.train_test import train_test_split
 
 __all__ = [
     "METHODS",
     "CellRound",
     "Encoded",
     "Folds",
+    "GroupKFold",
+    "GroupShuffleSplit",
+    "KFold",
+    "LeaveOneGroupOut",
+    "LeaveOneOut",
     "PairRound",
+    "RepeatedKFold",
+    "RepeatedStratifiedKFold",
     "Round",
     "RowRound",
+    "ShuffleSplit",
+    "StratifiedGroupKFold",
+    "StratifiedKFold",
+    "StratifiedShuffleSplit",
+    "TimeSeriesSplit",
     "encode_labels",
+    "given_folds",
     "make_folds",
+    "takes_groups",
+    "train_test_split",
 ]

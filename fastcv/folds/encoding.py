@@ -64,19 +64,30 @@ def encode_rows(values: Any, name: str, n_rows: int) -> Encoded:
     return encoded
 
 
+def encode_combinations(values: Any, name: str) -> Any:
+    """A table's distinct rows as classes. One label per row is returned as it is."""
+    if isinstance(values, Encoded) or np.ndim(values) != 2 or np.shape(values)[1] < 2:
+        return values
+    table = np.asarray(values)
+    codes: Ints = np.zeros(len(table), np.int32)
+    for column in table.T:
+        part = encode_labels(column, name)
+        codes, distinct = factorize(codes.astype(np.int64) * len(part.levels) + part.codes)
+    example_rows = np.empty(len(distinct), np.int64)
+    example_rows[codes] = np.arange(len(table))
+    return Encoded(codes, np.fromiter(map(tuple, table[example_rows].tolist()), object))
+
+
 def is_categorical(values: Any) -> bool:
     """Whether the type of ``values`` says that they are classes, even if they are numbers."""
-    kind = getattr(values, "dtype", None) if not hasattr(values, "null_count") else None
-    kind = getattr(values, "type", None) if kind is None else kind
-    if isinstance(kind, np.dtype):
-        return False
+    kind = values.dtype if hasattr(values, "dtype") else getattr(values, "type", None)
     return isinstance(values, Encoded) or str(kind).startswith(("category", "dictionary"))
 
 
 def _as_column(values: Any, name: str) -> Array:
     if isinstance(values, list | tuple) and values and isinstance(values[0], tuple):
         return np.fromiter(values, object, len(values))
-    if hasattr(values, "is_null") and hasattr(values, "null_count") and np.ndim(values) == 1:
+    if hasattr(values, "is_null"):  # Polars and Arrow.
         _refuse_missing(np.asarray(values.is_null()), name)
     column = np.asarray(values)
     if isinstance(values, list | tuple) and column.dtype.kind in "SUf":
@@ -88,7 +99,7 @@ def _as_column(values: Any, name: str) -> Array:
     if column.ndim != 1:
         found = f"is {values!r}" if column.ndim == 0 else f"has shape {column.shape}"
         raise ValueError(f"{name} {found}, but must be a sequence with one value per row.")
-    if hasattr(values, "mask") and isinstance(values, np.ma.MaskedArray):
+    if type(values) is not np.ndarray and isinstance(values, np.ma.MaskedArray):
         _refuse_missing(np.ma.getmaskarray(values).ravel(), name)
     return column
 

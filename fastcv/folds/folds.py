@@ -25,6 +25,13 @@ class Design(NamedTuple):
     ordered: bool = False
     leave_one_out: bool = False
 
+    @classmethod
+    def of(cls, method: str, stratified: bool, grouped: bool) -> "Design":
+        """The design of a named method."""
+        ordered, leave_one_out = method == "timeseries", method == "loo"
+        shuffled = not (ordered or leave_one_out)
+        return cls(method, shuffled, stratified, grouped, ordered, leave_one_out)
+
 
 class Folds:
     """Splits of ``n_rows`` rows into training and test sets.

@@ -24,7 +24,7 @@ from fastcv.runtime.compile import (
     writes,
 )
 
-_Loads: TypeAlias = Annotated[Ints, writes(np.int64, 2)]
+Loads: TypeAlias = Annotated[Ints, writes(np.int64, 2)]
 
 STEPS_PER_CALL = 1 << 26
 _SWAPS_PER_GROUP = 32
@@ -143,7 +143,7 @@ def _place_by_strata(
     strata: Indices,
     counts: Indices,
     weights: Indices,
-    loads: _Loads,
+    loads: Loads,
     folds: OutLabels,
 ) -> None:
     """Choose the fold with least of the group's strata, then with fewest rows (``loads[-1]``)."""
@@ -193,7 +193,7 @@ def _swap_groups(
     strata: Indices,
     counts: Indices,
     weights: Indices,
-    loads: _Loads,
+    loads: Loads,
     cells: OutLabels,
 ) -> None:
     """Try random swaps, and keep those that lower the sum of ``weight * load**2 / share``."""

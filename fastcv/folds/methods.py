@@ -151,14 +151,7 @@ def _check_request(method: str, given_bits: int) -> tuple[_Method, Design]:
             'method="stratified" needs stratify, the values whose shares each fold keeps. '
             'Pass them, or use method="kfold".'
         )
-    return _METHODS[method], Design(
-        method,
-        shuffled=method not in ("loo", "timeseries"),
-        stratified="stratify" in given,
-        grouped="groups" in given,
-        ordered=method == "timeseries",
-        leave_one_out=method == "loo",
-    )
+    return _METHODS[method], Design.of(method, "stratify" in given, "groups" in given)
 
 
 def _way_out(method: str, option: str) -> str:

@@ -9,13 +9,22 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastcv.folds.cells import Cells, RunCells, even_sizes, label_type, look_up, running_total
+from fastcv.folds.cells import (
+    Cells,
+    RunCells,
+    count_cells,
+    even_sizes,
+    label_type,
+    look_up,
+    running_total,
+)
 from fastcv.folds.encoding import Encoded
 from fastcv.folds.generator import repeat_seed
 from fastcv.folds.groups import count_members, group_folds, group_holdout
 from fastcv.folds.rounds import CellRound, Round, RowRound
 from fastcv.folds.shuffle import shuffled_cells, shuffled_folds
 from fastcv.folds.sizes import check_enough, holdout_sizes
+from fastcv.folds.spread import least_spread_folds
 from fastcv.folds.strata import Strata, stratified_folds, stratified_holdout, warn_of_rare_classes
 
 Dealer: TypeAlias = Callable[[int], Round]
@@ -86,7 +95,9 @@ def _group_kfold(n_folds: int, strata: Strata | None, groups: Encoded, shuffle: 
     members = count_members(groups, _coarse(strata))
 
     def deal(seed: int) -> Round:
-        folds = group_folds(members, n_folds, seed if shuffle else None)
+        folds = None if shuffle or strata is None else least_spread_folds(members, n_folds)
+        if folds is None or not count_cells(folds, n_folds).all():
+            folds = group_folds(members, n_folds, seed if shuffle else None)
         return CellRound.partition(
             look_up(folds.astype(label_type(n_folds)), groups.codes), n_folds
         )

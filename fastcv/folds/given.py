@@ -1,0 +1,102 @@
+"""Whatever users pass as ``cv=``, as `Folds`."""
+
+import inspect
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from fastcv.folds.encoding import Encoded
+from fastcv.folds.folds import Design, Folds
+from fastcv.folds.packing import checked_pairs, pack_splits
+from fastcv.folds.seedless_splitters import LeaveOneGroupOut, LeaveOneOut, TimeSeriesSplit
+from fastcv.folds.splitter import Splitter
+
+# Our twins of these give the same splits without making each one's index arrays.
+_TWINS: dict[str, type[Splitter]] = {
+    twin.__name__: twin for twin in (LeaveOneOut, LeaveOneGroupOut, TimeSeriesSplit)
+}
+
+
+def given_folds(
+    cv: Any,
+    n_rows: int,
+    X: Any = None,
+    y: Any = None,
+    groups: Any = None,
+    *,
+    groups_used_elsewhere: bool = False,
+) -> Folds:
+    """Check given splits, and put them in the cheapest form for the engines.
+
+    Parameters
+    ----------
+    cv : Folds, splitter or iterable of (train, test) index arrays
+    n_rows : int
+    X, y, groups : array-like, optional
+        What a splitter's ``split`` receives.
+    groups_used_elsewhere : bool, default False
+        Allow ``groups`` with a ``cv`` that ignores them.
+
+    Examples
+    --------
+    >>> given_folds([([0, 1], [2]), ([2, 0], [1])], 3)
+    <Folds of 3 rows: 2 given splits>
+    """
+    _check_kind(cv)
+    if groups is not None and not takes_groups(cv):
+        if not groups_used_elsewhere:
+            name = type(cv).__name__ if hasattr(cv, "split") else "a sequence of splits"
+            raise ValueError(
+                f"groups was given, but cv ({name}) would ignore it, so a group could be on both "
+                "sides of a split. Leave cv out, use a group splitter such as GroupKFold, or drop "
+                "groups if the splits already honour them."
+            )
+        groups = None
+    if isinstance(cv, Folds):
+        cv.check_rows(n_rows)
+        return cv
+    name = _sklearn_name(cv)
+    if twin := _TWINS.get(name):
+        cv = twin(**{option: getattr(cv, option) for option in inspect.signature(twin).parameters})
+    if isinstance(cv, Splitter) and type(cv).split is Splitter.split:
+        return cv.folds(n_rows, y, groups)
+    if hasattr(cv, "split"):
+        rows = np.empty((n_rows, 0)) if X is None else X
+        cv = cv.split(rows, _decoded(y), _decoded(groups))
+    design = Design(stratified="Stratified" in name, grouped=groups is not None)
+    return pack_splits(checked_pairs(cv, n_rows), n_rows, design, name.endswith("ShuffleSplit"))
+
+
+def takes_groups(cv: Any) -> bool:
+    """Whether ``cv`` may use ``groups``: false when it is known to ignore them.
+
+    Examples
+    --------
+    >>> takes_groups(LeaveOneGroupOut()), takes_groups(LeaveOneOut())
+    (True, False)
+    """
+    if isinstance(cv, Folds | str) or not hasattr(cv, "split"):
+        return False
+    if isinstance(cv, Splitter) and type(cv).split is Splitter.split:
+        return cv.uses_groups
+    name = _sklearn_name(cv)
+    return not name or "Group" in name
+
+
+def _sklearn_name(cv: Any) -> str:
+    """The name of a class that is scikit-learn's own. A subclass may split in any way."""
+    return type(cv).__name__ if type(cv).__module__.startswith("sklearn.model_selection") else ""
+
+
+def _check_kind(cv: Any) -> None:
+    if isinstance(cv, str | bytes):
+        raise TypeError(f"cv={cv!r} is text. To name a method, use method={cv!r}.")
+    if isinstance(cv, type):
+        raise TypeError(f"cv is the class {cv.__name__}. Pass an instance: {cv.__name__}().")
+    if not hasattr(cv, "split") and not isinstance(cv, Iterable):
+        raise TypeError(f"cv={cv!r} must be a Folds, a splitter, or (train, test) pairs.")
+
+
+def _decoded(values: Any) -> Any:
+    return values.levels[values.codes] if isinstance(values, Encoded) else values

@@ -1,0 +1,90 @@
+"""The splitter classes that never shuffle, with scikit-learn's names, arguments and defaults."""
+
+from typing import Any
+
+from fastcv.folds import schemes
+from fastcv.folds.encoding import Encoded, encode_labels
+from fastcv.folds.folds import count_rows
+from fastcv.folds.sizes import whole_number
+from fastcv.folds.splitter import Splitter
+from fastcv.folds.strata import Strata
+from fastcv.folds.time_order import forecast_round
+
+
+class _LeaveOutSplitter(Splitter):
+    _method = "loo"
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """The number of rows, or of groups."""
+        if self.uses_groups:
+            return len(encode_labels(self._needed(groups, "groups"), "groups").levels)
+        return count_rows(self._needed(X, "X"))
+
+    def _scheme(self, n_rows: int, strata: Strata | None, groups: Encoded | None) -> schemes.Dealer:
+        only_round = schemes.leave_one_out(n_rows, groups)
+        return lambda _: only_round
+
+
+class LeaveOneOut(_LeaveOutSplitter):
+    """Test each row in turn.
+
+    Examples
+    --------
+    >>> from fastcv import LeaveOneOut
+    >>> [train.tolist() for train, _ in LeaveOneOut().split(range(3))]
+    [[1, 2], [0, 2], [0, 1]]
+    """
+
+
+class LeaveOneGroupOut(_LeaveOutSplitter):
+    """Test each group in turn, in sorted order.
+
+    Examples
+    --------
+    >>> from fastcv import LeaveOneGroupOut
+    >>> [test.tolist() for _, test in LeaveOneGroupOut().split(range(3), groups=["b", "a", "b"])]
+    [[1], [0, 2]]
+    """
+
+    uses_groups = True
+
+
+class TimeSeriesSplit(Splitter):
+    """Test the last ``n_splits`` blocks of rows in turn, training on the rows before each.
+
+    Parameters
+    ----------
+    n_splits : int, default 5
+    max_train_size : int, optional
+        The most rows to train on, for a rolling window.
+    test_size : int, optional
+        The rows in a block; by default ``n_rows // (n_splits + 1)``.
+    gap : int, default 0
+        The rows left out before each test block.
+
+    Examples
+    --------
+    >>> from fastcv import TimeSeriesSplit
+    >>> list(TimeSeriesSplit(2, test_size=1, gap=1).split(range(5)))
+    [(array([0, 1]), array([3])), (array([0, 1, 2]), array([4]))]
+    """
+
+    _method = "timeseries"
+
+    def __init__(
+        self,
+        n_splits: int = 5,
+        *,
+        max_train_size: int | None = None,
+        test_size: int | None = None,
+        gap: int = 0,
+    ) -> None:
+        self.n_splits = whole_number(n_splits, "n_splits", 2)
+        self.max_train_size = max_train_size
+        self.test_size = test_size
+        self.gap = whole_number(gap, "gap", 0)
+
+    def _scheme(self, n_rows: int, strata: Strata | None, groups: Encoded | None) -> schemes.Dealer:
+        sizes = self.test_size, self.gap, self.max_train_size
+        only_round = forecast_round(n_rows, self.n_splits, *sizes)
+        return lambda _: only_round
