@@ -90,10 +90,10 @@ def _as_column(values: Any, name: str) -> Array:
     if hasattr(values, "is_null"):  # Polars and Arrow.
         _refuse_missing(np.asarray(values.is_null()), name)
     column = np.asarray(values)
-    if isinstance(values, list | tuple) and column.dtype.kind in "SUf":
-        # NumPy would turn [1, "1"] into equal strings, and round large integers beside a float.
-        if len(set(map(type, values))) > 1:
-            column = np.array(values, object)
+    # NumPy would turn [1, "1"] into equal strings, and round large integers beside a float.
+    may_be_coerced = isinstance(values, list | tuple) and column.dtype.kind in "SUf"
+    if may_be_coerced and len(set(map(type, values))) > 1:
+        column = np.array(values, object)
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]
     if column.ndim != 1:

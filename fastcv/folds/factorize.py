@@ -26,7 +26,8 @@ def factorize(values: Array) -> tuple[Ints, Array]:
         codes, levels = _by_hashing(values)
     else:
         codes, levels = _by_dictionary(values)
-    with contextlib.suppress(TypeError, ArithmeticError):  # Mixed labels keep their first order.
+    # Labels that cannot be compared stay in order of appearance.
+    with contextlib.suppress(TypeError, ValueError, ArithmeticError):
         order = levels.argsort()
         ranks = np.empty(len(order), np.int32)
         ranks[order] = np.arange(len(order))
@@ -80,7 +81,7 @@ def _as_words(values: Array) -> Ints:
         values = np.add(values, 0.0, dtype=np.float64)  # -0.0 becomes 0.0.
     elif values.itemsize % 4:
         values = values.astype(f"S{values.itemsize + 3 & ~3}" if values.dtype.kind == "S" else int)
-    return np.require(values, requirements="CA").view(np.uint32).reshape(-1, values.itemsize // 4)
+    return np.require(values, None, ("C", "A")).view(np.uint32).reshape(-1, values.itemsize // 4)
 
 
 def _by_dictionary(values: Array) -> tuple[Ints, Array]:

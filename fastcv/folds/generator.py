@@ -28,7 +28,7 @@ def choose_seed(random_state: RandomState) -> int:
     if random_state is None:
         return int.from_bytes(os.urandom(4), "little")
     if isinstance(random_state, Integral):
-        if random_state >= 0:
+        if int(random_state) >= 0:
             return int(random_state)
     elif isinstance(random_state, np.random.Generator | np.random.RandomState):
         return int.from_bytes(random_state.bytes(4), "little")

@@ -10,22 +10,23 @@ import numpy as np
 
 from fastcv.folds.cells import count_cells, running_total
 from fastcv.folds.encoding import Encoded
+from fastcv.folds.factorize import factorize
 from fastcv.folds.generator import derive_seed, random_below, stream_key
 from fastcv.folds.shuffle import permutation, shuffled_cells
-from fastcv.folds.strata import Strata
+from fastcv.folds.strata import Strata, stratified_holdout
 from fastcv.runtime.compile import (
     Indices,
     Ints,
     Labels,
     OutIndices,
     OutLabels,
-    inner,
     kernel,
     writes,
 )
 
 Loads: TypeAlias = Annotated[Ints, writes(np.int64, 2)]
 
+# These three are part of what a seed means.
 STEPS_PER_CALL = 1 << 26
 _SWAPS_PER_GROUP = 32
 _MOST_SWAPS = 8192
@@ -49,7 +50,7 @@ def count_members(groups: Encoded, strata: Strata | None) -> Members:
         only = np.zeros(n_groups, np.int64)
         return Members(np.arange(n_groups + 1), only, sizes, sizes, np.array([len(groups.codes)]))
     n_strata = len(strata.counts)
-    keys = groups.codes.astype(np.int32 if n_groups * n_strata < 1 << 31 else np.int64)
+    keys: Ints = groups.codes.astype(np.int32 if n_groups * n_strata < 1 << 31 else np.int64)
     keys *= n_strata
     keys += strata.codes
     if n_groups * n_strata <= len(keys):
@@ -66,6 +67,7 @@ def count_members(groups: Encoded, strata: Strata | None) -> Members:
 def group_folds(members: Members, n_folds: int, seed: int | None) -> Ints:
     """Each group's fold. No fold is empty."""
     sizes = members.group_sizes
+    order: Ints
     if seed is None:
         order = sizes.astype(np.min_scalar_type(sizes.max())).argsort(kind="stable")[::-1]
     else:
@@ -73,7 +75,7 @@ def group_folds(members: Members, n_folds: int, seed: int | None) -> Ints:
         order = permutation(len(sizes), derive_seed(seed, "groups"))
         order = order[(-np.frexp(sizes)[1]).astype(np.int8)[order].argsort(kind="stable")]
     order = order.astype(np.int32)
-    folds = np.empty(len(sizes), np.int32)
+    folds: Ints = np.empty(len(sizes), np.int32)
     if len(members.stratum_sizes) == 1:
         _place_in_lightest(order, sizes, np.arange(n_folds), folds)
     else:
@@ -90,16 +92,22 @@ def group_folds(members: Members, n_folds: int, seed: int | None) -> Ints:
 
 def group_holdout(members: Members, sizes: list[int], seed: int) -> Ints:
     """Each group's side: 0 for test, 1 for training and 2 for unused, with ``sizes`` groups."""
-    sides = shuffled_cells(np.array(sizes), seed)[:]
-    if len(members.stratum_sizes) > 1:
-        _mend(members, np.array(sizes), seed, sides)
+    if len(members.stratum_sizes) == 1:
+        return shuffled_cells(np.array(sizes), seed)[:]
+    # Start by stratifying the groups on the rarest stratum that each one holds.
+    rarity = members.stratum_sizes.argsort(kind="stable").argsort()
+    kinds, rarest = factorize(np.minimum.reduceat(rarity[members.strata], members.bounds[:-1]))
+    by_kind = Strata(kinds, count_cells(kinds, len(rarest)), rarest)
+    sides = stratified_holdout(by_kind, sizes, seed).astype(np.int32)
+    _mend(members, np.array(sizes), seed, sides)
     return sides
 
 
 def _stratum_weights(members: Members) -> Ints:
     """Fixed-point ``1 / size**2``, so that a rare stratum matters as much as a common one."""
     sizes = members.stratum_sizes
-    return np.maximum(_unit(members) // sizes // sizes, 1)
+    weights: Ints = np.maximum(_unit(members) // sizes // sizes, 1)
+    return weights
 
 
 def _unit(members: Members) -> int:
@@ -112,7 +120,8 @@ def _mend(members: Members, shares: Ints, seed: int, cells: Ints) -> None:
     loads = np.zeros((len(members.stratum_sizes), len(shares)), np.int64)
     # Gaps below half an average group stay, or every repeat would reach the same optimum.
     least_gain = _unit(members) // (8 * n_groups**2)
-    n_swaps = min(_SWAPS_PER_GROUP * n_groups, _MOST_SWAPS)
+    affordable = STEPS_PER_CALL * n_groups // (16 * len(members.counts))
+    n_swaps = min(_SWAPS_PER_GROUP * n_groups, _MOST_SWAPS, affordable)
     weights, swap_seed = _stratum_weights(members), derive_seed(seed, "swaps")
     _swap_groups(swap_seed, n_swaps, least_gain, shares, *members[:3], weights, loads, cells)
 
@@ -162,27 +171,6 @@ def _place_by_strata(
             loads[-1, best] += counts[entry]
 
 
-@inner
-def _shift_load(
-    group: int, cell: int, sign: int, table: tuple[Ints, Ints, Ints, Ints], loads: Ints
-) -> int:
-    """Add a group to a cell or take it out. Returns the rise in the cell's squared loads."""
-    bounds, strata, counts, weights = table
-    rise = 0
-    for entry in range(bounds[group], bounds[group + 1]):
-        stratum, change = strata[entry], sign * counts[entry]
-        rise += weights[stratum] * change * (2 * loads[stratum, cell] + change)
-        loads[stratum, cell] += change
-    return rise
-
-
-@inner
-def _replace(
-    old: int, new: int, cell: int, table: tuple[Ints, Ints, Ints, Ints], loads: Ints
-) -> int:
-    return _shift_load(old, cell, -1, table, loads) + _shift_load(new, cell, 1, table, loads)
-
-
 @kernel
 def _swap_groups(
     seed: int,
@@ -196,8 +184,10 @@ def _swap_groups(
     loads: Loads,
     cells: OutLabels,
 ) -> None:
-    """Try random swaps, and keep those that lower the sum of ``weight * load**2 / share``."""
-    table = (bounds, strata, counts, weights)
+    """Try random swaps, and keep those that lower the sum of ``weight * load**2 / share``.
+
+    A swap may not leave more strata missing from cells.
+    """
     for group in range(len(cells)):
         for entry in range(bounds[group], bounds[group + 1]):
             loads[strata[entry], cells[group]] += counts[entry]
@@ -208,10 +198,21 @@ def _swap_groups(
         here, there = cells[one], cells[other]
         if here == there:
             continue
-        rise = _replace(one, other, here, table, loads) // shares[here]
-        rise += _replace(other, one, there, table, loads) // shares[there]
-        if -rise > least_gain // max(shares[here], shares[there]):
-            cells[one], cells[other] = there, here
-        else:
-            _replace(other, one, here, table, loads)
-            _replace(one, other, there, table, loads)
+        # A swap is two moves. If it gains too little, two more moves undo it.
+        rise_here = rise_there = n_emptied = 0
+        for move in range(4):
+            if move == 2:
+                rise = rise_here // shares[here] + rise_there // shares[there]
+                if n_emptied <= 0 and -rise > least_gain // max(shares[here], shares[there]):
+                    break
+            group = other if move & 1 else one
+            sign = 1 if cells[group] == there else -1
+            cells[group] = here + there - cells[group]
+            for entry in range(bounds[group], bounds[group + 1]):
+                stratum, change = strata[entry], sign * counts[entry]
+                rise_here += weights[stratum] * change * (change + 2 * loads[stratum, here])
+                rise_there += weights[stratum] * change * (change - 2 * loads[stratum, there])
+                n_emptied -= (loads[stratum, here] == 0) + (loads[stratum, there] == 0)
+                loads[stratum, here] += change
+                loads[stratum, there] -= change
+                n_emptied += (loads[stratum, here] == 0) + (loads[stratum, there] == 0)

@@ -1,5 +1,6 @@
 """Turn cells into the index arrays that outside estimators take."""
 
+from collections.abc import Iterator
 from typing import Annotated, TypeAlias
 
 import numpy as np
@@ -11,10 +12,15 @@ Pair: TypeAlias = tuple[Ints, Ints]
 _Mask: TypeAlias = Annotated[Bools, reads(np.bool_)]
 
 
-def split_off(cells: Ints, cell: int) -> Pair:
-    """The rows outside ``cell`` and the rows in it, each in order."""
-    is_test = cells == cell
-    n_rows = len(cells)
+def split_off(cells: Ints, tested: list[int]) -> Iterator[Pair]:
+    """For each tested cell, the rows outside it and the rows in it, both in order."""
+    is_test = np.empty(len(cells), np.bool_)
+    for cell in tested:
+        yield _separate_rows(np.equal(cells, cell, out=is_test))
+
+
+def _separate_rows(is_test: Bools) -> Pair:
+    n_rows = len(is_test)
     if n_rows <= BLOCK_ROWS:
         n_test = np.count_nonzero(is_test)
         train, test = np.empty(n_rows - n_test, np.int64), np.empty(n_test, np.int64)

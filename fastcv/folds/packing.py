@@ -88,13 +88,14 @@ class _Batch:
         finished = [] if fits else self.close()
         self._are_complements &= is_complement
         self._are_spans &= spans is not None
-        self._tests.append(test.copy() if self._are_complements else test[:0].copy())
+        if self._are_complements:
+            self._tests.append(test.copy())  # A generator may reuse its array.
         self._spans.append(spans)
         return finished
 
     def close(self) -> list[Round]:
         """The round so far, if there is one."""
-        if not self._tests:
+        if not self._spans:
             return []
         if self._are_complements:
             n_tested = len(self._tests)

@@ -10,7 +10,7 @@ _MOST_SPLITS, _MOST_ROWS = 50, 2000
 
 
 def thinned_roles(rounds: tuple[Round, ...], n_rows: int) -> tuple[Ints, Ints, Ints]:
-    """Roles (0 unused, 1 training, 2 test) by split and row, and those splits' and rows' numbers."""
+    """Roles (0 unused, 1 training, 2 test) by split and row, then the numbers of both."""
     first_splits = np.cumsum([0] + [part.n_splits for part in rounds])
     splits, rows = _spread(int(first_splits[-1]), _MOST_SPLITS), _spread(n_rows, _MOST_ROWS)
     if isinstance(rounds[0], RowRound):  # Keep the rows that the shown splits test.

@@ -29,8 +29,8 @@ class CellRound:
 
     def __init__(self, cells: Cells, n_cells: int, ranges: Ints) -> None:
         if isinstance(cells, np.ndarray):
-            cells.setflags(False)
-        ranges.setflags(False)
+            cells.setflags(write=False)
+        ranges.setflags(write=False)
         self.cells = cells
         self.n_cells = n_cells
         self.ranges = ranges
@@ -89,10 +89,10 @@ class CellRound:
         cells, narrow = self.cells, label_type(self.n_cells)
         if not (isinstance(cells, np.ndarray) and cells.dtype == narrow):
             cells = copy_cells(cells, np.empty(len(cells), narrow))
-        for bounds in self.ranges.tolist():
-            if self.is_partition:
-                yield split_off(cells, bounds[0])
-            else:
+        if self.is_partition:
+            yield from split_off(cells, self.ranges[:, 0].tolist())
+        else:
+            for bounds in self.ranges.tolist():
                 yield rows_within(cells, *bounds[2:]), rows_within(cells, *bounds[:2])
 
     def __reduce__(self) -> tuple[Any, ...]:

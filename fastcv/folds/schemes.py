@@ -45,7 +45,7 @@ def kfold(
     if groups is not None:
         return _group_kfold(n_folds, strata, groups, shuffle)
     if strata is not None:
-        bins = strata.binned(n_folds)
+        bins = strata.in_bins_of(n_folds)
         return lambda seed: CellRound.partition(
             stratified_folds(bins, n_folds, seed if shuffle else None), n_folds
         )
@@ -71,7 +71,7 @@ def holdout(
             look_up(group_holdout(members, sizes, seed).astype(np.int8), groups.codes), sizes
         )
     if strata is not None:
-        bins = strata.binned(-(-n_rows // min(sizes[:2])))
+        bins = strata.in_even_bins(min(sizes[:2]))
         return lambda seed: _holdout_round(stratified_holdout(bins, sizes, seed), sizes)
     return lambda seed: _holdout_round(shuffled_cells(np.array(sizes), seed), sizes)
 
@@ -106,7 +106,7 @@ def _group_kfold(n_folds: int, strata: Strata | None, groups: Encoded, shuffle: 
 
 
 def _coarse(strata: Strata | None) -> Strata | None:
-    return None if strata is None else strata.binned(-(-len(strata.codes) // _BINS_FOR_GROUPS))
+    return None if strata is None else strata.in_even_bins(_BINS_FOR_GROUPS)
 
 
 def _holdout_round(sides: Cells, sizes: list[int]) -> CellRound:

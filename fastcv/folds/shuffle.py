@@ -100,8 +100,7 @@ class DrawnCells:
     def __getitem__(self, rows: slice, /) -> Ints:
         start, stop = slice_bounds(rows, self._n_rows)
         cells = np.empty(stop - start, np.int32)
-        first, last = self._moved_rows.searchsorted((start, stop))
-        moves = self._moved_rows[first:last], self._new_cells[first:last]
+        moves = self._moved_rows, self._new_cells
         _draw(self._seed, self._n_cells, self._cuts, start, *moves, *_scratch(), cells)
         return cells
 
@@ -165,9 +164,9 @@ def _cell_of_draw(draw: Any, n_cells: int, second_cut: Any, third_cut: Any) -> A
 
 @inner
 def _inner_cuts(cuts: Ints) -> tuple[Any, Any]:
-    return np.int32(cuts[1] if len(cuts) > 1 else 1 << 16), np.int32(
-        cuts[2] if len(cuts) > 2 else 1 << 16
-    )
+    second = cuts[1] if len(cuts) > 1 else 1 << 16
+    third = cuts[2] if len(cuts) > 2 else 1 << 16
+    return np.int32(second), np.int32(third)
 
 
 @kernel
@@ -197,8 +196,13 @@ def _draw(
             for at in range(len(part)):
                 part[at] = _cell_of_draw(batch[at], n_cells, second_cut, third_cut)
             done += len(part)
-    for move in range(len(moved_rows)):
+    move, beyond = 0, len(moved_rows)
+    while move < beyond:  # Bisect here: np.searchsorted costs more to call, or to compile.
+        middle = (move + beyond) >> 1
+        move, beyond = (middle + 1, beyond) if moved_rows[middle] < start else (move, middle)
+    while move < len(moved_rows) and moved_rows[move] < start + len(out):
         out[moved_rows[move] - start] = new_cells[move]
+        move += 1
 
 
 @kernel

@@ -36,7 +36,7 @@ def _in_order(function: Function) -> Function:
 def least_spread_folds(members: Members, n_folds: int) -> Ints:
     """Each group's fold. A fold can be left empty."""
     n_groups, n_classes = len(members.group_sizes), len(members.stratum_sizes)
-    leaves = np.array(_pairwise_leaves(0, n_classes), np.int64)
+    leaves, fold_leaves = (np.array(_pairwise_leaves(0, size)) for size in (n_classes, n_folds))
     scratch = np.zeros((3, max(n_classes, n_folds, _MOST_DEPTH)))
     step = max(1, STEPS_PER_CALL // (n_folds**2 * n_classes))
     unevenness = np.empty(n_groups)
@@ -47,9 +47,9 @@ def least_spread_folds(members: Members, n_folds: int) -> Ints:
     loads = np.zeros((n_classes + 1, n_folds), np.int64)
     folds = np.empty(n_groups, np.int32)
     scratch[:] = 0
+    tables = *members[:3], members.stratum_sizes, leaves, fold_leaves
     for start in range(0, n_groups, step):
-        groups = order[start : start + step]
-        _place_groups(groups, *members[:3], members.stratum_sizes, leaves, scratch, loads, folds)
+        _place_groups(order[start : start + step], *tables, scratch, loads, folds)
     return folds
 
 
@@ -85,11 +85,12 @@ def _mean(values: Floats, leaves: Ints, partials: Floats) -> Any:
 
 
 @_in_order
-def _spread_of_counts(counts: Floats, leaves: Ints, partials: Floats) -> Any:
-    mean = _mean(counts, leaves, partials)
+def _standard_deviation(values: Floats, leaves: Ints, partials: Floats) -> Any:
+    """Overwrites ``values``."""
+    mean = _mean(values, leaves, partials)
     for at in range(leaves[-1, 1]):
-        counts[at] = (counts[at] - mean) * (counts[at] - mean)
-    return np.sqrt(_mean(counts, leaves, partials))
+        values[at] = (values[at] - mean) * (values[at] - mean)
+    return np.sqrt(_mean(values, leaves, partials))
 
 
 @_in_order
@@ -125,7 +126,7 @@ def _measure_groups(
             row[at] = 0.0
         for entry in range(bounds[group], bounds[group + 1]):
             row[classes[entry]] = counts[entry]
-        out[group] = _spread_of_counts(row, leaves, scratch[1])
+        out[group] = _standard_deviation(row, leaves, scratch[1])
 
 
 @kernel
@@ -136,6 +137,7 @@ def _place_groups(
     counts: Indices,
     class_sizes: Indices,
     leaves: IndexTable,
+    fold_leaves: IndexTable,
     scratch: OutMatrix,
     loads: Loads,
     folds: OutLabels,
@@ -150,6 +152,8 @@ def _place_groups(
                 spreads[at] = _spread_of_shares(
                     loads[at], class_sizes[at], fold, counts[entry], shares
                 )
+            if len(class_sizes) == 1:  # NumPy sums a lone column pairwise, not in sequence.
+                spreads[0] = _standard_deviation(shares, fold_leaves, partials)
             spread = _mean(spreads, leaves, partials)
             is_lighter = _is_close(spread, least) and loads[-1, fold] < loads[-1, best]
             if fold == 0 or spread < least or is_lighter:

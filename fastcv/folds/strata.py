@@ -13,6 +13,7 @@ import numpy as np
 
 from fastcv.folds.cells import (
     BLOCK_ROWS,
+    RunCells,
     copy_cells,
     count_cells,
     fill_runs,
@@ -36,15 +37,23 @@ class Strata(NamedTuple):
     counts: Ints
     classes: Array | None
 
-    def binned(self, rows_per_bin: int) -> "Strata":
-        """Classes as they are; ranked values in bins of neighbours, ties in row order."""
+    def in_bins_of(self, size: int) -> "Strata":
+        """Classes as they are; ranked values in bins of ``size`` neighbours."""
         if self.classes is not None:
             return self
-        n_rows = len(self.codes)
-        bin_of_rank = np.arange(n_rows, dtype=np.int32) // rows_per_bin
-        n_bins = -(-n_rows // rows_per_bin)
+        return self._cut_at(np.append(np.arange(0, len(self.codes), size), len(self.codes)))
+
+    def in_even_bins(self, n_bins: int) -> "Strata":
+        """Classes as they are; ranked values in ``n_bins`` bins of nearly equal size."""
+        if self.classes is not None:
+            return self
+        return self._cut_at(np.arange(n_bins + 1) * len(self.codes) // n_bins)
+
+    def _cut_at(self, ranks: Ints) -> "Strata":
+        """Dealing bins in place of folds ranks the rows, with ties in row order."""
+        bin_of_rank = RunCells(ranks, np.arange(len(ranks) - 1))[:]
         codes = _deal(self.codes, running_total(self.counts)[:-1], bin_of_rank, np.int32)
-        return Strata(codes, count_cells(bin_of_rank, n_bins), None)
+        return Strata(codes, np.diff(ranks), None)
 
 
 def read_strata(values: Any, name: str, n_rows: int, integers_are_classes: bool = False) -> Strata:
@@ -128,7 +137,11 @@ def _apportion(counts: Ints, total: int, least: Ints, most: Ints, luck: Ints) ->
     shares: Ints = np.minimum(np.maximum(quotas // n_rows, least), most)
     while missing := total - int(shares.sum()):
         step = 1 if missing > 0 else -1
-        movable = luck[(shares < most if missing > 0 else shares > least)[luck]]
+        room = most - shares if missing > 0 else shares - least
+        movable = luck[room[luck] > 0]
+        if abs(missing) > len(movable):  # The limits displaced many rows: spread them by room.
+            shares += step * (room * abs(missing) // room.sum())
+            continue
         excess = step * (shares * n_rows - quotas)[movable]
         shares[movable[excess.argsort(kind="stable")[: abs(missing)]]] += step
     return shares

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastcv.folds.cells import RunCells, label_type, look_up
-from fastcv.folds.encoding import Encoded, encode_rows
+from fastcv.folds.encoding import encode_rows
 from fastcv.folds.rounds import CellRound
 from fastcv.folds.sizes import exact_size, whole_number
 from fastcv.runtime.compile import Ints
@@ -62,9 +62,9 @@ def _rank_times(times: Any, n_rows: int) -> Ints:
     elif levels.dtype.kind in "SUT" or isinstance(levels[0], str | bytes):
         places = _parse_dates(levels)
     else:
-        _check_comparable(Encoded(codes, levels))
+        _check_comparable(levels)
         return codes
-    return look_up(encode_rows(places, "times", len(levels)).codes, codes)
+    return encode_rows(places[codes], "times", n_rows).codes
 
 
 def _parse_dates(levels: Any) -> Any:
@@ -78,9 +78,9 @@ def _parse_dates(levels: Any) -> Any:
         ) from None
 
 
-def _check_comparable(times: Encoded) -> None:
+def _check_comparable(levels: Any) -> None:
     try:
-        _ = times.levels[1:] > times.levels[:-1]
+        _ = levels[1:] > levels[:-1]
     except TypeError as error:
         raise ValueError(
             f"times cannot be put in order ({error}). Convert it to dates or numbers."
