@@ -5,10 +5,9 @@ mean, over classes, of the standard deviation of the class's shares across folds
 many ties under that rule, so the sums here run in NumPy's order, with no fast-math.
 """
 
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
 from fastcv.folds.groups import STEPS_PER_CALL, Loads, Members
 from fastcv.runtime.compile import (
@@ -19,18 +18,12 @@ from fastcv.runtime.compile import (
     OutLabels,
     OutMatrix,
     OutVector,
+    inner_in_order,
     kernel,
 )
 
-Function = TypeVar("Function")
-
 _LEAF_SIZE = 128
 _MOST_DEPTH = 64
-
-
-def _in_order(function: Function) -> Function:
-    """Like ``inner``, but the compiler may neither reorder nor fuse the arithmetic."""
-    return cast(Function, register_jitable(fastmath=False, error_model="numpy")(function))
 
 
 def least_spread_folds(members: Members, n_folds: int) -> Ints:
@@ -63,7 +56,7 @@ def _pairwise_leaves(start: int, stop: int) -> list[list[int]]:
     return leaves
 
 
-@_in_order
+@inner_in_order
 def _mean(values: Floats, leaves: Ints, partials: Floats) -> Any:
     depth = 0
     for leaf in range(len(leaves)):
@@ -84,7 +77,7 @@ def _mean(values: Floats, leaves: Ints, partials: Floats) -> Any:
     return partials[0] / leaves[-1, 1]
 
 
-@_in_order
+@inner_in_order
 def _standard_deviation(values: Floats, leaves: Ints, partials: Floats) -> Any:
     """Overwrites ``values``."""
     mean = _mean(values, leaves, partials)
@@ -93,7 +86,7 @@ def _standard_deviation(values: Floats, leaves: Ints, partials: Floats) -> Any:
     return np.sqrt(_mean(values, leaves, partials))
 
 
-@_in_order
+@inner_in_order
 def _spread_of_shares(loads: Ints, size: int, chosen: int, added: int, shares: Floats) -> Any:
     """The standard deviation of a class's shares, were ``added`` of its rows to join a fold."""
     total = squares = 0.0
@@ -106,7 +99,7 @@ def _spread_of_shares(loads: Ints, size: int, chosen: int, added: int, shares: F
     return np.sqrt(squares / len(loads))
 
 
-@_in_order
+@inner_in_order
 def _is_close(value: float, reference: float) -> bool:
     return abs(value - reference) <= 1e-8 + 1e-5 * reference
 

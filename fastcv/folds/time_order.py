@@ -32,7 +32,7 @@ def forecast_round(
     n_rows: int, n_splits: int, test_size: Any, gap: Any, max_train_size: Any, times: Any = None
 ) -> CellRound:
     """Test the last ``n_splits`` blocks of times in turn, training on the times before each."""
-    ranks = None if times is None else _rank_times(times, n_rows)
+    ranks = None if times is None else rank_times(times, n_rows)
     n_times, unit = (n_rows, "rows") if ranks is None else (int(ranks.max()) + 1, "distinct times")
     gap = 0 if gap is None else whole_number(gap, "gap", 0)
     if test_size is None:
@@ -54,7 +54,7 @@ def forecast_round(
     return span_round(spans, n_times, ranks)
 
 
-def _rank_times(times: Any, n_rows: int) -> Ints:
+def rank_times(times: Any, n_rows: int) -> Ints:
     """Each row's place among the distinct times."""
     codes, levels = encode_rows(times, "times", n_rows)
     if getattr(getattr(times, "dtype", None), "ordered", False):  # An ordered pandas categorical.

@@ -11,6 +11,7 @@ from fastcv.folds.generator import RandomState, choose_seed, derive_seed, repeat
 from fastcv.folds.shuffle import permutation
 from fastcv.folds.sizes import holdout_sizes
 from fastcv.folds.strata import read_strata
+from fastcv.folds.take import take_rows
 from fastcv.runtime.compile import Ints
 
 
@@ -61,7 +62,7 @@ def train_test_split(
     else:
         n_test, n_train = holdout_sizes(n_rows, test_size, train_size, "rows")[:2]
         sides = [np.arange(n_train), np.arange(n_train, n_train + n_test)]
-    return [_take_rows(array, rows) for array in arrays for rows in sides]
+    return [take_rows(array, rows) for array in arrays for rows in sides]
 
 
 def _shuffled_sides(
@@ -74,15 +75,3 @@ def _shuffled_sides(
     deal = schemes.holdout(n_rows, test_size, train_size, strata, None)
     sides = zip(("train", "test"), next(deal(repeat_seed(seed, 0)).pairs()), strict=True)
     return [rows[permutation(len(rows), derive_seed(seed, side))] for side, rows in sides]
-
-
-def _take_rows(data: Any, rows: Ints) -> Any:
-    if data is None:
-        return None
-    if hasattr(data, "iloc") or type(data).__module__.startswith("pyarrow"):
-        return data.take(rows)
-    if hasattr(data, "tocsr"):
-        return data.tocsr()[rows]
-    if hasattr(data, "shape"):
-        return data[rows]
-    return [data[row] for row in rows.tolist()]

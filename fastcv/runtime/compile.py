@@ -6,6 +6,7 @@ signatures of one function when two processes compile at once.
 
 import functools
 import hashlib
+import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -24,7 +25,17 @@ Result = TypeVar("Result")
 # Full fastmath would delete the NaN checks.
 _OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, type(None): types.void}
+_KERNEL = functools.partial(numba.njit, nogil=True, no_cfunc_wrapper=True)
 _COMPILING = threading.RLock()
+_CALLBACKS: list[Any] = []  # Their code is freed with them.
+
+if hasattr(os, "register_at_fork"):
+    # A child forked in mid-compile would inherit Numba's locks, held for ever.
+    os.register_at_fork(
+        before=_COMPILING.acquire,
+        after_in_parent=_COMPILING.release,
+        after_in_child=_COMPILING.release,
+    )
 
 
 def reads(dtype: type[np.generic], ndim: int = 1) -> Any:
@@ -52,10 +63,11 @@ OutLabels: TypeAlias = Annotated[Ints, writes(np.int32)]
 Indices: TypeAlias = Annotated[Ints, reads(np.int64)]
 OutIndices: TypeAlias = Annotated[Ints, writes(np.int64)]
 IndexTable: TypeAlias = Annotated[Ints, reads(np.int64, 2)]
+Pointer: TypeAlias = Any  # To float64 values; exists in compiled code only.
 
 
 def kernel(function: Callable[Params, Result]) -> Callable[Params, Result]:
-    """Compile ``function`` on its first call. It runs without the GIL, and is called from Python."""
+    """Compile ``function`` on its first call. Python calls it, and it runs without the GIL."""
     compiled: Any = None
 
     @functools.wraps(function)
@@ -74,12 +86,30 @@ def inner(function: Callable[Params, Result]) -> Callable[Params, Result]:
     return cast(Callable[Params, Result], register_jitable(**_OPTIONS)(function))
 
 
-def _compile(function: Any) -> Any:
+def inner_in_order(function: Callable[Params, Result]) -> Callable[Params, Result]:
+    """Like ``inner``, but the compiler may neither reorder nor fuse the arithmetic."""
+    options = {**_OPTIONS, "fastmath": False}
+    return cast(Callable[Params, Result], register_jitable(**options)(function))
+
+
+def intrinsic(typing: Callable[..., Any]) -> Any:
+    """An operation for kernels that is written in LLVM IR; see ``numba.extending.intrinsic``."""
+    return numba.extending.intrinsic(typing)
+
+
+def callback(function: Callable[..., None], variant: str = "") -> int:
+    """Compile ``function`` now, for kernels to call by the address returned."""
+    with _COMPILING:
+        _CALLBACKS.append(_compile(function, numba.cfunc, variant))
+        return int(_CALLBACKS[-1].address)
+
+
+def _compile(function: Any, decorator: Any = _KERNEL, variant: str = "") -> Any:
     hints = get_type_hints(function, include_extras=True)
     *arguments, result = (_SCALARS.get(hint) or hint.__metadata__[0] for hint in hints.values())
     # Numba names cache files after the function, and notices changes to its own file only.
-    function.__qualname__ = f"{function.__name__}_{_fingerprint()}"
-    build = functools.partial(numba.njit, result(*arguments), nogil=True, **_OPTIONS)
+    function.__qualname__ = f"{function.__name__}{variant}_{_fingerprint()}"
+    build = functools.partial(decorator, result(*arguments), **_OPTIONS)
     try:
         return build(cache=True)(function)
     except (RuntimeError, OSError):  # No cache folder is writable.
@@ -92,7 +122,7 @@ def _fingerprint() -> str:
     digest = hashlib.sha256(f"{numba.__version__} {cpu_features()}".encode())
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
         source = path.read_bytes()
-        if any(mark in source for mark in (b"@kernel", b"@inner", b"@intrinsic")):
+        if any(mark in source for mark in (b"@kernel", b"@inner", b"@intrinsic", b"callback(")):
             digest.update(source)
     return digest.hexdigest()[:12]
 

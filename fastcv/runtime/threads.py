@@ -19,6 +19,8 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _MAX_THREADS = 256
+_SPLIT_WORK = 12_000_000  # Less than about 0.2 ms is quicker done than shared.
+_BLOCK_WORK = 30_000_000
 
 
 @dataclass(slots=True)
@@ -152,3 +154,32 @@ def parallel_each(
         _team.reset(token)
     if errors:
         raise errors[min(errors)]  # The same error as with one thread.
+
+
+def cut_rows(n_rows: int, work_per_row: int, at_least: int = 1) -> list[tuple[int, int]]:
+    """Equal blocks of rows, each worth a hand-off. ``work_per_row`` counts multiply-adds.
+
+    Unless they are single rows, their number is a power of two, which common thread counts divide.
+    It depends on nothing but the arguments.
+    """
+    work = n_rows * work_per_row
+    if work < _SPLIT_WORK:
+        return [(0, n_rows)]
+    wanted = min(max(2, work // _BLOCK_WORK), max(1, n_rows // at_least))
+    n_blocks = n_rows if wanted == n_rows else 1 << (wanted.bit_length() - 1)
+    return list(itertools.pairwise(n_rows * i // n_blocks for i in range(n_blocks + 1)))
+
+
+def parallel_reduce(
+    work: Callable[[Task], Result], tasks: Sequence[Task], merge: Callable[[Result, Result], Result]
+) -> Result:
+    """Merge the tasks' results from left to right."""
+    if len(tasks) == 1:
+        return work(tasks[0])
+    total: list[Result] = []
+
+    def collect(result: Result) -> None:
+        total.append(merge(total.pop(), result) if total else result)
+
+    parallel_each(work, tasks, collect)
+    return total[0]

@@ -1,0 +1,1 @@
+"""Whatever users pass, as checked blocks of rows."""

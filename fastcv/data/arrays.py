@@ -1,0 +1,107 @@
+"""Arrays, lists and sparse matrices as panels."""
+
+import sys
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastcv.data.table import Computed, Panel, Rows, as_panel
+from fastcv.runtime.compile import Ints
+
+
+def numeric_array(values: Any, name: str) -> NDArray[Any]:
+    """``values`` as a plain array of real numbers, not copied if it is one already."""
+    if type(values) is not np.ndarray:
+        if isinstance(values, np.ma.MaskedArray) and values.mask.any():
+            row = np.argwhere(np.atleast_1d(values.mask))[0, 0]
+            raise ValueError(
+                f"{name} has masked values, first in row {row}. Drop those rows, or fill them in."
+            )
+        try:
+            values = np.asarray(values)
+        except ValueError:
+            raise ValueError(f"{name} has rows of different lengths. Make them equal.") from None
+    kind = values.dtype.kind
+    if kind in "fiub":
+        array: NDArray[Any] = values
+        return array
+    if kind == "c":
+        raise TypeError(f"{name} is complex. Give its real and imaginary parts as real columns.")
+    if kind in "mM":
+        raise TypeError(f"{name} holds dates or durations. Convert them to numbers, such as days.")
+    if kind == "O" and values.ndim:
+        return _from_objects(values, name)
+    example = f", such as {values.flat[0].item()!r}" if values.size and kind in "SU" else ""
+    advice = (
+        "Use a classifier to predict labels" if name == "y" else "Convert it, or pass a data frame"
+    )
+    raise TypeError(
+        f"{name} must be an array of numbers, but has dtype {values.dtype}{example}. {advice}."
+    )
+
+
+def _from_objects(values: NDArray[Any], name: str) -> NDArray[Any]:
+    """None becomes NaN, and is reported with the other missing values."""
+    numbers = np.empty(values.shape)
+    for place, value in np.ndenumerate(values):
+        try:
+            if isinstance(value, str | bytes | complex):
+                raise TypeError
+            numbers[place] = np.nan if value is None else value
+        except (TypeError, ValueError, OverflowError):
+            advice = "Use a classifier to predict labels." if name == "y" else "Convert or drop it."
+            raise TypeError(
+                f"{name} has {value!r} in row {place[0]}, which is not a real number. {advice}"
+            ) from None
+    return numbers
+
+
+def as_matrix(array: NDArray[Any], name: str) -> NDArray[Any]:
+    """A row per observation; one dimension means one column."""
+    if array.ndim == 2:
+        return array
+    if array.ndim == 1:
+        return array[:, None]
+    raise ValueError(
+        f"{name} has shape {array.shape}, but needs one or two dimensions, a row per observation."
+    )
+
+
+def is_sparse(values: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(values))
+
+
+class Sparse:
+    """A sparse matrix, made dense a few rows at a time."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix, self.shape = matrix, matrix.shape
+
+    def __getitem__(self, rows: Rows, /) -> NDArray[Any]:
+        dense: NDArray[Any] = self.matrix[rows].toarray()
+        return as_panel(dense)[:]
+
+    def select(self, columns: Ints) -> "Sparse":
+        return Sparse(self.matrix[:, columns])
+
+
+def feature_panel(X: Any) -> Panel:
+    """X, given as anything but a frame or a chunked source."""
+    if type(X) is not np.ndarray and is_sparse(X):
+        numeric_array(np.empty(0, X.dtype), "X")
+        return Sparse((X.reshape(-1, 1) if X.ndim == 1 else X).tocsr())
+    return as_panel(as_matrix(numeric_array(X, "X"), "X"))
+
+
+def sign_panel(codes: Any, n_classes: int) -> Panel:
+    """Classes as targets of 1 and -1: a column per class, or one for the second of two."""
+    marked = np.arange(n_classes)[n_classes == 2 :]
+    return Computed(codes, len(marked), partial(_signs, marked))
+
+
+def _signs(marked: Ints, codes: Ints) -> NDArray[np.int8]:
+    signs: NDArray[np.int8] = ((codes == marked[:, None]).view(np.int8) * np.int8(2) - np.int8(1)).T
+    return signs

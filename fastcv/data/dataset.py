@@ -1,0 +1,122 @@
+"""The data of one request, checked, and in the forms that its parts need."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from fastcv.data.source import Source
+from fastcv.data.table import Table
+from fastcv.folds.take import take_rows
+from fastcv.runtime.compile import Ints
+
+Column = int | str
+_ROW_VALUES = ("y", "groups", "times", "stratify")
+
+
+class Roles(NamedTuple):
+    """The per-row arguments as the user gave them: values, or names of columns."""
+
+    y: Any
+    sample_weight: Any = None
+    groups: Any = None
+    times: Any = None
+    stratify: Any = None
+
+
+class Needs(NamedTuple):
+    """What the models and the metric read.
+
+    ``columns`` has each closed-form model's columns, None for the default ones; it is empty when
+    only outside estimators see X. ``target`` is "numbers", "classes", or "anything" when only they
+    and a function see y. ``stratify_by_y`` asks for y's values in ``Dataset.stratify``.
+    """
+
+    columns: Sequence[Sequence[Column] | None]
+    target: str
+    refits: bool = False
+    stratify_by_y: bool = False
+
+
+class Features(NamedTuple):
+    """How a frame's columns became features. A text column spans one feature per level.
+
+    ``spans`` maps each name and position that ``columns`` may use to its features. ``default`` are
+    the features for a model with no ``columns``, or None for all. ``dummy_sets`` lists the spans
+    that always sum to one.
+    """
+
+    names: list[str]
+    spans: Mapping[Column, range]
+    default: tuple[int, ...] | None = None
+    dummy_sets: Sequence[range] = ()
+
+
+class Dataset:
+    """``source`` feeds the closed forms. ``X`` and ``y`` go to splitters and outside estimators.
+
+    ``groups``, ``times`` and ``stratify`` are None or have a value per row. ``classes`` holds the
+    labels when the targets code classes. ``flat_targets`` says that y had one dimension.
+    """
+
+    __slots__ = ("X", "classes", "features", "flat_targets", "groups", "source", "stratify",
+                 "times", "y")  # fmt: skip
+
+    def __init__(
+        self,
+        source: Source,
+        X: Any,
+        roles: Roles,
+        flat_targets: bool,
+        classes: NDArray[Any] | None = None,
+        features: Features | None = None,
+    ) -> None:
+        self.source, self.X, self.features = source, X, features
+        self.y, _, self.groups, self.times, self.stratify = roles
+        self.flat_targets, self.classes = flat_targets, classes
+
+    @property
+    def in_memory(self) -> bool:
+        return type(self.source) is Table
+
+    def name_of(self, feature: int) -> str:
+        """A feature as errors call it."""
+        return str(feature) if self.features is None else repr(self.features.names[feature])
+
+    def positions(self, columns: Any) -> tuple[int, ...] | None:
+        """The features that a model's ``columns`` stand for, in increasing order; None for all."""
+        features, n_features = self.features, self.source.n_features
+        if columns is None:
+            return None if features is None else features.default
+        found: list[int] = []
+        for column in columns:
+            if features is not None:
+                found += features.spans[column]
+            elif isinstance(column, str):
+                raise ValueError(
+                    f"columns names {column!r}, but X has no column names. "
+                    "Give positions, or pass a data frame."
+                )
+            elif -n_features <= column < n_features:
+                found.append(column % n_features)
+            else:
+                raise ValueError(
+                    f"columns has {column}, but X has {n_features} columns. "
+                    f"Give positions from 0 to {n_features - 1}."
+                )
+        if len(set(found)) < len(found):
+            raise ValueError(f"columns={list(columns)} has a column twice. Give each one once.")
+        return None if len(found) == n_features else tuple(sorted(found))
+
+    def subset(self, source: Source, rows: Ints | None, with_X: bool) -> "Dataset":
+        """The data for ``source``, which holds ``rows``. Without row values, they may be None."""
+        part = copy.copy(self)
+        part.source, part.X = source, None
+        for name in ("X",) * with_X + _ROW_VALUES:
+            setattr(part, name, None if rows is None else take_rows(getattr(self, name), rows))
+        return part
+
+    @property
+    def has_row_values(self) -> bool:
+        return any(getattr(self, name) is not None for name in _ROW_VALUES)

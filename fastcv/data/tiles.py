@@ -1,0 +1,233 @@
+"""Copy rows from users' arrays into small row-major float64 tiles of ``[1, X, y]`` minus a shift.
+
+This is the only code that reads users' memory, so every kernel takes every dtype and layout. A
+*layout* has one line per array, with the fields named below.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numba import carray
+from numpy.typing import NDArray
+
+from fastcv.runtime.compile import IndexTable, Indices, Ints, Pointer, callback, inner
+from fastcv.runtime.memory import (
+    CACHE_LINE,
+    address_of,
+    at,
+    call_back,
+    pointer_to,
+    prefetch,
+    read_number,
+    words_at,
+)
+from fastcv.runtime.simd import (
+    LANES,
+    load,
+    load_lanes,
+    multiply,
+    padded,
+    splat,
+    store,
+    subtract,
+    transpose,
+)
+
+ADDRESS, ROW_STRIDE, COLUMN_STRIDE, N_COLUMNS, CONVERTER, LOADER, _N_FIELDS = range(7)
+_RUN = 256  # Rows of one column that are converted at a time.
+_ROWS_AHEAD = 16
+_FLOAT64 = np.dtype(np.float64)
+
+Source = tuple[IndexTable, Indices, int, int]  # layout, picks, first, count
+Target = tuple[Pointer, int, Pointer, Pointer, Pointer]  # tile, width, places, shift, scales
+
+
+def is_readable(dtype: np.dtype[Any]) -> bool:
+    """Whether kernels read this type in place."""
+    return dtype.kind in "biu" or (dtype.kind == "f" and dtype.itemsize in (4, 8))
+
+
+@functools.cache
+def _converter(code: str) -> int:
+    """The address of a function that turns values of one dtype into float64."""
+    size = np.dtype(code).itemsize
+
+    def convert(source: int, stride: int, picks: int, count: int, address: int) -> None:
+        out = pointer_to(address)
+        if picks:
+            for i in range(count):
+                out[i] = read_number(source + words_at(picks)[i] * stride, code)
+        elif stride == size:
+            for i in range(count):
+                out[i] = read_number(source + i * size, code)
+        else:
+            for i in range(count):
+                out[i] = read_number(source + i * stride, code)
+
+    return callback(convert, code.replace("<", "le").replace(">", "be").replace("|", ""))
+
+
+def describe(arrays: Sequence[NDArray[Any]], consecutive: bool) -> Ints:
+    """The layout of 2-D arrays that lie side by side. They must outlive it.
+
+    Arrays that can be read as they are get no converter, so plain input compiles none.
+    """
+    fields: list[int] = []
+    for array in arrays:
+        (row_stride, column_stride), n_columns = array.strides, array.shape[1]
+        if not fields and n_columns > 1 and abs(column_stride) <= abs(row_stride):
+            plain = column_stride == 8
+        else:
+            plain = row_stride == 8 and consecutive
+        converter = 0 if plain and array.dtype == _FLOAT64 else _converter(array.dtype.str)
+        fields += (array.ctypes.data, row_stride, column_stride, n_columns, converter, _loader())
+    return np.array(fields, np.int64).reshape(-1, _N_FIELDS)
+
+
+@inner
+def count_row_wise(layout: IndexTable) -> int:
+    """How many leading columns are read a row at a time: the first array's, if it is row-major."""
+    n_columns: int = layout[0, N_COLUMNS]
+    by_rows = abs(layout[0, COLUMN_STRIDE]) <= abs(layout[0, ROW_STRIDE])
+    return n_columns if by_rows and n_columns > 1 else 0
+
+
+@inner
+def next_rows(layout: IndexTable, picks: Indices, row: int) -> tuple[int, int]:
+    """What is worth prefetching from ``row`` on: an address, and the bytes per row."""
+    stride = layout[0, ROW_STRIDE]
+    streams = len(picks) == 0 and 0 < stride <= 16 * count_row_wise(layout)
+    return layout[0, ADDRESS] + row * stride, stride if streams else 0
+
+
+@inner
+def scratch_size(width: int) -> int:
+    """The float64 values of workspace that ``load_tile`` needs."""
+    return (LANES + 1) * (_RUN + LANES) + width
+
+
+@inner
+def load_tile(source: Source, target: Target, scratch: Pointer) -> None:
+    """Write rows ``first`` to ``first + count`` into ``tile``, shifted and then scaled.
+
+    Row ``first + i`` goes to row ``places[i]`` of the tile, or nowhere if that is negative. If
+    ``picks`` is not empty, row numbers are looked up in it. Column 0 and the padding read as zero,
+    so a shift of -1 makes the column of ones.
+    """
+    layout, picks, first, count = source
+    tile, width, places, shift, scales = target
+    rows = (address_of(at(layout, 0)), len(layout), address_of(at(picks, 0)), len(picks), first)
+    to = (address_of(tile), width, address_of(places), address_of(shift), address_of(scales))
+    call_back(layout[0, LOADER], rows + (count,) + to + (address_of(scratch),))  # noqa: RUF005
+
+
+@functools.cache
+def _loader() -> int:
+    """The address of ``load_tile``'s body. Compiled into each kernel, it cost a second apiece."""
+
+    def load_rows(
+        arrays: int, n_arrays: int, lookup: int, n_picks: int, first: int, count: int,
+        tile: int, width: int, places: int, shift: int, scales: int, scratch: int,
+    ) -> None:  # fmt: skip
+        layout = carray(words_at(arrays), (n_arrays, _N_FIELDS))
+        source = (layout, carray(words_at(lookup), n_picks), first, count)
+        target = (pointer_to(tile), width, words_at(places), pointer_to(shift), pointer_to(scales))
+        n_row_wise = count_row_wise(layout)
+        if n_row_wise:
+            _load_by_rows(source, target, n_row_wise, pointer_to(scratch))
+        _load_by_columns(source, target, n_row_wise, pointer_to(scratch))
+
+    return callback(load_rows)
+
+
+@inner
+def in_order(workspace: Pointer, count: int) -> tuple[Pointer, Pointer]:
+    """Places and scales that leave ``count`` rows as they are, in ``2 * count`` values."""
+    places, scales = words_at(address_of(workspace)), at(workspace, count)
+    for i in range(count):
+        places[i], scales[i] = i, 1.0
+    return places, scales
+
+
+@inner
+def _load_by_rows(source: Source, target: Target, n_columns: int, scratch: Pointer) -> None:
+    layout, picks, first, count = source
+    tile, width, places, shift, scales = target
+    address, stride = layout[0, ADDRESS], layout[0, ROW_STRIDE]
+    converter, step = layout[0, CONVERTER], layout[0, COLUMN_STRIDE]
+    lookup, picked = at(picks, first), len(picks) > 0
+    back_to_back = not picked and stride == step * n_columns
+    run = max(1, _RUN // n_columns) if back_to_back else 1
+    last, converted = padded(1 + n_columns) - LANES, run
+    for i in range(count):
+        start = address + (lookup[i] if picked else first + i) * stride
+        if picked and i + _ROWS_AHEAD < count:
+            soon = address + lookup[i + _ROWS_AHEAD] * stride
+            for line in range(0, min(n_columns * step, 1024) + CACHE_LINE, CACHE_LINE):
+                prefetch(soon + line)
+        row = pointer_to(start)
+        if converter:
+            if converted == run:
+                n_values, converted = min(run, count - i) * n_columns, 0
+                call_back(converter, (start, step, 0, n_values, address_of(scratch)))
+            row = at(scratch, converted * n_columns)
+            converted += 1
+        if places[i] < 0:
+            continue
+        out, scale = at(tile, places[i] * width), splat(scales[i])
+        values = load_lanes(row, -1, 1, 1 + n_columns)
+        store(out, 0, multiply(subtract(values, load(shift, 0)), scale))
+        for j in range(LANES, last, LANES):
+            store(out, j, multiply(subtract(load(row, j - 1), load(shift, j)), scale))
+        if last:
+            values = load_lanes(row, last - 1, 0, 1 + n_columns - last)
+            store(out, last, multiply(subtract(values, load(shift, last)), scale))
+
+
+@inner
+def _load_by_columns(source: Source, target: Target, n_row_wise: int, scratch: Pointer) -> None:
+    """Gather the remaining columns, a vector's width at a time, and transpose them."""
+    layout, picks, first, count = source
+    tile, width, places, shift, scales = target
+    written = padded(1 + n_row_wise) if n_row_wise else 0
+    zeros, square = at(scratch, LANES * _RUN), at(scratch, (LANES + 1) * _RUN)
+    addresses = words_at(address_of(at(square, LANES * LANES)))
+    for i in range(_RUN if written < width else 0):
+        zeros[i] = 0.0
+    for start in range(0, count, _RUN):
+        n_rows, to, by = min(_RUN, count - start), at(places, start), at(scales, start)
+        lookup = address_of(at(picks, first + start)) if len(picks) else 0
+        array, column = (1, 0) if n_row_wise else (0, -1)
+        for j in range(1 + n_row_wise if n_row_wise else 0, width):
+            lane, values = j % LANES, zeros
+            while array < len(layout) and column == layout[array, N_COLUMNS]:
+                array, column = array + 1, 0
+            if j > 0 and array < len(layout):
+                converter, stride = layout[array, CONVERTER], layout[array, ROW_STRIDE]
+                address = layout[array, ADDRESS] + column * layout[array, COLUMN_STRIDE]
+                address += 0 if lookup else (first + start) * stride
+                values = at(scratch, lane * _RUN)
+                if converter:
+                    call_back(converter, (address, stride, lookup, n_rows, address_of(values)))
+                elif n_rows % LANES:  # Whole vectors would read past the end of the array.
+                    for i in range(0, n_rows, LANES):
+                        store(values, i, load_lanes(pointer_to(address), i, 0, n_rows - i))
+                else:
+                    values = pointer_to(address)
+                if j < written:  # It shares a vector with columns that came by rows.
+                    centre = shift[j]
+                    for i in range(n_rows):
+                        if to[i] >= 0:
+                            tile[to[i] * width + j] = (values[i] - centre) * by[i]
+            column += 1
+            addresses[lane] = address_of(values)
+            if j >= written and lane == LANES - 1:
+                centres = load(shift, j - lane)
+                for top in range(0, n_rows, LANES):
+                    transpose(addresses, top, square)
+                    for i in range(top, min(top + LANES, n_rows)):
+                        if to[i] >= 0:
+                            row = subtract(load(square, (i - top) * LANES), centres)
+                            store(tile, to[i] * width + j - lane, multiply(row, splat(by[i])))

@@ -1,0 +1,188 @@
+"""Matrix products on tiles of rows, for kernels.
+
+Narrow tiles are multiplied in registers, where BLAS would spend its time packing them. Those loops
+also prefetch the rows to be read next, so that memory and arithmetic overlap. Wide tiles go to
+BLAS. All matrices are row-major, with rows padded to whole vectors.
+"""
+
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+
+from fastcv.runtime.blas import LEFT, LOWER, NO, YES, dgemm, dsyrk, dtrmm
+from fastcv.runtime.compile import Pointer, inner, intrinsic
+from fastcv.runtime.memory import INT64, POINTER, at, emit_prefetch
+from fastcv.runtime.simd import (
+    FUSABLE,
+    LANES,
+    PACKED,
+    emit_exchange,
+    emit_load,
+    emit_splat,
+    emit_store,
+)
+
+NARROW = 256  # The widest tile that is multiplied in registers.
+GROUP = 3  # LANES rows by 3 vectors of sums fill the registers of AVX2 and of AVX-512.
+
+
+def _emit_block(builder: Any, n_vectors: int, adds: bool, values: Any) -> None:
+    out, out_step, left, row_step, depth_step, right, right_step, depth, ahead, ahead_step = values
+    cells = [(i, j) for i in range(LANES) for j in range(n_vectors)]
+    sums = {cell: cgutils.alloca_once_value(builder, PACKED(None)) for cell in cells}
+    with cgutils.for_range(builder, depth) as loop:
+        emit_prefetch(builder, builder.add(ahead, builder.mul(loop.index, ahead_step)))
+        left_k = builder.gep(left, [builder.mul(loop.index, depth_step)])
+        right_k = builder.gep(right, [builder.mul(loop.index, right_step)])
+        for i, j in cells:
+            factor = builder.load(builder.gep(left_k, [builder.mul(INT64(i), row_step)]))
+            vector = emit_load(builder, builder.gep(right_k, [INT64(j * LANES)]))
+            term = builder.fmul(emit_splat(builder, factor), vector, flags=FUSABLE)
+            builder.store(builder.fadd(builder.load(sums[i, j]), term, flags=FUSABLE), sums[i, j])
+    for i, j in cells:
+        place = builder.gep(out, [builder.add(builder.mul(INT64(i), out_step), INT64(j * LANES))])
+        total = builder.load(sums[i, j])
+        emit_store(
+            builder, place, builder.fadd(emit_load(builder, place), total) if adds else total
+        )
+
+
+def _block_product(adds: bool) -> Any:
+    """An intrinsic for ``LANES`` rows of ``left @ right``, one to three vectors wide.
+
+    It takes the number of vectors, and a tuple of the arguments that ``_emit_block`` unpacks.
+    """
+
+    @intrinsic
+    def block(typing: Any, n_vectors: Any, arguments: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            unpacked = cgutils.unpack_tuple(builder, values[1])
+            for count in range(1, GROUP + 1):
+                with builder.if_then(builder.icmp_signed("==", values[0], INT64(count))):
+                    _emit_block(builder, count, adds, unpacked)
+
+        return types.void(types.int64, arguments), generate
+
+    return block
+
+
+add_block = _block_product(adds=True)
+_set_block = _block_product(adds=False)
+
+
+def _row_products(with_themselves: bool) -> Any:
+    """An intrinsic for the dot products of ``LANES`` rows, ``step`` apart, with one vector."""
+
+    @intrinsic
+    def dots(typing: Any, out: Any, rows: Any, step: Any, right: Any, n_vectors: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            out, rows, step, right, n_vectors = values
+            slots = [cgutils.alloca_once_value(builder, PACKED(None)) for _ in range(LANES)]
+            with cgutils.for_range(builder, n_vectors) as loop:
+                column = builder.mul(loop.index, INT64(LANES))
+                vector = emit_load(builder, builder.gep(right, [column]))
+                for i, slot in enumerate(slots):
+                    place = builder.gep(rows, [builder.add(builder.mul(INT64(i), step), column)])
+                    row = emit_load(builder, place)
+                    term = builder.fmul(row, row if with_themselves else vector, flags=FUSABLE)
+                    builder.store(builder.fadd(builder.load(slot), term, flags=FUSABLE), slot)
+            sums, span = [builder.load(slot) for slot in slots], 1
+            while len(sums) > 1:
+                pairs = zip(sums[::2], sums[1::2], strict=True)
+                sums = [builder.fadd(*emit_exchange(builder, *pair, span)) for pair in pairs]
+                span *= 2
+            emit_store(builder, out, sums[0])
+
+        return types.void(POINTER, POINTER, types.int64, POINTER, types.int64), generate
+
+    return dots
+
+
+set_dots = _row_products(with_themselves=False)
+set_square_sums = _row_products(with_themselves=True)
+
+
+@inner
+def add_narrow_gram(
+    gram: Pointer, tile: Pointer, n_rows: int, width: int, ahead: int, row_bytes: int
+) -> None:
+    """Add ``tile.T @ tile`` to the upper triangle of ``gram``, a square of side ``width``.
+
+    Prefetches ``row_bytes`` per row, from the address ``ahead`` on.
+    """
+    n_blocks = 0
+    for i in range(0, width, LANES):
+        n_blocks += (width - i + GROUP * LANES - 1) // (GROUP * LANES)
+    step = (row_bytes + n_blocks - 1) // n_blocks
+    run = max(32, 3072 // width)  # Rows that stay in the first-level cache.
+    for first in range(0, n_rows, run):
+        rows, depth = at(tile, first * width), min(run, n_rows - first)
+        for i in range(0, width, LANES):
+            for j in range(i, width, GROUP * LANES):
+                out, left, right = at(gram, i * width + j), at(rows, i), at(rows, j)
+                arguments = (out, width, left, 1, width, right, width, depth, ahead, step)
+                add_block(min(GROUP, (width - j) // LANES), arguments)
+                ahead += depth * step
+
+
+@inner
+def add_wide_gram(
+    gram: Pointer, tile: Pointer, n_rows: int, width: int, n_terms: int, n_others: int
+) -> None:
+    """Add the upper triangle of ``tile.T @ tile`` to ``gram``, for its first ``n_terms`` rows.
+
+    The next row of ``gram`` gets the next ``n_others`` columns' sums of squares.
+    """
+    side = n_terms + 1 if n_others == 1 else n_terms
+    dsyrk(LOWER, NO, side, n_rows, 1.0, tile, width, 1.0, gram, width)
+    if n_others > 1:
+        others, out = at(tile, n_terms), at(gram, n_terms)
+        dgemm(NO, YES, n_others, n_terms, n_rows, 1.0, others, width, tile, width, 1.0, out, width)
+        squares = at(out, n_terms * width)
+        for i in range(n_rows):
+            for j in range(n_others):
+                squares[j] += others[i * width + j] ** 2
+
+
+@inner
+def multiply_tile(
+    out: Pointer,
+    tile: Pointer,
+    n_rows: int,
+    width: int,
+    right: Pointer,
+    depth: int,
+    n_out: int,
+    upper: bool,
+    ahead: int,
+    row_bytes: int,
+) -> None:
+    """Set ``out`` to ``tile[:, :depth] @ right``, which has ``n_out`` columns.
+
+    ``n_out`` is 1, with ``right`` padded by zeros, or whole vectors. ``upper`` says that ``right``
+    is upper triangular. ``tile`` and ``out`` need room for ``n_rows`` padded to whole vectors.
+    """
+    if n_out == 1:
+        for i in range(0, n_rows, LANES):
+            set_dots(at(out, i), at(tile, i * width), width, right, (depth + LANES - 1) // LANES)
+    elif depth <= NARROW:
+        group = GROUP * LANES
+        n_steps = 0
+        for stop in range(n_out, 0, -group):
+            n_steps += min(depth, stop) if upper else depth
+        step = (row_bytes * LANES + n_steps - 1) // n_steps
+        for i in range(0, n_rows, LANES):
+            for stop in range(n_out, 0, -group):
+                j, used = max(0, stop - group), min(depth, stop) if upper else depth
+                place, rows = at(out, i * n_out + j), at(tile, i * width)
+                arguments = (place, n_out, rows, width, 1, at(right, j), n_out, used, ahead, step)
+                _set_block((stop - j) // LANES, arguments)
+                ahead += used * step
+    elif upper:
+        for i in range(n_rows):
+            for j in range(n_out):
+                out[i * n_out + j] = tile[i * width + j] if j < depth else 0.0
+        dtrmm(LEFT, LOWER, NO, NO, depth, n_rows, 1.0, right, n_out, out, n_out)
+    else:
+        dgemm(NO, NO, n_out, n_rows, depth, 1.0, right, n_out, tile, width, 0.0, out, n_out)

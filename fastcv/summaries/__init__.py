@@ -1,0 +1,1 @@
+"""Summaries of sets of rows: accumulate, merge, centre and factor them."""

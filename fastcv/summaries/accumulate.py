@@ -1,0 +1,219 @@
+"""One pass over a table's rows, into a summary per cell.
+
+Rows are taken a stage at a time, sorted by cell into a tile that fits in cache, and multiplied
+there. Blocks and stages depend on the shape alone, so the number of threads changes no sum.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastcv.data.table import Table
+from fastcv.data.tiles import load_tile, next_rows, scratch_size
+from fastcv.runtime.compile import (
+    Floats,
+    IndexTable,
+    Indices,
+    Labels,
+    OutStack,
+    OutVector,
+    Pointer,
+    Vector,
+    inner,
+    kernel,
+)
+from fastcv.runtime.memory import address_of, aligned, at, words_at
+from fastcv.runtime.products import NARROW, add_narrow_gram, add_wide_gram
+from fastcv.runtime.simd import LANES, padded
+from fastcv.runtime.threads import checkpoint, cut_rows, parallel_map, parallel_reduce, team_size
+from fastcv.summaries.householder import absorb_rows, rows_at_a_time, workspace_size
+from fastcv.summaries.merge import add_into
+from fastcv.summaries.origin import Origin
+from fastcv.summaries.summary import Summaries
+
+_NO_CELLS = np.empty(0, np.int32)
+_PIECE_VALUES = 1 << 22  # Bounds each kernel call, and what is made dense for it.
+
+
+def summarise(origin: Origin, n_cells: int, factored: bool, table: Table, cells: Any) -> Summaries:
+    """Summarise each cell of ``table``. Cell -1 is the last; with no ``cells`` there is one."""
+    n_terms, width = origin.n_terms, origin.width
+    in_registers = width <= NARROW and not factored
+    shape = (n_cells, width if in_registers else n_terms + 1, width)
+    stage = min(_stage_rows(n_cells, width, in_registers), table.n_rows)
+    piece_rows = stage * max(1, _PIECE_VALUES // (stage * width))
+    add = _add_factors if factored else _add_grams
+
+    def add_rows(sums: Floats, rows: tuple[int, int], first_cell: int, stop_cell: int) -> Floats:
+        work = np.empty(_work_size(stage, n_cells, width))
+        plan = (n_terms, origin.n_targets, stage, first_cell, stop_cell)
+        for start in range(rows[0], rows[1], piece_rows):
+            stop = min(start + piece_rows, rows[1])
+            piece = table.piece(start, stop)
+            labels = _NO_CELLS if cells is None else cells[start:stop].astype(np.int32, copy=False)
+            weights = table.read_weights(start, stop, origin.weight_unit)
+            add(*piece.rows, weights, labels, origin.shift, *plan, sums, work)
+            checkpoint()
+        return sums
+
+    def add_block(rows: tuple[int, int]) -> Summaries:
+        sums = np.zeros(shape)
+        # Wide summaries are too large to have many copies of, so threads share out the cells.
+        n_shares = min(n_cells, team_size()) if width > NARROW or n_cells > 100 else 1
+        if n_shares == 1:
+            add_rows(sums, rows, 0, n_cells)
+        else:
+            edges = [n_cells * share // n_shares for share in range(n_shares + 1)]
+            parallel_map(lambda i: add_rows(sums, rows, edges[i], edges[i + 1]), range(n_shares))
+        return Summaries(_trim(sums, origin) if in_registers else sums, origin, factored)
+
+    blocks = cut_rows(table.n_rows, width * (n_terms + 40) // 2, at_least=4 * n_cells * n_terms)
+    if len(blocks) == 1:
+        return add_block(blocks[0])
+    return parallel_reduce(add_block, blocks, add_into)
+
+
+def _stage_rows(n_cells: int, width: int, in_registers: bool) -> int:
+    """Enough rows per cell to pay for loading its sums, in a tile that stays in cache if it can."""
+    if in_registers:
+        per_cell = min(128, max(32, (1 << 15) // (n_cells * width)))
+        return max(256, min(n_cells * per_cell, (1 << 20) // width))
+    return max(256, min(n_cells * (256 if width > NARROW else 128), (1 << 22) // width))
+
+
+def _trim(squares: Floats, origin: Origin) -> Floats:
+    """Drop the products of one target with another, which no model needs."""
+    n_terms = origin.n_terms
+    sums = squares[:, : n_terms + 1].copy()
+    if origin.n_targets > 1:
+        sums[:, n_terms] = squares.diagonal(axis1=1, axis2=2)
+    return sums
+
+
+@inner
+def _work_size(stage: int, n_cells: int, width: int) -> int:
+    tile = (stage + LANES * n_cells) * width
+    return tile + 2 * stage + n_cells + scratch_size(width) + workspace_size(width) + 2 * LANES
+
+
+@inner
+def _sort_stage(
+    source: tuple[IndexTable, Indices, int, int],
+    weights: Pointer,
+    cells: Pointer,
+    has: tuple[bool, bool],
+    shift: Pointer,
+    plan: tuple[int, int, int, int, int, int],
+    work: Pointer,
+) -> tuple[Pointer, Pointer]:
+    """Load a stage, sorted by cell, each cell starting on a multiple of ``alignment`` rows.
+
+    Returns the tile, and the row at which each cell ends.
+    """
+    stage, width, n_cells, first_cell, stop_cell, alignment = plan
+    count, (has_weights, has_cells) = source[3], has
+    scales, scratch = work, at(work, 2 * stage + n_cells + 1)
+    places, ends = words_at(address_of(at(work, stage))), words_at(address_of(at(work, 2 * stage)))
+    tile = aligned(at(scratch, scratch_size(width)))
+    for i in range(count):
+        scales[i] = math.sqrt(weights[i]) if has_weights else 1.0
+    if has_cells:
+        counts = at(ends, 1)  # Cell -1 has a slot of its own, which then joins the last.
+        for cell in range(-1, n_cells):
+            counts[cell] = 0
+        for i in range(count):
+            counts[cells[i]] += 1
+        counts[n_cells - 1] += counts[-1]
+        row = 0
+        for cell in range(n_cells):
+            size = counts[cell]
+            ends[cell] = row if first_cell <= cell < stop_cell else -count
+            row = (row + size + alignment - 1) & -alignment if ends[cell] >= 0 else row
+        for i in range(count):
+            cell = cells[i] if cells[i] >= 0 else n_cells - 1
+            places[i] = ends[cell]
+            ends[cell] += 1
+    else:
+        for i in range(count):
+            places[i] = i
+        ends[0] = count
+    load_tile(source, (tile, width, places, shift, scales), scratch)
+    return tile, ends
+
+
+@kernel
+def _add_grams(
+    layout: IndexTable,
+    picks: Indices,
+    first: int,
+    count: int,
+    weights: Vector,
+    cells: Labels,
+    shift: Vector,
+    n_terms: int,
+    n_targets: int,
+    stage: int,
+    first_cell: int,
+    stop_cell: int,
+    sums: OutStack,
+    work: OutVector,
+) -> None:
+    n_cells, height, width = sums.shape
+    plan = (stage, width, n_cells, first_cell, stop_cell, 1)
+    has = (len(weights) > 0, len(cells) > 0)
+    for start in range(0, count, stage):
+        source = (layout, picks, first + start, min(stage, count - start))
+        tile, ends = _sort_stage(
+            source, at(weights, start), at(cells, start), has, at(shift, 0), plan, at(work, 0)
+        )
+        ahead, row_bytes = next_rows(layout, picks, first + start + stage)
+        row = 0
+        for cell in range(first_cell, stop_cell):
+            gram, rows, size = (
+                at(sums, cell * height * width),
+                at(tile, row * width),
+                ends[cell] - row,
+            )
+            if size > 0 and width <= NARROW:
+                add_narrow_gram(gram, rows, size, width, ahead + row * row_bytes, row_bytes)
+            elif size > 0:
+                add_wide_gram(gram, rows, size, width, n_terms, n_targets)
+            row = ends[cell]
+
+
+@kernel
+def _add_factors(
+    layout: IndexTable,
+    picks: Indices,
+    first: int,
+    count: int,
+    weights: Vector,
+    cells: Labels,
+    shift: Vector,
+    n_terms: int,
+    n_targets: int,
+    stage: int,
+    first_cell: int,
+    stop_cell: int,
+    sums: OutStack,
+    work: OutVector,
+) -> None:
+    n_cells, height, width = sums.shape
+    plan = (stage, width, n_cells, first_cell, stop_cell, LANES)
+    has = (len(weights) > 0, len(cells) > 0)
+    spare, run = at(work, len(work) - workspace_size(width)), rows_at_a_time(width)
+    for start in range(0, count, stage):
+        source = (layout, picks, first + start, min(stage, count - start))
+        tile, ends = _sort_stage(
+            source, at(weights, start), at(cells, start), has, at(shift, 0), plan, at(work, 0)
+        )
+        row = 0
+        for cell in range(first_cell, stop_cell):
+            factor, stop = at(sums, cell * height * width), padded(ends[cell])
+            for i in range(ends[cell] * width, stop * width):
+                tile[i] = 0.0
+            for top in range(row, stop, run):
+                rows = at(tile, top * width)
+                absorb_rows(factor, rows, min(run, stop - top), width, 0, n_terms, spare)
+            row = stop

@@ -1,0 +1,116 @@
+"""Decide which columns depend on others, and rewrite a problem without them.
+
+A combination ``v`` of columns is null when ``|A v| <= |noise * v|``: it lies within the rounding of
+the columns. Each column is judged in its own units, so rescaling one changes no decision.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack, qr, solve_triangular
+
+from fastcv.runtime.compile import Floats, Ints
+
+
+class Dependence(NamedTuple):
+    """``A[:, kept] = rotation[:, :rank] @ factor`` and ``A[:, dropped] = A[:, kept] @ mix``.
+
+    Columns in neither list are zero.
+    """
+
+    kept: Ints
+    dropped: Ints
+    mix: Floats
+    factor: Floats
+    rotation: Floats
+
+
+class Reduced(NamedTuple):
+    """``|A b - y|^2`` as ``|factor @ c - rotated|^2 + |leftover|^2``, for ``b = basis @ c``.
+
+    ``factor`` is triangular, with full rank. ``basis`` is orthonormal and spans A's rows, so a
+    penalty on ``c`` is the same penalty on ``b``. It is None when it would be the identity.
+    """
+
+    factor: Floats
+    rotated: Floats
+    leftover: Floats
+    basis: Floats | None
+
+    def expand(self, reduced: Floats) -> Floats:
+        return reduced if self.basis is None else self.basis @ reduced
+
+
+def invert_triangle(triangle: Floats) -> Floats:
+    """The inverse of an upper triangle with no zero on its diagonal."""
+    return lapack.dtrtri(triangle.T, lower=1)[0].T if len(triangle) else triangle
+
+
+def _count_independent(scaled_factor: Floats) -> tuple[int, Floats]:
+    """How many leading columns have no null combination, and their triangle's inverse."""
+    large = np.abs(scaled_factor.diagonal()) > 1
+    size = len(large) if large.all() else int(large.argmin())
+    inverse = invert_triangle(scaled_factor[:size, :size])
+    with np.errstate(over="ignore", invalid="ignore"):
+        clear = np.einsum("ij,ij->j", inverse, inverse) < 1
+    rank = size if clear.all() else int(clear.argmin())
+    return rank, inverse[:rank, :rank]
+
+
+def find_dependence(matrix: Floats, noise: Floats) -> Dependence:
+    """Split the columns by a pivoted QR decomposition, best-known columns first."""
+    live = np.flatnonzero(np.linalg.norm(matrix, axis=0) > noise)
+    if len(live) == 0:
+        return Dependence(live, live, np.empty((0, 0)), np.empty((0, 0)), np.eye(len(matrix)))
+    rotation, scaled, order = qr(matrix[:, live] / noise[live], pivoting=True, check_finite=False)
+    rank, inverse = _count_independent(scaled)
+    kept, dropped, factor = live[order[:rank]], live[order[rank:]], scaled[:rank, :rank]
+    mix = _sparse_mix(factor, inverse, scaled[:rank, rank:])
+    mix *= noise[dropped] / noise[kept, None]
+    return Dependence(kept, dropped, mix, factor * noise[kept], rotation)
+
+
+def _sparse_mix(factor: Floats, inverse: Floats, columns: Floats) -> Floats:
+    """Solve ``factor @ mix = columns``, with exact zeros for entries that are only noise.
+
+    In mixed units a stray 1e-16 would tie an unrelated column into the minimum-norm solution.
+    """
+    if columns.size == 0:
+        return columns.copy()
+    mix: Floats = solve_triangular(factor, columns, check_finite=False)
+    allowed = np.sqrt(1 + np.einsum("ij,ij->j", mix, mix))
+    matters = np.abs(mix) > np.linalg.norm(inverse, axis=1)[:, None] * allowed
+    for j in np.flatnonzero(~matters.all(axis=0)):
+        support, sparse = matters[:, j], mix[:, j] * matters[:, j]
+        misfit = columns[:, j] - factor @ sparse
+        if np.linalg.norm(misfit) > allowed[j] / 16 and support.any():
+            # The errors that were zeroed had been cancelling errors in the other entries.
+            rotation, triangle = np.linalg.qr(factor[:, support])
+            sparse[support] += solve_triangular(triangle, rotation.T @ misfit)
+            misfit = columns[:, j] - factor @ sparse
+        if np.linalg.norm(misfit) <= allowed[j]:
+            mix[:, j] = sparse
+    return mix
+
+
+def reduce_problem(matrix: Floats, targets: Floats, noise: Floats, triangular: bool) -> Reduced:
+    """Restate least squares on ``matrix`` with independent columns, keeping the norm of ``b``."""
+    n_columns = matrix.shape[1]
+    if triangular and noise.all() and _count_independent(matrix / noise)[0] == n_columns:
+        return Reduced(matrix, targets, targets[:0], None)
+    kept, dropped, mix, factor, rotation = find_dependence(matrix, noise)
+    rank = len(kept)
+    rotated = rotation.T @ targets
+    basis = np.zeros((n_columns, rank))
+    basis[kept, np.arange(rank)] = 1.0
+    tied = np.flatnonzero(mix.any(axis=1))
+    if len(tied):
+        spanning = np.vstack([np.eye(len(tied)), mix[tied].T])
+        # Largest rows first, with pivoting, keeps each row's digits whatever its units.
+        by_size = np.argsort(-np.abs(spanning).max(axis=1), kind="stable")
+        span, triangle, order = qr(spanning[by_size], mode="economic", pivoting=True)
+        basis[np.concatenate([kept[tied], dropped])[by_size, None], tied] = span
+        factor[:, tied] = factor[:, tied[order]] @ triangle.T
+        rotation, factor, order = qr(factor, pivoting=True, check_finite=False)
+        basis, rotated[:rank] = basis[:, order], rotation.T @ rotated[:rank]
+    return Reduced(factor, rotated[:rank], rotated[rank:], basis)

@@ -1,0 +1,117 @@
+"""Fold rows into a triangular factor by Householder reflections.
+
+This is a QR decomposition of ``[R; rows]`` that keeps only the new R. It works a vector's width of
+columns at a time: the panel is reduced in registers, and the columns to its right are updated by
+two matrix products. LAPACK's ``tpqrt`` does the same, several times slower on narrow tiles.
+"""
+
+import math
+
+from fastcv.runtime.compile import Pointer, inner
+from fastcv.runtime.memory import at
+from fastcv.runtime.products import GROUP, add_block
+from fastcv.runtime.simd import LANES, add, load, multiply, padded, splat, store
+
+_NEGLIGIBLE = 1e-290  # Smaller sums of squares have lost digits to underflow.
+
+
+@inner
+def workspace_size(width: int) -> int:
+    """The float64 values that ``absorb_rows`` needs."""
+    return LANES * (width + LANES + 3)
+
+
+@inner
+def rows_at_a_time(width: int) -> int:
+    """How many rows to absorb in one call, so that they stay in cache."""
+    return max(96, padded(4096 // width))
+
+
+@inner
+def absorb_rows(
+    factor: Pointer,
+    rows: Pointer,
+    n_rows: int,
+    width: int,
+    first_column: int,
+    n_terms: int,
+    work: Pointer,
+) -> None:
+    """Update the first ``n_terms`` rows of ``factor``, and add what is left, squared, to the next.
+
+    ``rows`` is destroyed. ``n_rows`` and ``first_column``, before which the rows are zero, are
+    multiples of ``LANES``.
+    """
+    overlaps, updates = work, at(work, LANES * (LANES + 3))
+    heads, gains = at(work, LANES * LANES), at(work, LANES * (LANES + 1))
+    for left in range(first_column, n_terms, LANES):
+        panel, top = at(rows, left), at(factor, left * width + left)
+        n_reflections, n_right = min(LANES, n_terms - left), width - left - LANES
+        _reduce_panel(top, panel, n_rows, width, n_reflections, work)
+        for j in range(0, n_right, GROUP * LANES):
+            n_vectors, right = min(GROUP, (n_right - j) // LANES), at(panel, LANES + j)
+            step = n_vectors * LANES
+            for i in range(LANES * step):
+                updates[i] = 0.0
+            add_block(n_vectors, (updates, step, panel, 1, width, right, width, n_rows, 0, 0))
+            for a in range(n_reflections):
+                head, row = splat(heads[a]), at(top, a * width + LANES + j)
+                for k in range(0, step, LANES):
+                    dot = add(load(updates, a * step + k), multiply(head, load(row, k)))
+                    for b in range(a):
+                        earlier = load(updates, b * step + k)
+                        dot = add(dot, multiply(splat(overlaps[a * LANES + b]), earlier))
+                    update = multiply(dot, splat(gains[a]))
+                    store(updates, a * step + k, update)
+                    store(row, k, add(load(row, k), multiply(head, update)))
+            for i in range(0, n_rows * width, LANES * width):
+                out, by = at(right, i), at(panel, i)
+                add_block(n_vectors, (out, width, by, width, 1, updates, step, n_reflections, 0, 0))
+    squares = at(factor, n_terms * width)
+    for j in range(n_terms & -LANES, width, LANES):
+        total = splat(0.0)
+        for i in range(n_rows):
+            values = load(rows, i * width + j)
+            total = add(total, multiply(values, values))
+        store(updates, 0, total)
+        for k in range(max(j, n_terms), j + LANES):
+            squares[k] += updates[k - j]
+
+
+@inner
+def _reduce_panel(
+    top: Pointer, panel: Pointer, n_rows: int, width: int, n_reflections: int, work: Pointer
+) -> None:
+    """Reflect one vector's width of columns. Reflection ``a`` is ``I + gain * v v'``.
+
+    ``v`` is ``heads[a]`` in the factor and column ``a`` of the panel, which stays in place.
+    """
+    heads, gains = at(work, LANES * LANES), at(work, LANES * (LANES + 1))
+    updates = at(work, LANES * (LANES + 2))
+    update = splat(0.0)
+    for a in range(n_reflections + 1):
+        # One sweep applies the last reflection and takes the dot products for the next.
+        last, this = max(a - 1, 0), min(a, LANES - 1)
+        even, odd, own = splat(0.0), splat(0.0), updates[this] if a else 0.0
+        for i in range(0, n_rows * width, 2 * width):
+            upper, lower = at(panel, i), at(panel, i + width)
+            values = add(load(upper, 0), multiply(splat(upper[last]), update))
+            even = add(even, multiply(splat(upper[this] + upper[last] * own), values))
+            store(upper, 0, values)
+            values = add(load(lower, 0), multiply(splat(lower[last]), update))
+            odd = add(odd, multiply(splat(lower[this] + lower[last] * own), values))
+            store(lower, 0, values)
+        if a == n_reflections:
+            break
+        dots, row = at(work, a * LANES), at(top, a * width)
+        store(dots, 0, add(even, odd))
+        heads[a], gains[a] = 0.0, 0.0
+        if not dots[a] < _NEGLIGIBLE:
+            norm = math.copysign(math.sqrt(row[a] * row[a] + dots[a]), row[a])
+            heads[a] = row[a] + norm
+            gains[a] = -1.0 / (norm * heads[a])
+            row[a] = -norm
+        for k in range(LANES):
+            updates[k] = (dots[k] + heads[a] * row[k]) * gains[a] if k > a else 0.0
+            row[k] += heads[a] * updates[k]
+        update = load(updates, 0)

@@ -1,0 +1,139 @@
+"""The point from which rows are measured.
+
+Subtracting a typical row keeps large offsets, such as timestamps, out of the cross-products. Each
+value of the shift is a median of values in the data, so constant columns and dummies become exact
+zeros, and a few outliers cannot drag it away.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastcv.data.table import Table
+from fastcv.data.tiles import in_order, load_tile, scratch_size
+from fastcv.runtime.compile import (
+    Floats,
+    IndexTable,
+    Indices,
+    OutMatrix,
+    OutVector,
+    Vector,
+    inner,
+    kernel,
+)
+from fastcv.runtime.memory import at, keep_alive
+from fastcv.runtime.simd import padded
+
+_N_SAMPLES = 9
+SMALLEST_SPREAD = 1e-120  # Below this, squares of rounding errors underflow.
+
+
+class Origin:
+    """What all summaries of the same data share.
+
+    ``shift`` is subtracted from rows of ``[0, X, y]``. Weights are divided by ``weight_unit``, and
+    losses by a power of ``target_unit`` before they are squared, so that neither overflows.
+    ``nulls`` holds, per model design, the directions in which every row is known to be zero.
+    """
+
+    __slots__ = ("n_targets", "n_terms", "nulls", "shift", "target_unit", "weight_unit", "width")
+
+    def __init__(
+        self, shift: Floats, n_terms: int, n_targets: int, weight_unit: float, target_unit: float
+    ) -> None:
+        self.shift, self.width = shift, len(shift)
+        self.n_terms, self.n_targets = n_terms, n_targets
+        self.weight_unit, self.target_unit = weight_unit, target_unit
+        self.nulls: dict[Any, Floats] = {}
+
+    @property
+    def feature_shift(self) -> Floats:
+        return self.shift[1 : self.n_terms]
+
+    @property
+    def target_shift(self) -> Floats:
+        return self.shift[self.n_terms : self.n_terms + self.n_targets]
+
+
+def weight_unit_of(weights: Floats) -> float:
+    """A power of four near the largest weight: dividing by it changes no digit of a root."""
+    return math.ldexp(1.0, (math.frexp(weights.max())[1] - 1) & -2)
+
+
+def find_origin(table: Table, name_of: Callable[[int], str]) -> Origin:
+    """Choose the origin from nine rows spread over those that count."""
+    weight_unit, n_terms = 1.0, 1 + table.n_features
+    if table.weights is not None:
+        weights = table.read_weights(0, table.n_rows)
+        weight_unit = weight_unit_of(weights)
+        if weights.min() == 0 < weights.max():
+            table = table.take(np.flatnonzero(weights))
+    if table.n_rows > 1024 and not table.is_in_place:
+        table = table.take(np.arange(1, 2 * _N_SAMPLES, 2) * table.n_rows // (2 * _N_SAMPLES))
+    shift = np.zeros(padded(n_terms + table.n_targets))
+    piece = table.piece(0, table.n_rows)
+    spread = _sample_shift(*piece.rows, n_terms, shift)
+    if spread < 0:
+        column = int(-spread) - 1
+        name = f"Column {name_of(column)} of X" if column < table.n_features else "y"
+        raise ValueError(
+            f"{name} varies by less than {SMALLEST_SPREAD:g}, too little to square in float64. "
+            "Multiply it by a large number."
+        )
+    return Origin(shift, n_terms, table.n_targets, weight_unit, spread or 1.0)
+
+
+def read_shifted(table: Table, shift: Floats) -> Floats:
+    """A copy of all rows as ``[0, X, y] - shift``, padded like the shift."""
+    rows = np.empty((table.n_rows, len(shift)))
+    for start, stop in table.spans():
+        piece = table.piece(start, stop)
+        _load(*piece.rows, shift, rows[start:stop])
+    return rows
+
+
+@inner
+def _median(a: float, b: float, c: float) -> float:
+    return max(min(a, b), min(max(a, b), c))
+
+
+@kernel
+def _sample_shift(
+    layout: IndexTable, picks: Indices, first: int, count: int, n_terms: int, shift: OutVector
+) -> float:
+    """Set ``shift``, which is zero. Returns the spread of y, or minus a column with too little."""
+    width = len(shift)
+    memory = np.empty(2 + _N_SAMPLES * width + scratch_size(width))
+    places, scales = in_order(at(memory, 0), 1)
+    rows, scratch = at(memory, 2), at(memory, 2 + _N_SAMPLES * width)
+    for i in range(_N_SAMPLES):
+        source = (layout, picks, first + (2 * i + 1) * count // (2 * _N_SAMPLES), 1)
+        load_tile(source, (at(rows, i * width), width, places, at(shift, 0), scales), scratch)
+    shift[0], result = -1.0, 0.0
+    for j in range(width - 1, 0, -1):
+        for i in range(3):
+            third = at(rows, i * width + j)
+            scratch[i] = _median(third[0], third[3 * width], third[6 * width])
+        shift[j], spread = _median(scratch[0], scratch[1], scratch[2]), 0.0
+        for i in range(_N_SAMPLES):
+            spread = max(spread, abs(rows[i * width + j] - shift[j]))
+        if 0.0 < spread < SMALLEST_SPREAD:
+            result = -j
+        elif j >= n_terms and result >= 0.0:
+            result = max(result, spread)
+    keep_alive(memory)
+    return result
+
+
+@kernel
+def _load(
+    layout: IndexTable, picks: Indices, first: int, count: int, shift: Vector, out: OutMatrix
+) -> None:
+    width = len(shift)
+    memory = np.empty(2 * count + scratch_size(width))
+    places, scales = in_order(at(memory, 0), count)
+    target = (at(out, 0), width, places, at(shift, 0), scales)
+    load_tile((layout, picks, first, count), target, at(memory, 2 * count))
+    keep_alive(memory)
