@@ -1,1 +1,54 @@
 """Exact cross-validation for linear models, in closed form and in parallel."""
+
+from fastcv.api import cross_validate, select
+from fastcv.engines.refit import FitError
+from fastcv.folds import (
+    Folds,
+    GroupKFold,
+    GroupShuffleSplit,
+    KFold,
+    LeaveOneGroupOut,
+    LeaveOneOut,
+    RepeatedKFold,
+    RepeatedStratifiedKFold,
+    ShuffleSplit,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    StratifiedShuffleSplit,
+    TimeSeriesSplit,
+    make_folds,
+    train_test_split,
+)
+from fastcv.models.ridge import OLS, Ridge, RidgeClassifier
+from fastcv.results.comparison import Comparison
+from fastcv.results.cv_result import CVResult
+from fastcv.results.selection import Selection
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "OLS",
+    "CVResult",
+    "Comparison",
+    "FitError",
+    "Folds",
+    "GroupKFold",
+    "GroupShuffleSplit",
+    "KFold",
+    "LeaveOneGroupOut",
+    "LeaveOneOut",
+    "RepeatedKFold",
+    "RepeatedStratifiedKFold",
+    "Ridge",
+    "RidgeClassifier",
+    "Selection",
+    "ShuffleSplit",
+    "StratifiedGroupKFold",
+    "StratifiedKFold",
+    "StratifiedShuffleSplit",
+    "TimeSeriesSplit",
+    "cross_validate",
+    "make_folds",
+    "select",
+    "train_test_split",
+]

@@ -1,0 +1,1 @@
+"""The ways to get held-out errors, and the choice among them."""

@@ -1,0 +1,213 @@
+"""Many small folds or groups, from block leverages, at a cost that ignores their number.
+
+Leaving out a block with hat matrix H turns its residuals r into ``inv(I - H) r``. When the trace of
+H is below a half, the series ``r + H r + H H r + ...`` reaches that to rounding in a few terms,
+each linear in the block's rows. The few blocks with more influence are refitted from summaries.
+"""
+
+import itertools
+
+import numpy as np
+
+from fastcv.data.table import Table
+from fastcv.data.tiles import in_order, load_tile, scratch_size
+from fastcv.engines.leverages import as_multiplier
+from fastcv.engines.study import Study
+from fastcv.engines.summaries import score_chosen
+from fastcv.folds import CellRound
+from fastcv.folds.cells import running_total
+from fastcv.models.ridge import RidgeFamily
+from fastcv.results.tally import Tally
+from fastcv.runtime.compile import (
+    IndexTable,
+    Indices,
+    Ints,
+    Labels,
+    Matrix,
+    OutIndices,
+    OutLabels,
+    OutMatrix,
+    Pointer,
+    Vector,
+    inner,
+    kernel,
+)
+from fastcv.runtime.memory import aligned, at, keep_alive
+from fastcv.runtime.products import multiply_tile, set_dots
+from fastcv.runtime.simd import LANES, add, lane_sum, load, multiply, padded, splat, store
+from fastcv.runtime.threads import cut_rows, parallel_each
+
+_TILE_ROWS = 128
+_MAX_TERMS = 60  # Each at most half the last.
+
+
+def suits(study: Study, splits: CellRound) -> bool:
+    """Whether folds are so many and so small that a solve for each would cost more."""
+    n_cells, n_terms = splits.n_cells, study.origin.n_terms
+    return (
+        n_cells >= 256
+        and n_cells >= 3 * n_terms
+        and study.source.n_rows <= 10 * n_terms * n_cells
+        and splits.n_splits == n_cells
+        and splits.is_partition
+        and isinstance(study.source, Table)
+    )
+
+
+def leave_blocks_out(study: Study, model: RidgeFamily, splits: CellRound) -> Tally:
+    """Score a path on a partition."""
+    table, origin, scorer = study.source, study.origin, study.scorer
+    assert isinstance(table, Table)
+    hat = model.hat(study.total())
+    n_outputs, n_candidates = len(hat.coefs), len(model.path_values)
+    filters = np.ones((1, hat.basis.shape[1]))
+    if len(hat.filters):
+        filters = np.ascontiguousarray(hat.filters.T[:n_candidates])
+    arguments = (hat.basis, hat.is_triangular, filters, as_multiplier(hat.coefs), origin.n_targets)
+
+    cells = splits.cells[0 : table.n_rows].astype(np.int32, copy=False)
+    bounds, order = running_total(splits.cell_sizes()), np.empty(table.n_rows, np.int64)
+    _sort_by_cell(cells, bounds[:-1].copy(), order)
+    most_rows = max(_TILE_ROWS, (1 << 19) // origin.width)
+    is_big = np.diff(bounds) > most_rows
+    solved = np.zeros(splits.n_cells, np.int32)
+
+    def score(span: tuple[int, int]) -> tuple[Tally, Ints, Ints]:
+        first, stop = span
+        rows = order[bounds[first] : bounds[stop]]
+        part, tally = table.take(rows), scorer.empty(stop - first, n_candidates)
+        if len(rows) and not is_big[first]:
+            piece, own = part.piece(0, len(rows)), bounds[first : stop + 1] - bounds[first]
+            weights = part.read_weights(0, len(rows), origin.weight_unit)
+            outputs, labels = np.zeros((len(rows), n_outputs)), np.empty(len(rows), np.int32)
+            given = (weights, origin.shift, own, *arguments)
+            _predict_left_out(
+                piece.layout, piece.picks, piece.first, *given, outputs, labels, solved[first:stop]
+            )
+            scorer.add_outputs(tally, part, (0, len(rows)), labels, outputs)
+        return tally, splits.split_of_cell[first:stop], rows
+
+    effort = origin.width * (origin.n_terms + 50 * n_outputs)
+    marks = [start for start, _ in cut_rows(table.n_rows, effort, at_least=1024)]
+    big = np.flatnonzero(is_big)
+    edges = np.unique([*bounds.searchsorted(marks), *big, *big + 1, splits.n_cells]).tolist()
+    tally = scorer.empty(splits.n_splits, n_candidates)
+    parallel_each(score, list(itertools.pairwise(edges)), lambda result: tally.add(*result))
+    tally.ranks = [int(hat.rank)] * n_candidates
+    if len(rest := np.flatnonzero(solved == 0)):
+        refits = study.accurately(
+            lambda: score_chosen(study, [model], cells, splits.n_cells, rest), [model]
+        )
+        tally.add(refits, splits.split_of_cell[rest])
+    return tally
+
+
+@kernel
+def _sort_by_cell(cells: Labels, cursors: OutIndices, order: OutIndices) -> None:
+    for row in range(len(cells)):
+        order[cursors[cells[row]]] = row
+        cursors[cells[row]] += 1
+
+
+@kernel
+def _predict_left_out(
+    layout: IndexTable,
+    picks: Indices,
+    first: int,
+    weights: Vector,
+    shift: Vector,
+    bounds: Indices,
+    basis: Matrix,
+    is_triangular: bool,
+    filters: Matrix,
+    coefs: Matrix,
+    n_targets: int,
+    outputs: OutMatrix,
+    labels: OutLabels,
+    solved: OutLabels,
+) -> None:
+    """Write the outputs of each block, and mark it solved; its rows get its number, or else -1."""
+    (n_terms, rank), width, n_blocks = basis.shape, len(shift), len(solved)
+    n_outputs, n_fitted, room = outputs.shape[1], coefs.shape[1], _TILE_ROWS
+    for block in range(n_blocks):
+        room = max(room, bounds[block + 1] - bounds[block])
+    room = padded(room) + LANES
+    memory = np.zeros(room * (5 + width + rank + n_fitted) + rank + scratch_size(width) + LANES)
+    places, ones = in_order(at(memory, 0), room)
+    scratch = at(memory, 2 * room)
+    tile = aligned(at(scratch, scratch_size(width)))
+    whitened = at(tile, room * width)
+    fitted = at(whitened, room * rank)
+    work = at(fitted, room * n_fitted)
+    terms, total = at(work, rank), at(work, rank + room)
+
+    block = 0
+    while block < n_blocks:
+        top, stop = bounds[block], block + 1
+        while stop < n_blocks and bounds[stop + 1] - top <= _TILE_ROWS:
+            stop += 1
+        n_rows = bounds[stop] - top
+        load_tile(
+            (layout, picks, first + top, n_rows), (tile, width, places, at(shift, 0), ones), scratch
+        )
+        multiply_tile(fitted, tile, n_rows, width, at(coefs, 0), n_terms, n_fitted, False, 0, 0)
+        multiply_tile(
+            whitened, tile, n_rows, width, at(basis, 0), n_terms, rank, is_triangular, 0, 0
+        )
+        for each in range(block, stop):
+            start, size = bounds[each] - top, bounds[each + 1] - bounds[each]
+            rows, by = (
+                at(whitened, start * rank),
+                at(weights, top + start) if len(weights) else ones,
+            )
+            squares = splat(0.0)
+            for i in range(size):
+                for j in range(i * rank, (i + 1) * rank, LANES):
+                    squares = add(
+                        squares, multiply(multiply(load(rows, j), splat(by[i])), load(rows, j))
+                    )
+            trace = lane_sum(squares)
+            solved[each] = trace < 0.5
+            for i in range(top + start, top + start + size):
+                labels[i] = each if trace < 0.5 else -1
+            for output in range(n_outputs if trace < 0.5 else 0):
+                own = at(fitted, start * n_fitted + output)
+                truth = at(tile, start * width + n_terms + output % n_targets)
+                for i in range(size):
+                    terms[i] = truth[i * width] - own[i * n_fitted]
+                gains = at(filters, output // n_targets * rank)
+                _sum_series(rows, by, size, rank, gains, trace, terms, total, work)
+                for i in range(size):
+                    outputs[top + start + i, output] = own[i * n_fitted] - total[i]
+        block = stop
+    keep_alive(memory)
+
+
+@inner
+def _sum_series(
+    rows: Pointer,
+    weights: Pointer,
+    size: int,
+    rank: int,
+    gains: Pointer,
+    trace: float,
+    terms: Pointer,
+    total: Pointer,
+    pull: Pointer,
+) -> None:
+    """Set ``total`` to ``H r + H H r + ...``, for ``r`` in ``terms``, which is overwritten."""
+    for i in range(size):
+        total[i] = 0.0
+    bound = 1.0  # On the next term, relative to r.
+    for _ in range(_MAX_TERMS):
+        for j in range(0, rank, LANES):
+            sums = splat(0.0)
+            for i in range(size):
+                sums = add(sums, multiply(load(rows, i * rank + j), splat(weights[i] * terms[i])))
+            store(pull, j, multiply(sums, load(gains, j)))
+        for i in range(0, size, LANES):
+            set_dots(at(terms, i), at(rows, i * rank), rank, pull, rank // LANES)
+            store(total, i, add(load(total, i), load(terms, i)))
+        bound *= trace
+        if bound * trace < 1e-16:
+            break

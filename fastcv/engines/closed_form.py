@@ -1,0 +1,151 @@
+"""Paths that share a study, and the choice of engine for each of them in each round."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from fastcv.data.dataset import Dataset
+from fastcv.engines import blocks
+from fastcv.engines.dual import Dual
+from fastcv.engines.leverages import leave_rows_out
+from fastcv.engines.study import Study
+from fastcv.engines.summaries import fit_all, score_chosen, score_pair, score_round
+from fastcv.folds import CellRound, Round, RowRound
+from fastcv.models.base import LinearModel
+from fastcv.models.ridge import RidgeFamily
+from fastcv.results.scorer import Wants
+from fastcv.results.tally import Tally
+from fastcv.runtime.blas import single_threaded_blas
+from fastcv.runtime.compile import Floats
+from fastcv.runtime.threads import interruptibly
+from fastcv.summaries.moments import SQUARES, Moments
+
+Result = TypeVar("Result")
+Features = tuple[int, ...] | None
+
+_SLOW_FACTORS = 800  # From this size on, one LAPACK call may outlast the patience of Ctrl-C.
+
+
+def is_wide(model: LinearModel, features: Features, data: Dataset) -> bool:
+    """Whether the model goes through the dual form."""
+    n_columns = data.source.n_features if features is None else len(features)
+    if model.max_columns is not None and n_columns > model.max_columns:
+        raise ValueError(
+            f"{type(model).__name__} takes at most {model.max_columns:,} columns, but got "
+            f"{n_columns:,}. Choose some with columns=, or use Ridge, which takes any number."
+        )
+    return n_columns >= data.source.n_rows and isinstance(model, RidgeFamily)
+
+
+class ClosedForm:
+    """Paths on the union of their ``features``, with columns as places in it. Wide ones go alone.
+
+    ``engines`` collects the names of the engines that ran.
+    """
+
+    __slots__ = ("_dual", "engines", "features", "paths", "study")
+
+    def __init__(
+        self,
+        data: Dataset,
+        paths: Sequence[tuple[LinearModel, Features]],
+        wants: Wants,
+        wide: bool = False,
+    ) -> None:
+        source, name_of, union = data.source, data.name_of, paths[0][1]
+        if len(paths) > 1:
+            used = [features for _, features in paths if features is not None]
+            union = tuple(sorted(set().union(*used))) if len(used) == len(paths) else None
+        if union is not None:
+            chosen = union
+            source, name_of = source.select(chosen), lambda feature: data.name_of(chosen[feature])
+        self.features, self.engines = union, set[str]()
+        self.study = Study(source, wants, name_of)
+        self.paths = [_placed(model, features, union) for model, features in paths]
+        self._dual = Dual(self.study, self.paths[0]) if wide else None  # type: ignore[arg-type]
+        for i, path in enumerate(self.paths):
+            if path.needs_grid:
+                self.paths[i] = path.along(tuple(self._guarded(self._grid_maker(path), [path])))
+        if self._dual is not None:
+            self._dual.model = self.paths[0]  # type: ignore[assignment]
+
+    def _grid_maker(self, path: LinearModel) -> Callable[[], Sequence[float]]:
+        def spreads() -> Floats:
+            study, n_rows = self.study, self.study.source.n_rows
+            if self._dual is None:
+                moments = Moments(study.total(), path.design)
+                squares = moments.stats[0, SQUARES, : moments.n_columns]
+            else:
+                squares = self._dual.spreads()
+            return np.append(squares * (study.origin.weight_unit / n_rows), n_rows)
+
+        return lambda: list(path.grid(self.study.total, spreads))
+
+    def _guarded(self, work: Callable[[], Result], paths: Sequence[LinearModel]) -> Result:
+        """Run ``work`` to full accuracy, with our threads in place of BLAS's."""
+        study = self.study
+        origin, n_rows = study.origin, study.source.n_rows
+        if origin.width <= 32 and origin.n_targets == 1 and len(paths[0].path_values) == 1:
+            return study.accurately(work, paths)  # Nothing is large enough for BLAS to share out.
+        with single_threaded_blas:
+            if min(n_rows, origin.n_terms) >= _SLOW_FACTORS or self._dual is not None:
+                return interruptibly(lambda: study.accurately(work, paths))
+            return study.accurately(work, paths)
+
+    def score(self, splits: Round, fit_total: bool) -> list[tuple[list[int], Tally]]:
+        """Tallies of a round, each with the numbers of the paths whose candidates it holds."""
+        study, paths, dual = self.study, self.paths, self._dual
+        if dual is not None:
+            self.engines.add("dual")
+            return [([0], self._guarded(lambda: dual.score_round(splits), paths))]
+        has_hats = type(splits) is RowRound or (
+            type(splits) is CellRound and splits.n_cells > 100 and blocks.suits(study, splits)
+        )
+        tallies, others = [], []
+        for number, path in enumerate(paths):
+            if has_hats and isinstance(path, RidgeFamily) and not path.standardize:
+                tallies.append(([number], self._by_leverages(path, splits, fit_total)))
+            else:
+                others.append(number)
+        if others:
+            models = paths if len(others) == len(paths) else [paths[number] for number in others]
+            tallies.append((others, self._by_summaries(models, splits, fit_total)))
+        return tallies
+
+    def _by_leverages(self, path: RidgeFamily, splits: Round, fit_total: bool) -> Tally:
+        self.engines.add("leverages")
+        if isinstance(splits, CellRound):
+            return self._guarded(lambda: blocks.leave_blocks_out(self.study, path, splits), [path])
+        return self._guarded(lambda: leave_rows_out(self.study, path, fit_total), [path])
+
+    def _by_summaries(self, models: list[LinearModel], splits: Round, fit_total: bool) -> Tally:
+        self.engines.add("summaries")
+        study = self.study
+
+        def work() -> Tally:
+            if isinstance(splits, CellRound):
+                return score_round(study, models, splits, fit_total)
+            if isinstance(splits, RowRound):
+                return score_chosen(study, models, None, splits.n_rows, np.arange(splits.n_rows))
+            return score_pair(study, models, splits.train, splits.test)
+
+        return self._guarded(work, models)
+
+    def fit(self, path: LinearModel) -> tuple[Floats, int]:
+        """The coefficients on all rows, and the rank or -1, for a path or a part of one."""
+        study, dual = self.study, self._dual
+        if study.fitted is not None:
+            return study.fitted, -1
+        if dual is not None:
+            return self._guarded(lambda: dual.fit(path), [path])  # type: ignore[arg-type]
+        coefs, ranks = self._guarded(lambda: fit_all([path], study.total()), [path])
+        return coefs[0], ranks[0]
+
+
+def _placed(model: LinearModel, features: Features, union: Features) -> LinearModel:
+    if features == union:
+        return model if model.columns is None else replace(model, columns=None)
+    assert features is not None
+    return replace(model, columns=features if union is None else np.searchsorted(union, features))

@@ -1,0 +1,243 @@
+"""Leave-one-out from leverages: a row's held-out residual is its residual over ``1 - h``.
+
+Where ``h`` is close to 1 that quotient has no digits, and the training set may lose rank. Such rows
+are set aside, and solved together after one more pass.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastcv.data.table import Table
+from fastcv.data.tiles import in_order, load_tile, next_rows, scratch_size
+from fastcv.engines.predict import pieces
+from fastcv.engines.row_space import StableRows
+from fastcv.engines.study import Study
+from fastcv.engines.summaries import refuse_weightless, score_chosen
+from fastcv.models.hat import Hat
+from fastcv.models.ridge import RidgeFamily
+from fastcv.results.scorer import Scorer
+from fastcv.results.tally import ONE_SPLIT, Tally
+from fastcv.runtime.compile import (
+    Floats,
+    IndexTable,
+    Indices,
+    Ints,
+    Matrix,
+    OutIndices,
+    OutMatrix,
+    Pointer,
+    Vector,
+    inner,
+    kernel,
+)
+from fastcv.runtime.memory import aligned, at, keep_alive
+from fastcv.runtime.products import NARROW, multiply_tile, set_square_sums
+from fastcv.runtime.simd import LANES, padded
+from fastcv.runtime.threads import cut_rows, parallel_reduce
+from fastcv.summaries.origin import Origin
+
+Scored = tuple[Tally, list[int]]  # And the rows that were set aside.
+
+
+def leave_rows_out(study: Study, model: RidgeFamily, fit_total: bool) -> Tally:
+    """Score a path by leave-one-out."""
+    hat = model.hat(study.total())
+    if fit_total:
+        study.fitted = hat.coefs
+    work = partial(_score_table, study.scorer, study.origin, hat)
+    tally, set_aside = study.source.reduce(work, _merge)
+    rank = int(hat.rank)
+    if set_aside and model.judges_each_fit:
+        rows = np.array(set_aside)
+        study.use_factors()
+        tally.add(refits := score_chosen(study, [model], None, study.source.n_rows, rows))
+        rank = min(rank, *refits.ranks)
+    elif set_aside:
+        rank = min(rank, _score_exactly(study, model, np.array(set_aside), tally))
+    tally.ranks = [rank] * len(tally.ranks)
+    return tally
+
+
+def as_multiplier(coefs: Floats) -> Floats:
+    """Coefficients (outputs, width) as the right side of ``multiply_tile``."""
+    if len(coefs) == 1:
+        return coefs.reshape(-1, 1)
+    multiplier = np.zeros((coefs.shape[1], padded(len(coefs))))
+    multiplier[:, : len(coefs)] = coefs.T
+    return multiplier
+
+
+def _merge(left: Scored, right: Scored) -> Scored:
+    return left[0].add(right[0]), left[1] + right[1]
+
+
+def _score_table(scorer: Scorer, origin: Origin, hat: Hat, table: Table, _: Any) -> Scored:
+    n_outputs, wants = len(hat.coefs), scorer.wants
+    multiplier = as_multiplier(hat.coefs)
+    model: tuple[Any, ...] = (origin.shift, origin.n_targets, *hat[:3], multiplier, hat.margin)
+    row_losses = np.empty(table.n_rows) if wants.row_losses else None
+
+    def score_block(rows: tuple[int, int]) -> Scored:
+        tally, set_aside = scorer.empty(wants.n_batches, n_outputs // origin.n_targets), []
+        found = np.empty(4 * origin.n_terms, np.int64)  # Leverages sum to the rank.
+        for span in pieces(rows, origin.width, n_outputs):
+            piece, first = table.piece(*span), table.offset + span[0]
+            weights = table.read_weights(*span, origin.weight_unit)
+            outputs = np.empty((piece.n_rows, n_outputs))
+            n_found = _predict_left_out(*piece.rows, weights, *model, outputs, found)
+            splits: Ints = ONE_SPLIT
+            if n_found or wants.n_batches > 1:
+                splits = scorer.batches(np.arange(first, first + piece.n_rows))
+                splits[found[:n_found]] = -1
+                set_aside += (first + found[:n_found]).tolist()
+            losses = None if row_losses is None else row_losses[span[0] : span[1]]
+            scorer.add_outputs(tally, table, span, splits, outputs, (), losses)
+        return tally, set_aside
+
+    effort = origin.width * (origin.n_terms // 2 + 20) + (2 * origin.width + 40) * n_outputs
+    scored = parallel_reduce(score_block, cut_rows(table.n_rows, effort), _merge)
+    if row_losses is not None:
+        scored[0].row_losses.append((slice(table.offset, table.offset + table.n_rows), row_losses))
+    return scored
+
+
+class _Marked:
+    """Cell 1 for the given rows, which are in order, and cell 0 for the others."""
+
+    def __init__(self, rows: Ints) -> None:
+        self.rows = rows
+
+    def __getitem__(self, span: slice) -> Ints:
+        cells = np.zeros(span.stop - span.start, np.int32)
+        cells[self.rows[slice(*self.rows.searchsorted([span.start, span.stop]))] - span.start] = 1
+        return cells
+
+
+def _score_exactly(study: Study, model: RidgeFamily, rows: Ints, tally: Tally) -> int:
+    """Add the given rows' true refits to the tally, and return the least rank among them."""
+    origin, scorer = study.origin, study.scorer
+    study.use_factors()
+    # A factor can stand in for the rows that it came from.
+    others = study.summarise(study.source, _Marked(rows), 2)[:1]
+    if len(rows) == 1:
+        refuse_weightless(others)
+    table = study.source.gather(rows)
+    space = StableRows(table, origin, model, others.matrices[0, :-1])
+    outputs, rank = space.leave_each_out()
+    part = scorer.empty(scorer.wants.n_batches, len(tally.ranks))
+    scorer.add_outputs(part, table, (0, len(rows)), scorer.batches(rows), outputs)
+    tally.add(part, rows=rows)
+    return rank
+
+
+@inner
+def rows_per_tile(width: int) -> int:
+    return 256 if width > NARROW else max(32, padded(1024 // width))
+
+
+@kernel
+def _predict_left_out(
+    layout: IndexTable,
+    picks: Indices,
+    first: int,
+    count: int,
+    weights: Vector,
+    shift: Vector,
+    n_targets: int,
+    basis: Matrix,
+    is_triangular: bool,
+    filters: Matrix,
+    coefs: Matrix,
+    margin: float,
+    outputs: OutMatrix,
+    found: OutIndices,
+) -> int:
+    """Write each row's held-out outputs. List in ``found``, and count, the rows to set aside."""
+    (n_terms, rank), width, n_outputs = basis.shape, len(shift), outputs.shape[1]
+    n_fitted, n_filters = coefs.shape[1], filters.shape[1] if len(filters) else 1
+    run, n_candidates = rows_per_tile(width), n_outputs // n_targets
+    stage = max(run, 256 // run * run)  # Columns are read best in long runs.
+    memory = np.empty(
+        stage * (2 + width) + run * (rank + n_fitted + n_filters) + scratch_size(width) + LANES
+    )
+    places, scales = in_order(at(memory, 0), stage)
+    scratch = at(memory, 2 * stage)
+    rows = aligned(at(scratch, scratch_size(width)))
+    whitened = at(rows, stage * width)
+    fitted = at(whitened, run * rank)
+    leverages = at(fitted, run * n_fitted)
+    watched, n_found = n_candidates if len(filters) else 0, 0
+
+    for start in range(0, count, run):
+        if start % stage == 0:
+            source = (layout, picks, first + start, min(stage, count - start))
+            load_tile(source, (rows, width, places, at(shift, 0), scales), scratch)
+        n_rows, tile = min(run, count - start), at(rows, start % stage * width)
+        ahead, row_bytes = next_rows(layout, picks, first + start + stage)
+        multiply_tile(fitted, tile, n_rows, width, at(coefs, 0), n_terms, n_fitted, False, 0, 0)
+        multiply_tile(
+            whitened,
+            tile,
+            n_rows,
+            width,
+            at(basis, 0),
+            n_terms,
+            rank,
+            is_triangular,
+            ahead,
+            row_bytes,
+        )
+        if len(filters):
+            for i in range(n_rows * rank):
+                whitened[i] *= whitened[i]
+            multiply_tile(
+                leverages, whitened, n_rows, rank, at(filters, 0), rank, n_filters, False, 0, 0
+            )
+        else:
+            for i in range(0, n_rows, LANES):
+                set_square_sums(
+                    at(leverages, i), at(whitened, i * rank), rank, whitened, rank // LANES
+                )
+        for i in range(n_rows if len(weights) else 0):
+            weight = weights[start + i]
+            for c in range(i * n_filters, (i + 1) * n_filters):
+                leverages[c] = leverages[c] * weight if weight > 0.0 else 0.0
+        for i in range(n_rows):
+            if leverages[i * n_filters + watched] > 1.0 - margin and n_found < len(found):
+                found[n_found] = start + i
+                n_found += 1
+        shape = (n_rows, n_candidates, n_targets)
+        given = (at(tile, n_terms), width, fitted, n_fitted, leverages, n_filters)
+        _undo_own_influence(at(outputs, start * n_outputs), shape, given)
+    keep_alive(memory)
+    return n_found
+
+
+@inner
+def _undo_own_influence(
+    out: Pointer,
+    shape: tuple[int, int, int],
+    given: tuple[Pointer, int, Pointer, int, Pointer, int],
+) -> None:
+    n_rows, n_candidates, n_targets = shape
+    truth, truth_step, fitted, fitted_step, leverages, leverage_step = given
+    # The first two cases are the third, arranged so that the inner loop makes vectors.
+    if n_targets == 1 and leverage_step == 1:
+        for i in range(n_rows):
+            out[i] = truth[i * truth_step]
+        for i in range(n_rows):
+            out[i] = (fitted[i] - leverages[i] * out[i]) / (1.0 - leverages[i])
+        return
+    for i in range(n_rows):
+        y, h = at(truth, i * truth_step), at(leverages, i * leverage_step)
+        own, row = at(fitted, i * fitted_step), at(out, i * n_candidates * n_targets)
+        if n_targets == 1:
+            actual = y[0]
+            for c in range(n_candidates):
+                row[c] = (own[c] - h[c] * actual) / (1.0 - h[c])
+        else:
+            for c in range(n_candidates):
+                for t in range(n_targets):
+                    row[c * n_targets + t] = (own[c * n_targets + t] - h[c] * y[t]) / (1.0 - h[c])

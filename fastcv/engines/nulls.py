@@ -1,0 +1,84 @@
+"""Confirm suspected null directions against the rows, so that full sets of dummies stay fast.
+
+Cross-products cannot tell a dependent column from one that is dependent to seven digits. The rows
+can, in a pass that costs little more than reading them.
+"""
+
+import operator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fastcv.data.source import Source
+from fastcv.data.table import Table
+from fastcv.engines.predict import pieces, predict
+from fastcv.results.tally import ONE_SPLIT
+from fastcv.runtime.compile import Floats
+from fastcv.runtime.threads import cut_rows, parallel_reduce
+from fastcv.summaries.dependence import find_dependence
+from fastcv.summaries.moments import CENTRE, MAGNITUDE, Design, Moments, rounding_noise
+from fastcv.summaries.origin import Origin
+from fastcv.summaries.summary import Summaries, TooFewDigitsError
+
+_RESOLUTION = 1e-6  # The smallest share of a column that cross-products can see.
+
+
+def confirm_nulls(source: Source, total: Summaries, designs: list[Design]) -> bool:
+    """Record each design's null directions in the origin. False if there are none, or one fails."""
+    origin = total.origin
+    try:
+        suspects = {design: _suspects(total, design) for design in designs}
+    except TooFewDigitsError:
+        return False
+    _, coefs, allowed = zip(*suspects.values(), strict=True)
+    if not any(map(len, coefs)):
+        return False
+    squares = source.reduce(partial(_sum_squares, origin, np.vstack(coefs)[None]), operator.add)
+    if not (np.sqrt(squares) <= np.concatenate(allowed)).all():
+        return False
+    origin.nulls = {design: found[0] for design, found in suspects.items() if len(found[0])}
+    return True
+
+
+def _suspects(total: Summaries, design: Design) -> tuple[Floats, Floats, Floats]:
+    """Directions that look null, their coefficients, and the norms that rounding allows them."""
+    origin = total.origin
+    moments = Moments(total, Design(design.columns, design.centres, standardize=False))
+    n_columns, features = moments.n_columns, design.positions(origin.n_terms - 1)
+    centres, magnitudes = moments.stats[0, [CENTRE, MAGNITUDE], :n_columns]
+    sizes = np.sqrt(np.where(magnitudes > 0, magnitudes, 1.0))
+    directions = np.empty((0, n_columns))
+    if n_columns:
+        scaled = moments.gram[0] / sizes / sizes[:, None]
+        factor, pivots, rank, _ = lapack.dpstrf(scaled, tol=_RESOLUTION**2)
+        root = np.zeros((max(rank, 1), n_columns))
+        root[:rank, pivots - 1] = np.triu(factor[:rank])
+        kept, dropped, mix, _, _ = find_dependence(root * sizes, _RESOLUTION * sizes)
+        whole = (
+            mix.round()
+        )  # As with dummies: exact values are kinder to the check than close ones.
+        directions = np.zeros((len(dropped), n_columns))
+        directions[:, kept] = np.where(np.abs(mix - whole) < 1e-12 * np.abs(whole), whole, mix).T
+        directions[np.arange(len(dropped)), dropped] = -1.0
+    coefs = np.zeros((len(directions), origin.width))
+    coefs[:, 0], coefs[:, 1 + features] = -directions @ centres, directions
+    raw = magnitudes + total.weights[0] * (centres + origin.feature_shift[features]) ** 2
+    return directions, coefs, np.linalg.norm(directions * rounding_noise(magnitudes, raw), axis=1)
+
+
+def _sum_squares(origin: Origin, coefs: Floats, table: Table, _: Any) -> Floats:
+    n_outputs = coefs.shape[1]
+
+    def add_block(rows: tuple[int, int]) -> Floats:
+        squares = np.zeros(n_outputs)
+        for span in pieces(rows, origin.width, n_outputs):
+            outputs = predict(table, span, ONE_SPLIT, coefs, origin.shift)
+            if table.weights is not None:
+                outputs *= np.sqrt(table.read_weights(*span, origin.weight_unit))[:, None]
+            squares += np.einsum("ij,ij->j", outputs, outputs)
+        return squares
+
+    blocks = cut_rows(table.n_rows, origin.width * (n_outputs + 10))
+    return parallel_reduce(add_block, blocks, operator.add)

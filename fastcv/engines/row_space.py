@@ -1,0 +1,189 @@
+"""Leave out rows of a problem that has few of them, from one decomposition of the rows.
+
+Let the centred, weighted rows have left singular vectors U and squared singular values e, and let
+N span what they leave out. Then ``I - H = N N' + U diag(alpha / (e + alpha)) U'``, with no
+cancellation, and a test set T has residuals ``inv((I - H)[T, T]) @ ((I - H) y)[T]``.
+
+Where N is zero on T, each test row carries rank of its own. Then alpha cancels from the quotient,
+which gives the minimum-norm refit even at alpha = 0.
+"""
+
+import copy
+from typing import Self
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from fastcv.data.table import Table
+from fastcv.models.ridge import RidgeFamily
+from fastcv.models.spectrum import graded_svd
+from fastcv.runtime.compile import Bools, Floats, Ints
+from fastcv.runtime.limits import require_memory
+from fastcv.runtime.threads import checkpoint, parallel_map
+from fastcv.summaries.origin import Origin, read_shifted
+from fastcv.summaries.rows import problem_from_rows
+
+_CLEAR = 1e-4  # Entries of U and N above this have the digits to divide by.
+
+
+class RowSpace:
+    """``vectors`` is U, ``projections`` is U'y, and ``roots`` are the roots of the weights."""
+
+    vectors: Floats
+    eigenvalues: Floats
+    projections: Floats
+
+    def __init__(self, table: Table, origin: Origin, model: RidgeFamily) -> None:
+        self.origin, self.model, self.alphas = origin, model, model.penalties(origin)
+        self.truth = table.read_targets(0, table.n_rows) - origin.target_shift
+        weights = table.read_weights(0, table.n_rows, origin.weight_unit)
+        self.roots = np.sqrt(weights) if len(weights) else np.ones(table.n_rows)
+
+    @property
+    def rank(self) -> int:
+        return len(self.eigenvalues)
+
+    def for_model(self, model: RidgeFamily) -> Self:
+        """The same decomposition, with other penalties."""
+        other = copy.copy(self)
+        other.model, other.alphas = model, model.penalties(self.origin)
+        return other
+
+    def leave_each_out(self) -> tuple[Floats, int]:
+        """Each row's held-out outputs, and the least rank."""
+        raise NotImplementedError
+
+    def leave_out(self, test: Ints) -> tuple[Floats, int]:
+        """The outputs for a set of rows that is held out together, and the rank without it."""
+        raise NotImplementedError
+
+    def coefficients(self) -> Floats:
+        """The path's coefficients on all the rows."""
+        raise NotImplementedError
+
+    def _gains(self) -> Floats:
+        """``1 / (e + alpha)``, up to a factor per alpha. Shape (alphas, rank)."""
+        shrunk = self.eigenvalues + self.alphas[:, None]
+        gains: Floats = shrunk.min(axis=1, keepdims=True, initial=np.inf) / shrunk
+        return gains
+
+    def _single_sums(self, rows: Ints, gains: Floats) -> tuple[Floats, Floats]:
+        """For single rows, the U parts of ``(I - H) y`` and of the diagonal of ``I - H``."""
+        vectors = self.vectors[rows]
+        sums = np.tensordot(vectors, gains.T[:, :, None] * self.projections[:, None], axes=1)
+        return sums, (vectors**2 @ gains.T)[:, :, None]
+
+    def _outputs(self, rows: Ints, residuals: Floats) -> Floats:
+        """From weighted residuals (rows, alphas, targets)."""
+        outputs = self.truth[rows, None] - residuals / self.roots[rows, None, None]
+        return outputs.reshape(len(rows), -1)
+
+
+class StableRows(RowSpace):
+    """By QR and SVD of the rows themselves. ``background`` rows are always in the training set."""
+
+    def __init__(
+        self, table: Table, origin: Origin, model: RidgeFamily, background: Floats | None = None
+    ) -> None:
+        super().__init__(table, origin, model)
+        what = f"The stable route on {table.n_rows:,} rows of {origin.n_terms - 1:,} columns"
+        advice = "Rescale the columns alike and drop repeated rows, or use fewer columns."
+        require_memory(10 * table.n_rows * origin.width, what, advice)
+        self.plain = read_shifted(table, origin.shift)
+        self.rows = self.plain * self.roots[:, None]
+        if background is not None:
+            self.rows = np.vstack([self.rows, background[background.any(axis=1)]])
+        self.problem = problem_from_rows(self.rows, origin, model.design, track=True)
+        factor, rotated, leftover, _ = self.problem.reduced
+        left, values, _ = graded_svd(factor)
+        n_targets, n_rows = origin.n_targets, table.n_rows
+        self.eigenvalues, self.projections = values**2, left.T @ rotated[:, :n_targets]
+        self.vectors = rotated[:, n_targets:][:, :n_rows].T @ left
+        self.complement, self.leftover = (
+            leftover[:, n_targets:][:, :n_rows].T,
+            leftover[:, :n_targets],
+        )
+        self.is_heavy = self.roots >= _CLEAR * self.roots.max()
+        self._own_rank: Bools | None = None
+
+    def coefficients(self) -> Floats:
+        reduced = self.problem.reduced
+        untracked = reduced._replace(rotated=reduced.rotated[:, : self.origin.n_targets])
+        return self.model.solve(self.problem._replace(reduced=untracked))
+
+    @property
+    def has_own_rank(self) -> Bools:
+        """Which rows lie outside the span of the others."""
+        if self._own_rank is None:
+            self._own_rank = np.linalg.norm(self.complement, axis=1) < _CLEAR**2
+            if self.complement.shape[1]:
+                self._confirm(np.flatnonzero(self._own_rank), self._own_rank)
+        return self._own_rank
+
+    def _confirm(self, suspects: Ints, verdicts: Bools) -> None:
+        """A gross outlier looks the same in N. Counting ranks tells them apart, many at a time."""
+        if len(suspects) == 0:
+            return
+        checkpoint()
+        others = np.delete(self.rows, suspects, axis=0)
+        design = self.model.design
+        if others[:, 0].any() and (
+            problem_from_rows(others, self.origin, design).rank == self.rank - len(suspects)
+        ):
+            return
+        if len(suspects) == 1:
+            verdicts[suspects] = False
+        else:
+            for half in np.array_split(suspects, 2):
+                self._confirm(half, verdicts)
+
+    def _refit(self, test: Ints) -> tuple[Floats, int]:
+        problem = problem_from_rows(
+            np.delete(self.rows, test, axis=0), self.origin, self.model.design
+        )
+        return self.plain[test] @ self.model.solve(problem).T, problem.rank
+
+    def _shrinkage(self) -> Floats:
+        return self.alphas[:, None] / (self.eigenvalues + self.alphas[:, None])
+
+    def leave_each_out(self) -> tuple[Floats, int]:
+        outputs, rank = (
+            np.empty((len(self.truth), len(self.alphas) * self.origin.n_targets)),
+            self.rank,
+        )
+        spare = np.einsum("ij,ij->i", self.complement, self.complement)
+        alone, shared = self.has_own_rank & self.is_heavy, (spare > _CLEAR**2) & self.is_heavy
+        if len(rows := np.flatnonzero(alone)):
+            sums, diagonal = self._single_sums(rows, self._gains())
+            outputs[rows], rank = self._outputs(rows, sums / diagonal), rank - 1
+        if len(rows := np.flatnonzero(shared)):
+            sums, diagonal = self._single_sums(rows, self._shrinkage())
+            sums += (self.complement[rows] @ self.leftover)[:, None]
+            outputs[rows] = self._outputs(rows, sums / (diagonal + spare[rows, None, None]))
+        doubtful = list(np.flatnonzero(~alone & ~shared)[:, None])
+        for row, (own, own_rank) in zip(doubtful, parallel_map(self._refit, doubtful), strict=True):
+            outputs[row], rank = own, min(rank, own_rank)
+        return outputs, rank
+
+    def leave_out(self, test: Ints) -> tuple[Floats, int]:
+        spare, leftover = self.complement[test].T, self.leftover
+        if not self.is_heavy[test].all():
+            return self._refit(test)
+        if self.has_own_rank[test].all():
+            filters, rank, spare, leftover = (
+                self._gains(),
+                self.rank - len(test),
+                spare[:0],
+                leftover[:0],
+            )
+        elif len(spare) >= len(test) and np.linalg.svd(spare, compute_uv=False)[-1] > _CLEAR:
+            filters, rank = self._shrinkage(), self.rank
+        else:
+            return self._refit(test)
+        residuals = []
+        for roots in np.sqrt(filters)[:, ::-1, None]:  # Largest first, so small ones keep digits.
+            matrix = np.vstack([spare, roots * self.vectors[test, ::-1].T])
+            rotation, triangle = np.linalg.qr(matrix)
+            sides = rotation.T @ np.vstack([leftover, roots * self.projections[::-1]])
+            residuals.append(solve_triangular(triangle, sides))
+        return self._outputs(test, np.stack(residuals, axis=1)), rank

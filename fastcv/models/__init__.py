@@ -1,0 +1,1 @@
+"""Models: frozen descriptions that know how to get from a training summary to coefficients."""

@@ -1,0 +1,183 @@
+"""What all linear models share: their settings' checks, and how settings become candidates.
+
+A *path* is a model whose one ``path_setting`` may be a tuple, and whose other settings are single.
+Engines fit paths, since the candidates along one share their work.
+"""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Integral, Real
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from fastcv.runtime.compile import Floats, Ints
+from fastcv.summaries.moments import Design
+from fastcv.summaries.summary import Summaries
+
+Column = int | str
+Columns = Iterable[Column] | Iterable[Iterable[Column]] | None
+Setting = float | Sequence[float] | Floats
+
+
+class NotClosedFormError(Exception):
+    """On this data, a stand-in would not fit as its outside estimator does. Engines refit."""
+
+
+class Fit(NamedTuple):
+    """A path's fits on n training sets.
+
+    ``coefs`` has shape ``(n, candidates * targets, origin.width)``. Its product with a row of
+    ``[1, X]`` is the prediction, both measured from the origin. ``ranks`` (n,) may be None.
+    """
+
+    coefs: Floats
+    ranks: Ints | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class LinearModel:
+    """The base of all models that are computed from summaries."""
+
+    _: KW_ONLY
+    columns: Columns = None
+    standardize: bool = False
+
+    path_setting: ClassVar[str | None] = None
+    """The setting along which candidates share work. None as its value asks for a grid."""
+    other_settings: ClassVar[tuple[str, ...]] = ()
+    """Further settings that may be sequences."""
+    is_classifier: ClassVar[bool] = False
+    outputs_log_odds: ClassVar[bool] = False
+    """Whether a classifier's outputs are log probabilities, up to a term common to a row."""
+    uses_nulls: ClassVar[bool] = False
+    """Whether knowing ``Origin.nulls`` can save a fit from needing factors."""
+    max_columns: ClassVar[int | None] = None
+
+    def __post_init__(self) -> None:
+        self._set("columns", _check_columns(self.columns))
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if isinstance(field.default, bool) and not isinstance(value, bool | np.bool_):
+                raise TypeError(f"{field.name}={value!r} must be True or False.")
+
+    def _set(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)
+
+    def _check_numbers(self, name: str, most: float = math.inf, whole: bool = False) -> None:
+        """Store a setting as a number from 0 to ``most``, or a tuple of them. None stays."""
+        given = getattr(self, name)
+        if given is None and name == self.path_setting:
+            return
+        if isinstance(given, np.ndarray):
+            given = given.tolist()
+        several = isinstance(given, Iterable) and not isinstance(given, str)
+        values = list(given) if several else [given]
+        if not values:
+            raise ValueError(f"{name} is empty. Give a number, or a sequence of at least one.")
+        for value in values:
+            is_number = isinstance(value, Integral if whole else Real) and not isinstance(
+                value, bool
+            )
+            if not (is_number and 0 <= value <= most and math.isfinite(value)):
+                kind = "a whole number" if whole else "a finite number"
+                span = "of 0 or more" if most == math.inf else f"from 0 to {most:g}"
+                raise ValueError(f"{name}={value!r} must be {kind} {span}, or a sequence of them.")
+        numbers = tuple(map(int if whole else float, values))
+        self._set(name, numbers if several else numbers[0])
+
+    def __repr__(self) -> str:
+        shown = [
+            f"{field.name}={_show(getattr(self, field.name))}"
+            for field in sorted(dataclasses.fields(self), key=lambda field: field.kw_only is True)
+            if getattr(self, field.name) != field.default
+        ]
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    @property
+    def design(self) -> Design:
+        """How to read the features, once ``columns`` holds positions."""
+        return Design(self.columns, getattr(self, "fit_intercept", True), self.standardize)  # type: ignore[arg-type]
+
+    @property
+    def path_values(self) -> tuple[Any, ...]:
+        """The path setting's values, one per candidate."""
+        values = getattr(self, self.path_setting) if self.path_setting else 0.0
+        return values if isinstance(values, tuple) else (values,)
+
+    @property
+    def needs_grid(self) -> bool:
+        return self.path_values[0] is None
+
+    @property
+    def has_candidates(self) -> bool:
+        """Whether the settings ask for a choice, even among one."""
+        if self.path_setting and not isinstance(getattr(self, self.path_setting), float | int):
+            return True
+        return bool(self._several())
+
+    def _several(self) -> list[str]:
+        names = [name for name in self.other_settings if isinstance(getattr(self, name), tuple)]
+        columns: Any = self.columns
+        return ["columns", *names] if columns and isinstance(columns[0], tuple) else names
+
+    def paths(self) -> list[Self]:
+        """This model once for each combination of its columns and other settings."""
+        names = self._several()
+        combinations = itertools.product(*(getattr(self, name) for name in names))
+        return [replace(self, **dict(zip(names, each, strict=True))) for each in combinations]
+
+    def along(self, values: Any) -> Self:
+        """This path with other values, or one value, for its path setting."""
+        return replace(self, **{self.path_setting: values}) if self.path_setting else self
+
+    def candidate(self, value: Any) -> Self:
+        """The model with single settings, for one value on this path."""
+        return self.along(value)
+
+    def complexity(self, value: Any) -> tuple[float, float]:
+        """Orders candidates on as many columns, simplest first: components, then penalty."""
+        return math.inf, -value
+
+    def grid(
+        self, summary: Callable[[], Summaries], spreads: Callable[[], Floats]
+    ) -> Iterable[Any]:
+        """Values for the path setting, from the training data.
+
+        ``summary()`` summarises all of it. ``spreads()`` gives each of the design's columns' sum of
+        squares per row, and then the number of rows, without forming cross-products of wide data.
+        """
+        raise NotImplementedError
+
+    def fit(self, train: Summaries) -> Fit:
+        """Fit this path to each summary. Raises ``TooFewDigitsError`` to ask for factors."""
+        raise NotImplementedError
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, tuple):
+        shown = [_show(each) for each in value]
+        return f"[{', '.join(shown if len(shown) <= 8 else [*shown[:2], '...', shown[-1]])}]"
+    return f"{value:.6g}" if isinstance(value, float) else repr(value)
+
+
+def _check_columns(columns: Any, nested: bool = False) -> Any:
+    """Columns as a tuple of names or positions, or a tuple of such tuples."""
+    if columns is None:
+        return None
+    if isinstance(columns, str) or not isinstance(columns, Iterable):
+        raise TypeError(f"columns={columns!r} must be a list. Use columns=[{columns!r}].")
+    items = list(columns)
+    if items and not nested and all(np.ndim(item) == 1 for item in items):
+        return tuple(_check_columns(item, nested=True) for item in items)
+    for item in items:
+        if isinstance(item, bool | np.bool_):
+            raise TypeError("columns holds booleans. For a mask, use np.flatnonzero(mask).")
+        if not isinstance(item, Integral | str):
+            raise TypeError(
+                f"columns holds {item!r}. Give a list of positions or names, or a list of lists."
+            )
+    return tuple(str(item) if isinstance(item, str) else int(item) for item in items)

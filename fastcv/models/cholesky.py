@@ -1,0 +1,122 @@
+"""Ridge from cross-products by Cholesky, with a check that the answer kept its digits.
+
+A known null direction ``v`` is handled by adding ``v v'`` to the matrix. The minimum-norm solution
+has no part along ``v``, so it still solves the system, which is no longer singular.
+"""
+
+import math
+
+import numpy as np
+
+from fastcv.runtime.blas import LEFT, LOWER, NO, YES, dpotrf, dtrsm
+from fastcv.runtime.compile import (
+    Floats,
+    Ints,
+    Matrix,
+    OutIndices,
+    OutStack,
+    Pointer,
+    Stack,
+    inner,
+    kernel,
+)
+from fastcv.runtime.memory import at, keep_alive
+from fastcv.summaries.moments import MAGNITUDE, SCALE, SQUARES, Moments
+from fastcv.summaries.summary import MAX_GROWTH, Summaries, TooFewDigitsError
+
+_NO_NULLS = np.empty((0, 0))
+_SOLVED, _RANK_UNKNOWN, _INACCURATE = range(3)
+
+
+def solve_in_place(train: Summaries, moments: Moments, alpha: float) -> tuple[Floats, Ints]:
+    """The slopes (n, t, p) and ranks. ``moments.gram`` becomes the Cholesky factor."""
+    nulls = moments.origin.nulls
+    ranks: Ints = np.empty(len(moments.gram), np.int64)
+    known = nulls.get(moments.design, _NO_NULLS) if nulls else _NO_NULLS
+    status = _solve(moments.gram, moments.cross, moments.stats, alpha, known, ranks)
+    if status == _INACCURATE:
+        raise TooFewDigitsError
+    if status == _RANK_UNKNOWN:  # The penalty may be hiding a null direction.
+        ranks = solve_in_place(train, Moments(train, moments.design), 0.0)[1]
+    return moments.cross, ranks
+
+
+@kernel
+def _solve(
+    gram: OutStack, cross: OutStack, stats: Stack, alpha: float, nulls: Matrix, ranks: OutIndices
+) -> int:
+    n_sets, n_targets, size = cross.shape
+    memory = np.empty(2 * size + n_targets)
+    work, sizes, explained = at(memory, 0), at(memory, size), at(memory, 2 * size)
+    status = _SOLVED
+    for k in range(n_sets):
+        matrix, sides = at(gram, k * size * size), at(cross, k * n_targets * size)
+        ranks[k], smallest, largest = size - len(nulls), math.inf, 0.0
+        for j in range(size):
+            largest = max(largest, stats[k, MAGNITUDE, j])
+        for j in range(size):
+            magnitude = stats[k, MAGNITUDE, j]
+            if magnitude == 0.0:
+                ranks[k] -= 1
+                magnitude = matrix[j * size + j] = largest if largest > 0.0 else 1.0
+            matrix[j * size + j] += alpha
+            sizes[j], smallest = magnitude + alpha, min(smallest, magnitude)
+        for null in range(len(nulls)):
+            norm = 0.0
+            for j in range(size):
+                if nulls[null, j] != 0.0 and stats[k, MAGNITUDE, j] == 0.0:
+                    return _INACCURATE  # The same lost rank might be counted twice.
+                work[j] = nulls[null, j] * stats[k, SCALE, j]
+                norm += work[j] ** 2 / sizes[j]
+            for i in range(size):
+                for j in range(i, size if work[i] != 0.0 else i):
+                    matrix[i * size + j] += work[i] * work[j] / norm
+        if size == 0:
+            continue
+        if dpotrf(LOWER, size, matrix, size) != 0:
+            return _INACCURATE
+        growth = _estimate_growth(matrix, sizes, size, work)
+        if not growth <= MAX_GROWTH:
+            return _INACCURATE
+        if growth * alpha > 0.1 * (smallest + alpha):
+            status = _RANK_UNKNOWN
+        dtrsm(LEFT, LOWER, NO, NO, size, n_targets, 1.0, matrix, size, sides, size)
+        for t in range(n_targets):
+            total = 0.0
+            for j in range(size):
+                total += sides[t * size + j] ** 2
+            explained[t] = total
+        dtrsm(LEFT, LOWER, YES, NO, size, n_targets, 1.0, matrix, size, sides, size)
+        for t in range(n_targets):
+            # In a near-perfect fit, even small errors in the slopes outweigh the residuals.
+            terms = stats[k, MAGNITUDE, size + t]
+            for j in range(size):
+                terms += sides[t * size + j] ** 2 * sizes[j]
+            if not growth * terms <= MAX_GROWTH**2 * (stats[k, SQUARES, size + t] - explained[t]):
+                return _INACCURATE
+    keep_alive(memory)
+    return status
+
+
+@inner
+def _estimate_growth(factor: Pointer, sizes: Pointer, size: int, work: Pointer) -> float:
+    """About the largest eigenvalue of the inverse, with the columns scaled to unit size.
+
+    One step of inverse iteration, from signs chosen on the way to make the solution large.
+    """
+    for j in range(size):
+        work[j] = 0.0
+    before, after = 0.0, 0.0
+    for i in range(size):
+        row = at(factor, i * size)
+        value = work[i] = (work[i] + math.copysign(math.sqrt(sizes[i]), work[i])) / row[i]
+        before += value * value
+        for j in range(i + 1, size):
+            work[j] -= row[j] * value
+    for i in range(size - 1, -1, -1):
+        row, total = at(factor, i * size), work[i]
+        for j in range(i + 1, size):
+            total -= row[j] * work[j]
+        work[i] = total / row[i]
+        after += work[i] ** 2 * sizes[i]
+    return after / before

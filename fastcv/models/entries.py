@@ -1,0 +1,73 @@
+"""The ``model`` argument, as a flat list of things to score."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from fastcv.models.base import LinearModel
+from fastcv.models.outside import check_estimator, is_classifier, stand_in
+from fastcv.models.ridge import OLS
+
+
+class Entry(NamedTuple):
+    """A path or an outside estimator. ``linear`` is what closed forms fit, or None to refit."""
+
+    given: Any
+    linear: LinearModel | None
+    key: Any = None
+
+    def candidate(self, value: Any) -> Any:
+        """The model with single settings, for a value on the path."""
+        return self.given.candidate(value) if isinstance(self.given, LinearModel) else self.given
+
+
+class Lineup(NamedTuple):
+    """``has_choice`` says that the argument asks for a choice, even among one.
+
+    ``any_kind`` says that no estimator tells whether it predicts classes or numbers.
+    """
+
+    entries: tuple[Entry, ...]
+    has_choice: bool
+    classifies: bool
+    any_kind: bool = False
+
+    @property
+    def per_target(self) -> bool:
+        return any(getattr(entry.linear, "alpha_per_target", False) for entry in self.entries)
+
+
+_DEFAULT = OLS()
+
+
+def line_up(model: Any) -> Lineup:
+    """Expand lists, dicts and sequences of settings, in the order given."""
+    if model is None or isinstance(model, LinearModel):
+        model = _DEFAULT if model is None else model
+        if not model.has_candidates:
+            return Lineup((Entry(model, model),), False, model.is_classifier)
+    several = isinstance(model, Mapping | list | tuple)
+    keyed = (
+        model.items()
+        if isinstance(model, Mapping)
+        else [(None, each) for each in (model if several else [model])]
+    )
+    if not keyed:
+        raise ValueError("model is empty. Give at least one candidate.")
+    entries: list[Entry] = []
+    for key, each in keyed:
+        if isinstance(each, LinearModel):
+            entries += [Entry(path, path, key) for path in each.paths()]
+        else:
+            check_estimator(each)
+            entries.append(Entry(each, stand_in(each), key))
+    kinds = {is_classifier(entry.given) for entry in entries} - {None}
+    if len(kinds) > 1:
+        raise ValueError("model mixes classifiers with models that predict numbers. Keep one kind.")
+    lineup = Lineup(
+        tuple(entries), several or isinstance(model, LinearModel), True in kinds, not kinds
+    )
+    if len(entries) > 1 and lineup.per_target:
+        raise ValueError(
+            "alpha_per_target=True chooses among the penalties of one Ridge. Pass that model alone."
+        )
+    return lineup

@@ -1,0 +1,147 @@
+"""The hat matrix of ridge on all rows, in the form that kernels apply to one row at a time.
+
+A row z, measured from the origin, has whitened coordinates ``u = z @ basis``. Under candidate c,
+two rows' entry in the hat matrix is ``sum(u * u' * filters[:, c])``, times the second one's weight.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from fastcv.models.cholesky import solve_in_place
+from fastcv.models.spectrum import Spectrum, penalised, spectrum_of_choleskys, spectrum_of_problem
+from fastcv.runtime.blas import LOWER, NO, dtrtri
+from fastcv.runtime.compile import Floats, Indices, Matrix, OutMatrix, kernel
+from fastcv.runtime.memory import at
+from fastcv.runtime.simd import padded
+from fastcv.summaries.moments import CENTRE, EVERY_COLUMN, MAGNITUDE, Design, Moments
+from fastcv.summaries.rows import problem_from_factor
+from fastcv.summaries.summary import MAX_GROWTH, Summaries
+
+_NO_FILTERS = np.empty((0, 0))
+
+
+class Hat(NamedTuple):
+    """``filters`` is empty for one candidate, whose filter is all ones. Otherwise the column after
+    the candidates' is for least squares, whose leverages are the largest.
+
+    Leaving out rows whose leverages sum to less than ``1 - margin`` keeps the rank, and the digits.
+    """
+
+    basis: Floats
+    is_triangular: bool
+    filters: Floats
+    coefs: Floats
+    margin: float
+    rank: int
+
+
+def hat_matrix(total: Summaries, design: Design, alphas: Floats) -> Hat:
+    """The hat matrix for each penalty, from the summary of all rows."""
+    if total.factored:
+        problem = problem_from_factor(total.matrices[0, :-1], total.origin, design)
+        reduced, stats, rank = problem.reduced, problem.stats, problem.rank
+        if len(alphas) == 1 and rank:
+            factor, rotated, _, basis = penalised(reduced, alphas[0])
+            inverse = np.array(factor, order="C")
+            _invert(inverse)
+            slopes = reduced.expand(solve_triangular(factor, rotated)).T
+            coefs = problem.coefficients(slopes)
+            hat = _single(total, design, reduced.expand(inverse), stats, alphas[0], coefs, rank)
+            if hat is not None:
+                return hat._replace(is_triangular=hat.is_triangular and basis is None)
+        spectrum = spectrum_of_problem(reduced)
+        coefs = problem.coefficients(spectrum.slopes(alphas))
+        return _path(total, design, spectrum, stats, alphas, coefs, rank)
+
+    if len(alphas) == 1:
+        moments = Moments(total, design)
+        slopes, ranks = solve_in_place(total, moments, alphas[0])
+        _invert(moments.gram[0])
+        coefs = moments.coefficients(slopes)[0]
+        hat = _single(total, design, moments.gram[0], moments.stats, alphas[0], coefs, ranks[0])
+        if hat is not None:
+            return hat
+    moments = Moments(total, design)
+    cross = moments.cross.copy()
+    rank = solve_in_place(total, moments, 0.0)[1][0]
+    spectra = spectrum_of_choleskys(moments.gram, cross)
+    coefs = moments.coefficients(spectra.slopes(alphas))[0]
+    spectrum = Spectrum(*(each[0] for each in spectra))
+    return _path(total, design, spectrum, moments.stats, alphas, coefs, rank)
+
+
+def _single(
+    total: Summaries,
+    design: Design,
+    inverse: Floats,
+    stats: Floats,
+    alpha: float,
+    coefs: Floats,
+    rank: int,
+) -> Hat | None:
+    """The cheaper, triangular form; None if the penalty could hide a row that carries rank."""
+    basis, margin, trace = _whiten(total, design, inverse, stats)
+    # A row with leverage 1 in least squares has at least 1 - alpha * trace under the penalty.
+    margin += alpha * trace
+    if alpha and margin > 0.5:
+        return None
+    return Hat(basis, design.columns is None, _NO_FILTERS, coefs, margin, rank)
+
+
+def _path(
+    total: Summaries,
+    design: Design,
+    spectrum: Spectrum,
+    stats: Floats,
+    alphas: Floats,
+    coefs: Floats,
+    rank: int,
+) -> Hat:
+    eigenvalues = spectrum.eigenvalues
+    basis, margin, _ = _whiten(total, design, spectrum.directions / np.sqrt(eigenvalues), stats)
+    filters = np.ones((basis.shape[1], padded(len(alphas) + 1)))
+    filters[1 : 1 + len(eigenvalues), : len(alphas)] = 1 / (1 + alphas / eigenvalues[:, None])
+    return Hat(basis, False, filters, coefs, margin, rank)
+
+
+def _whiten(
+    total: Summaries, design: Design, inverse: Floats, stats: Floats
+) -> tuple[Floats, float, float]:
+    """The basis, the margin that its rounding errors call for, and the trace of the inverse."""
+    basis = np.zeros((total.origin.n_terms, padded(1 + inverse.shape[1])))
+    columns = EVERY_COLUMN if design.columns is None else design.positions(0)
+    corner = total.matrices[0, 0, 0]
+    if design.fit_intercept:
+        basis[0, 0] = 1 / (abs(corner) if total.factored else math.sqrt(corner))
+    sums = np.empty((1, 2))
+    _fill_basis(np.ascontiguousarray(inverse), stats[0], columns, basis, sums)
+    growth, trace = sums[0].tolist()
+    growth = math.sqrt(growth) if total.factored else growth
+    return basis, min(0.5, max(10, growth) / MAX_GROWTH), trace
+
+
+@kernel
+def _invert(triangle: OutMatrix) -> None:
+    if len(triangle):
+        dtrtri(LOWER, NO, len(triangle), at(triangle, 0), len(triangle))
+
+
+@kernel
+def _fill_basis(
+    inverse: Matrix, stats: Matrix, columns: Indices, basis: OutMatrix, sums: OutMatrix
+) -> None:
+    every_column = len(columns) == 1 and columns[0] < 0
+    growth, trace = 0.0, 0.0
+    for i in range(inverse.shape[0]):
+        row = at(basis, (1 + (i if every_column else columns[i])) * basis.shape[1] + 1)
+        top, given, squares = at(basis, 1), at(inverse, i * inverse.shape[1]), 0.0
+        for j in range(inverse.shape[1]):
+            row[j] = given[j]
+            top[j] -= stats[CENTRE, i] * given[j]
+            squares += given[j] ** 2
+        growth += squares * stats[MAGNITUDE, i]
+        trace += squares
+    sums[0, 0], sums[0, 1] = growth, trace

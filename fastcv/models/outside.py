@@ -1,0 +1,134 @@
+"""Estimators from other libraries, and the closed-form models that can stand in for them."""
+
+import sys
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fastcv.models.base import Fit, LinearModel, NotClosedFormError
+from fastcv.models.hat import Hat
+from fastcv.models.ridge import OLS, Ridge, RidgeClassifier
+from fastcv.runtime.compile import Floats, Ints
+from fastcv.summaries.moments import Moments
+from fastcv.summaries.summary import Summaries
+
+CUT_OFF_NOTE = (
+    "LinearRegression drops small singular values on this data, so it was refitted. "
+    "fastcv.OLS() gives the full least-squares fit, faster."
+)
+
+
+@dataclass(frozen=True, repr=False)
+class _CutOffOLS(OLS):
+    """``LinearRegression``: least squares, provided no singular value is below ``cutoff``."""
+
+    cutoff: float = 0.0
+
+    judges_each_fit: ClassVar[bool] = True
+
+    def _room(self, train: Summaries, ranks: Ints) -> Floats:
+        """Per set, the cut-off as a share of its smallest eigenvalue, with a margin; at most 1."""
+        eigenvalues = np.linalg.eigvalsh(Moments(train, self.design).gram, "U")
+        if not ranks.all():
+            raise NotClosedFormError
+        smallest = eigenvalues[np.arange(len(ranks)), -ranks]
+        limit = max(1.1 * self.cutoff**2, 1e-14) * eigenvalues[:, -1]
+        shares: Floats = limit / np.maximum(smallest, limit)
+        return shares
+
+    def fit(self, train: Summaries) -> Fit:
+        fit = super().fit(train)
+        assert fit.ranks is not None
+        if (self._room(train, fit.ranks) >= 1).any():
+            raise NotClosedFormError
+        return fit
+
+    def hat(self, total: Summaries) -> Hat:
+        # Leaving out a row of leverage h shrinks no eigenvalue by more than 1 - h.
+        hat = super().hat(total)
+        room = float(self._room(total, np.array([hat.rank]))[0])
+        if room > 0.5:
+            raise NotClosedFormError
+        return hat._replace(margin=max(hat.margin, room))
+
+
+def check_estimator(model: Any) -> None:
+    """Raise unless ``model`` can be refitted."""
+    if isinstance(model, type):
+        raise TypeError(
+            f"model is the class {model.__name__}. Pass an instance: {model.__name__}()."
+        )
+    if not (hasattr(model, "fit") and hasattr(model, "predict")):
+        raise TypeError(
+            f"model={model!r} is not a model. Pass one such as fastcv.Ridge(1.0), an estimator "
+            "with fit and predict, or a list or dict of those."
+        )
+
+
+def is_classifier(model: Any) -> bool | None:
+    """None for an estimator that does not say."""
+    if isinstance(model, LinearModel):
+        return model.is_classifier
+    tags = sklearn_tags(model)
+    kind = getattr(model, "_estimator_type", None) if tags is None else tags.estimator_type
+    return None if kind is None else bool(kind == "classifier")
+
+
+def sklearn_tags(estimator: Any) -> Any:
+    try:
+        return estimator.__sklearn_tags__()
+    except AttributeError:  # Also from a pipeline with a step that has none.
+        return None
+
+
+def _class_name(estimator: Any) -> str:
+    """The name of a class that is scikit-learn's own. A subclass may fit in any way."""
+    kind = type(estimator)
+    return kind.__name__ if kind.__module__.startswith("sklearn.") else ""
+
+
+def stand_in(estimator: Any) -> LinearModel | None:
+    """The closed-form model that fits as ``estimator`` does, if there is one."""
+    name = _class_name(estimator)
+    if name == "Pipeline":
+        *steps, last = (step for _, step in estimator.steps)
+        steps = [step for step in steps if not (step is None or isinstance(step, str))]
+        model = stand_in(last) if _class_name(last) != "Pipeline" else None
+        if model is None or not steps:
+            return model
+        scales = len(steps) == 1 and _class_name(steps[0]) == "StandardScaler" and steps[0].with_std
+        # With an intercept, centring changes nothing.
+        if scales and (steps[0].with_mean or model.design.fit_intercept):
+            return replace(model, standardize=True)
+        return None
+
+    if name not in _STAND_INS or estimator.__dict__.get("positive") is not False:
+        return None
+    kind, settings = _STAND_INS[name]
+    given = {ours: getattr(estimator, theirs) for ours, theirs in settings.items()}
+    if getattr(estimator, "class_weight", None) is not None:
+        return None
+    if not all(isinstance(value, Real) for value in given.values()):  # One alpha per target.
+        return None
+    if getattr(estimator, "solver", "auto") not in ("auto", "cholesky", "svd"):
+        return None  # Iterative solvers stop early, and may penalise the intercept.
+    if name == "LinearRegression" and _sklearn_version() < (1, 9):
+        given["cutoff"] = 1e-7  # Its own was smaller, and grew with the rows.
+    try:
+        twin: LinearModel = kind(**given, fit_intercept=estimator.fit_intercept)
+        return twin
+    except (TypeError, ValueError):  # Bad settings get the estimator's own error.
+        return None
+
+
+def _sklearn_version() -> tuple[int, ...]:
+    return tuple(int(part) for part in sys.modules["sklearn"].__version__.split(".")[:2])
+
+
+_STAND_INS: dict[str, tuple[Any, dict[str, str]]] = {
+    "LinearRegression": (_CutOffOLS, {"cutoff": "tol"}),
+    "Ridge": (Ridge, {"alpha": "alpha"}),
+    "RidgeClassifier": (RidgeClassifier, {"alpha": "alpha"}),
+}

@@ -1,0 +1,159 @@
+"""Least squares and ridge, for numbers and for classes.
+
+All minimise ``sum(w * (y - intercept - X @ b)**2) + alpha * sum(b**2)``. Where the rows leave ``b``
+undetermined, the answer is the limit as alpha goes to 0: the solution of minimum norm.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from fastcv.models.base import Fit, LinearModel, Setting
+from fastcv.models.cholesky import solve_in_place
+from fastcv.models.hat import Hat, hat_matrix
+from fastcv.models.spectrum import spectrum_of_choleskys, stable_slopes
+from fastcv.runtime.compile import Floats
+from fastcv.summaries.moments import Moments
+from fastcv.summaries.origin import Origin
+from fastcv.summaries.rows import Problem, problem_from_factor
+from fastcv.summaries.summary import Summaries
+
+_STEPS_PER_DECADE = 4
+_MAX_GRID = 100
+
+
+@dataclass(frozen=True, repr=False)
+class RidgeFamily(LinearModel):
+    """Models whose predictions are linear in y. They have leverages and a dual form."""
+
+    _: KW_ONLY
+    fit_intercept: bool = True
+
+    uses_nulls: ClassVar[bool] = True
+    judges_each_fit: ClassVar[bool] = False
+    """Whether ``fit`` must see each training set that is far from the whole; it may refuse it."""
+
+    def penalties(self, origin: Origin) -> Floats:
+        """The candidates' alphas, for weights in the origin's unit."""
+        unit = origin.weight_unit
+        return np.array([min(alpha / unit, 1e300) for alpha in self.path_values])
+
+    def fit(self, train: Summaries) -> Fit:
+        origin, design = train.origin, self.design
+        if train.factored:
+            problems = (problem_from_factor(each[:-1], origin, design) for each in train.matrices)
+            fits = [(self.solve(each), each.rank) for each in problems]
+            return Fit(*map(np.array, zip(*fits, strict=True)))
+        moments, alphas = Moments(train, design), self.penalties(origin)
+        if len(alphas) == 1:
+            slopes, ranks = solve_in_place(train, moments, alphas[0])
+        else:
+            cross = moments.cross.copy()
+            _, ranks = solve_in_place(train, moments, 0.0)
+            slopes = spectrum_of_choleskys(moments.gram, cross).slopes(alphas)
+        return Fit(moments.coefficients(slopes), ranks)
+
+    def solve(self, problem: Problem) -> Floats:
+        """The coefficients for one training set, by the stable route."""
+        return problem.coefficients(stable_slopes(problem.reduced, self.penalties(problem.origin)))
+
+    def hat(self, total: Summaries) -> Hat:
+        """The hat matrix on all rows. Scales learned from each training set would have none."""
+        return hat_matrix(total, self.design, self.penalties(total.origin))
+
+    def grid(
+        self, summary: Callable[[], Summaries], spreads: Callable[[], Floats]
+    ) -> Iterable[Any]:
+        # From too little to matter in any column, to enough to silence them all.
+        *squares, n_rows = spreads()
+        varying = [each for each in squares if each > 0] or [1.0]
+        low = math.floor(math.log10(min(varying)) - 4)
+        high = math.ceil(math.log10(sum(varying) * n_rows) + 3)
+        return np.logspace(low, high, min(_MAX_GRID, (high - low) * _STEPS_PER_DECADE + 1))
+
+
+@dataclass(frozen=True, repr=False)
+class OLS(RidgeFamily):
+    """Ordinary least squares.
+
+    Parameters
+    ----------
+    columns : list of int or str, or a list of such lists, optional
+        The features to use; all by default. A list of lists gives candidates.
+    fit_intercept : bool, default True
+    standardize : bool, default False
+        Centre and scale the features, as learned from each training set alone.
+
+    Examples
+    --------
+    >>> import fastcv
+    >>> result = fastcv.cross_validate([0, 1, 2, 3], [1, 3, 5, 7], fastcv.OLS(), method="loo")
+    >>> result.coef.round(6), round(result.intercept, 6)
+    (array([2.]), 1.0)
+    """
+
+
+@dataclass(frozen=True, repr=False)
+class Ridge(RidgeFamily):
+    """Least squares with a penalty of ``alpha`` times the sum of squared coefficients.
+
+    Parameters
+    ----------
+    alpha : float or sequence of float, optional
+        On scikit-learn's scale. A sequence gives candidates; left out, a grid from the data.
+    alpha_per_target : bool, default False
+        Choose a penalty for each column of y.
+    columns, fit_intercept, standardize
+        As for `OLS`.
+
+    Examples
+    --------
+    >>> import fastcv
+    >>> fastcv.select([0, 1, 2, 3], [1, 3, 5, 7], fastcv.Ridge([0.1, 10]), method="loo").model
+    Ridge(alpha=0.1)
+    """
+
+    alpha: Setting | None = None
+    _: KW_ONLY
+    alpha_per_target: bool = False
+
+    path_setting: ClassVar[str] = "alpha"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_numbers("alpha")
+        if self.alpha_per_target and isinstance(self.alpha, float):
+            self._set("alpha", (self.alpha,))
+
+    def candidate(self, value: Any) -> Self:
+        return replace(self, alpha=value, alpha_per_target=False)
+
+
+@dataclass(frozen=True, repr=False)
+class RidgeClassifier(RidgeFamily):
+    """Ridge on classes coded as -1 and 1, which predicts the class with the largest output.
+
+    Parameters
+    ----------
+    alpha, columns, fit_intercept, standardize
+        As for `Ridge`.
+
+    Examples
+    --------
+    >>> import fastcv
+    >>> X, y = [0, 1, 2, 7, 8, 9], ["low"] * 3 + ["high"] * 3
+    >>> fastcv.cross_validate(X, y, fastcv.RidgeClassifier(1.0), n_splits=3).score
+    1.0
+    """
+
+    alpha: Setting | None = None
+
+    path_setting: ClassVar[str] = "alpha"
+    is_classifier: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_numbers("alpha")

@@ -1,0 +1,216 @@
+"""The options of one call, checked against each other, and the folds that they ask for."""
+
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcv.data.dataset import Dataset, Needs, Roles
+from fastcv.data.load import load
+from fastcv.folds import Folds, RowRound, given_folds, make_folds, takes_groups
+from fastcv.folds.generator import choose_seed
+from fastcv.folds.time_order import rank_times
+from fastcv.models.entries import line_up
+from fastcv.results.choice import RULES
+from fastcv.results.metrics import find_metric
+from fastcv.results.scorer import Wants, count_batches
+from fastcv.results.scores import uses_row_losses
+from fastcv.runtime.compile import Ints
+
+_UNSTRATIFIED = ("loo", "timeseries")
+
+
+class SplitOptions(NamedTuple):
+    method: str
+    n_splits: int | None
+    n_repeats: int | None
+    test_size: float | None
+    gap: int | None
+    max_train_size: int | None
+    random_state: Any
+    cv: Any
+
+
+class Request:
+    """``nests`` says that an inner loop will use the groups, strata and times too."""
+
+    __slots__ = ("data", "folds", "lineup", "metric", "options")
+
+    def __init__(
+        self,
+        X: Any,
+        roles: Roles,
+        model: Any,
+        options: SplitOptions,
+        metric: Any,
+        greater_is_better: bool | None,
+        rule: str,
+        nests: bool,
+    ) -> None:
+        lineup = self.lineup = line_up(model)
+        self.metric = find_metric(metric, greater_is_better, lineup.classifies, lineup.any_kind)
+        if lineup.has_choice or rule != "best":
+            self._check_choice(rule, choosing=lineup.has_choice or not nests)
+        nests = nests and lineup.has_choice
+        if options.cv is not None:
+            options = _check_cv(options)
+        self.options, given = options, options.cv is not None
+
+        classifies = lineup.classifies or self.metric.for_classes
+        outer_strata = not given and options.method not in _UNSTRATIFIED
+        by_y = roles.stratify is True or (
+            roles.stratify is None
+            and (options.method == "stratified" or (lineup.classifies and (outer_strata or nests)))
+        )
+        insisted = roles.stratify is not None and roles.stratify is not False
+        if by_y or not insisted:
+            roles = roles._replace(stratify=None)
+        columns = [entry.linear.columns for entry in lineup.entries if entry.linear is not None]
+        target = "numbers" if columns or self.metric.loss is not None else "anything"
+        refits = any(entry.given is not entry.linear for entry in lineup.entries)
+        data = load(X, roles, Needs(columns, "classes" if classifies else target, refits, by_y))  # type: ignore[arg-type]
+        self.data = data
+        if given:
+            self.folds = self._given_folds(insisted, nests)
+        else:
+            stratify = data.stratify if outer_strata or (insisted and not nests) else None
+            self.folds = make_folds(
+                data.source.n_rows,
+                options.method,
+                n_splits=options.n_splits,
+                n_repeats=options.n_repeats,
+                test_size=options.test_size,
+                gap=options.gap,
+                max_train_size=options.max_train_size,
+                random_state=options.random_state,
+                stratify=stratify,
+                groups=data.groups,
+                times=data.times,
+            )
+
+    def _check_choice(self, rule: str, choosing: bool) -> None:
+        if rule not in RULES:
+            raise ValueError(f'rule={rule!r} is unknown. Use "best" or "one_se".')
+        if not choosing:
+            refuse_without_candidates(f"rule={rule!r}")
+        if self.lineup.has_choice and self.metric.greater_is_better is None:
+            raise ValueError(
+                f"Choosing by the function {self.metric.name} needs its direction. "
+                "Pass greater_is_better=True or False."
+            )
+        if self.lineup.per_target and self.metric.loss is None:
+            raise ValueError(
+                "alpha_per_target=True needs a score per target, which a function does not give. "
+                'Use a named metric, such as "mse".'
+            )
+
+    def _given_folds(self, has_strata: bool, nests: bool) -> Folds:
+        data, cv = self.data, self.options.cv
+        if not nests and (has_strata or data.times is not None):
+            _refuse_beside_cv("stratify" if has_strata else "times")
+        # Ready-made splits may honour the groups already; a splitter that ignores them cannot.
+        ready_made = isinstance(cv, Folds) or not hasattr(cv, "split")
+        n_rows, elsewhere = data.source.n_rows, nests and ready_made
+        folds = given_folds(
+            cv, n_rows, data.X, data.y, data.groups, groups_used_elsewhere=elsewhere
+        )
+        if nests and folds.grouped and data.groups is None:
+            raise ValueError("cv keeps groups together, so the inner folds must too. Pass groups.")
+        return folds
+
+    def wants(
+        self, data: Dataset, folds: Folds, choosing: bool, predictions: bool, errors: bool = True
+    ) -> Wants:
+        """What scoring on ``folds`` needs. ``errors`` says that standard errors will be read."""
+        metric, n_batches, row_losses = self.metric, 0, False
+        if type(folds.rounds[0]) is RowRound:
+            if metric.ranks_rows:
+                raise ValueError(
+                    f"metric={metric.name!r} cannot be used with leave-one-out: one row has no "
+                    'ranking, and pooling the rows is badly biased. Use method="stratified".'
+                )
+            n_batches = count_batches(folds.n_rows, choosing)
+            row_losses = not (choosing or metric.pooled) and (data.in_memory or predictions)
+        moments = n_batches > 0 or (errors and uses_row_losses(folds))
+        return Wants(
+            metric, data.classes, data.flat_targets, predictions, moments, row_losses, n_batches
+        )
+
+
+class InnerLoop:
+    """Makes folds within a training set. They inherit the outer groups, strata and time order."""
+
+    def __init__(self, request: Request, inner: Any) -> None:
+        data, outer, options = request.data, request.folds, request.options
+        self.inner, self.options = inner, options
+        self.ordered = outer.ordered or data.times is not None
+        self.seed = outer.random_state if options.cv is None else choose_seed(options.random_state)
+        self.by_y = outer.stratified and data.stratify is None
+        self.is_splitter = hasattr(inner, "split") and not isinstance(inner, str | Folds)
+        self.ranks = None if data.times is None else rank_times(data.times, data.source.n_rows)
+        is_count = isinstance(inner, Integral) and not isinstance(inner, bool) and int(inner) >= 2
+        if not (self.is_splitter or is_count or (isinstance(inner, str) and inner == "loo")):
+            raise ValueError(
+                f'inner={inner!r} must be a number of folds, 2 or more, or "loo", or a splitter.'
+            )
+        if self.is_splitter and data.groups is not None and not takes_groups(inner):
+            raise ValueError(
+                f"inner ({type(inner).__name__}) ignores groups, so a group could be on both sides "
+                "of an inner split. Use a number of folds, or a group splitter."
+            )
+
+    def in_time_order(self, rows: Ints) -> Ints:
+        """A splitter knows no times, so it must get the rows in their order."""
+        if self.ranks is None or not self.is_splitter:
+            return rows
+        return rows[np.argsort(self.ranks[rows], kind="stable")]
+
+    def folds(self, data: Dataset) -> Folds:
+        inner, n_rows = self.inner, data.source.n_rows
+        if self.is_splitter:
+            folds = given_folds(inner, n_rows, data.X, data.y, data.groups)
+        elif inner == "loo":
+            folds = make_folds(n_rows, "loo", groups=data.groups)
+        elif self.ordered:
+            windows = {"gap": self.options.gap, "max_train_size": self.options.max_train_size}
+            folds = make_folds(n_rows, "timeseries", n_splits=inner, times=data.times, **windows)
+        else:
+            stratify = data.y if self.by_y else data.stratify
+            folds = make_folds(
+                n_rows,
+                n_splits=inner,
+                random_state=self.seed,
+                stratify=stratify,
+                groups=data.groups,
+            )
+        if self.ordered and not folds.ordered:
+            raise ValueError(
+                f"The outer splits keep time order, but inner={inner!r} would train on the future. "
+                "Use a number of splits, or TimeSeriesSplit."
+            )
+        return folds
+
+
+def refuse_without_candidates(option: str) -> None:
+    raise ValueError(
+        f"{option} is for choosing among candidates, but the model has none. "
+        "Give some, as in fastcv.Ridge([0.1, 1, 10]), or leave it out."
+    )
+
+
+def _refuse_beside_cv(option: str) -> None:
+    raise ValueError(f"cv gives the splits, so {option} cannot be used. Leave one of them out.")
+
+
+def _check_cv(options: SplitOptions) -> SplitOptions:
+    """An integer ``cv`` becomes ``n_splits``."""
+    if isinstance(options.cv, Integral):
+        if options.n_splits is not None:
+            _refuse_beside_cv("n_splits")
+        return options._replace(n_splits=options.cv, cv=None)  # type: ignore[arg-type]
+    if options.method not in ("kfold", "nested"):
+        _refuse_beside_cv(f"method={options.method!r}")
+    for name, value in zip(options._fields[1:6], options[1:6], strict=True):
+        if value is not None:
+            _refuse_beside_cv(name)
+    return options

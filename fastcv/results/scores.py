@@ -1,0 +1,210 @@
+"""Every candidate's scores and their uncertainty, from a tally. Each is worked out on first use."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastcv.folds import Folds
+from fastcv.results.metrics import SUM_OF_SQUARES, WEIGHT, mean_loss
+from fastcv.results.scorer import Scorer, apply_function, concatenate
+from fastcv.results.tally import Tally
+from fastcv.runtime.compile import Floats
+
+
+def uses_row_losses(folds: Folds) -> bool:
+    """Whether the spread of the folds says too little about the error of their mean."""
+    return folds.stratified or len(folds) == folds.n_repeats
+
+
+class Scores:
+    """Arrays have the candidates first. In leave-one-out, "splits" are batches of rows."""
+
+    def __init__(self, tally: Tally, scorer: Scorer, folds: Folds) -> None:
+        self.tally, self.folds, self.wants = tally, folds, scorer.wants
+        self.metric, self._loss_unit = scorer.wants.metric, scorer.loss_unit
+        self._losses, self._targets = tally.losses, tally.targets
+        self._counted: Any = slice(None)
+        if np.count_nonzero(tally.targets[:, WEIGHT]) < tally.targets.size // 3:
+            # A test set of zero weight is absent.
+            self._counted = tally.targets[:, WEIGHT].any(axis=1)
+            self._losses, self._targets = tally.losses[self._counted], tally.targets[self._counted]
+            if len(self._losses) == 0:
+                raise ValueError(
+                    "sample_weight is zero for every test row, so there is nothing to score. "
+                    "Drop the rows of zero weight, and make the folds from the rest."
+                )
+        self._is_pooled = self.metric.pooled or self.wants.n_batches > 0
+
+    def _finish(self, losses: Floats, targets: Floats) -> Floats:
+        """Scores (sets, candidates, targets), before any root."""
+        if not self.metric.per_class:
+            return self.metric.finish(losses, targets)
+        weights = targets[:, WEIGHT, None]
+        shares = np.divide(losses, weights, out=np.zeros_like(losses), where=weights > 0)
+        means: Floats = shares.sum(axis=2, keepdims=True) / np.maximum(
+            1, (weights > 0).sum(2, keepdims=True)
+        )
+        return means
+
+    def _rooted(self, scores: Floats) -> Floats:
+        return np.sqrt(scores) if self.metric.root else scores
+
+    def _pooled_by_target(self) -> Floats:
+        totals = (
+            np.add.reduce(self._losses, keepdims=True),
+            np.add.reduce(self._targets, keepdims=True),
+        )
+        return self._rooted(self._finish(*totals)[0])
+
+    @cached_property
+    def by_target(self) -> Floats:
+        """(candidates, targets)"""
+        if self._is_pooled:
+            return self._pooled_by_target()
+        scores = self._finish(self._losses, self._targets)
+        return self._rooted(np.add.reduce(scores) / len(scores))
+
+    @property
+    def score(self) -> Floats:
+        by_target = self.by_target
+        return by_target[:, 0] if by_target.shape[1] == 1 else by_target.mean(axis=1)
+
+    @cached_property
+    def pooled(self) -> float:
+        """For the one candidate."""
+        if self.metric.function is None:
+            return float(self._pooled_by_target().mean())
+        held = concatenate([part for kept in self.tally.kept for part in kept])
+        return apply_function(self.wants, held, slice(None))[0]
+
+    def settle(self) -> None:
+        """Call a function metric now, so that its errors come from the call and its rows can go."""
+        _ = self.pooled, self.predictions
+        self.tally.kept = []
+
+    @cached_property
+    def by_split(self) -> Floats | None:
+        """(candidates, splits); NaN for a test set of zero weight. None in leave-one-out."""
+        if self.wants.n_batches:
+            return None
+        scores = np.full(self.tally.losses.shape[1::-1], np.nan)
+        by_target = self._rooted(self._finish(self._losses, self._targets))
+        scores[:, self._counted] = by_target.mean(axis=2).T
+        return scores
+
+    @cached_property
+    def by_row(self) -> Floats | None:
+        """For the one candidate, in leave-one-out."""
+        parts = self.tally.row_losses
+        if self.metric.pooled or not parts:
+            return None
+        if len(parts) == 1 and isinstance(parts[0][0], slice):
+            return self._rooted(parts[0][1])
+        losses = np.empty(self.folds.n_rows)
+        for rows, values in parts:
+            losses[rows] = values
+        return self._rooted(losses)
+
+    @cached_property
+    def influences(self) -> Floats:
+        """Jackknife pseudo-values (splits, candidates, targets); for a mean, the fold scores.
+
+        They give pooled metrics, too, a value per split whose spread measures the score's.
+        """
+        losses, targets, count = self._losses, self._targets, len(self._losses)
+        if not (self._is_pooled or self.metric.root) or count == 1:
+            return self._rooted(self._finish(losses, targets))
+        if self._is_pooled:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                others = self._finish(_sum_of_others(losses), _sum_of_others(targets))
+        else:
+            others = _sum_of_others(self._finish(losses, targets)) / (count - 1)
+        return count * self.by_target - (count - 1) * self._rooted(others)
+
+    @cached_property
+    def std_error(self) -> Floats:
+        """NaN where nothing measures it: a function's score on a single split."""
+        wants = self.wants
+        if wants.n_batches or (wants.row_moments and self.metric.loss is not None):
+            return self._error_from_rows()
+        assert self.by_split is not None
+        scores = self.by_split[:, self._counted]
+        if self.metric.pooled and np.isnan(scores).any():  # Folds too small for their own score.
+            scores = self.influences.mean(axis=2).T
+        return self._error_from_splits(scores)
+
+    def std_error_by_target(self) -> Floats:
+        """(candidates, targets)"""
+        return self._error_from_splits(self.influences.transpose(1, 2, 0))
+
+    def _error_from_splits(self, scores: Floats) -> Floats:
+        n_splits = scores.shape[-1]
+        if n_splits < 2:
+            return np.full(scores.shape[:-1], np.nan)
+        unit = np.maximum(np.abs(scores).max(axis=-1, keepdims=True), 1e-300)  # Against overflow.
+        spread = (scores / unit).std(axis=-1, ddof=1) * unit[..., 0]
+        # Repeats test the same rows again, so they do not shrink the error.
+        errors: Floats = spread / np.sqrt(max(1.0, n_splits / self.folds.n_repeats))
+        return errors
+
+    def _error_from_rows(self) -> Floats:
+        losses, targets = (
+            self._losses.sum(axis=0, keepdims=True),
+            self._targets.sum(axis=0, keepdims=True),
+        )
+        loss_squares, loss_sum, weight_squares, count = self.tally.moments
+        repeats, weights = self.folds.n_repeats, targets[0, WEIGHT]
+        if count[0] < 2:
+            return np.full(len(count), np.nan)
+        if self.metric.per_class:
+            seen = weights > 0
+            shares = losses[0][:, seen] / weights[seen]
+            effective = weights[seen] ** 2 / targets[0, SUM_OF_SQUARES, seen]
+            errors: Floats = (
+                np.sqrt(repeats * (shares * (1 - shares) / effective).sum(axis=1)) / seen.sum()
+            )
+            return errors
+        means = mean_loss(losses, targets)[0].mean(axis=1)
+        scaled = means / self._loss_unit
+        spread = np.maximum(0, loss_squares - 2 * scaled * loss_sum + scaled**2 * weight_squares)
+        error: Floats = np.sqrt(spread * repeats * count / (count - 1)) * (
+            self._loss_unit / weights[0]
+        )
+        if self.metric.root or self.metric.pooled:  # Carried through the metric by its slope.
+            relative = np.divide(error, means, out=np.zeros_like(error), where=means > 0)
+            carried: Floats = relative * (self.score / 2 if self.metric.root else 1 - self.score)
+            return carried
+        return error
+
+    @cached_property
+    def predictions(self) -> NDArray[Any] | None:
+        """For the one candidate: NaN where a row is never tested; a leading axis for repeats."""
+        if not self.wants.predictions:
+            return None
+        rounds = [concatenate(kept) for kept in self.tally.kept]
+        n_rows, layers, layer = self.folds.n_rows, list[int](), 0
+        tested = np.zeros((self.folds.n_repeats, n_rows), bool)
+        for held in rounds:
+            is_repeat = len(rounds) == len(tested) and bool(layers)
+            layer += is_repeat or bool(tested[layer, held.rows].any())
+            tested[layer, held.rows] = True
+            layers.append(layer)
+        dtype = np.result_type(*(held.predicted.dtype for held in rounds))
+        if not tested.all() and dtype.kind != "f":
+            dtype = np.dtype(float if dtype.kind in "iu" and self.wants.classes is None else object)
+        predictions = np.empty((*tested.shape, *rounds[0].predicted.shape[2:]), dtype)
+        if not tested.all():
+            predictions[:] = np.nan
+        for layer, held in zip(layers, rounds, strict=True):
+            predictions[layer, held.rows] = held.predicted[:, 0]
+        return predictions if len(predictions) > 1 else predictions[0]
+
+
+def _sum_of_others(values: Floats) -> Floats:
+    """For each entry on the first axis, the sum of the rest, without subtracting."""
+    others = np.zeros_like(values)
+    others[1:] = values[:-1].cumsum(axis=0)
+    others[:-1] += values[:0:-1].cumsum(axis=0)[::-1]
+    return others
