@@ -27,17 +27,15 @@ from fastcv.runtime.simd import (
     LANES,
     load,
     load_lanes,
-    multiply,
+    load_rows,
     padded,
-    splat,
     store,
-    subtract,
+    store_rows,
     transpose,
 )
 
 ADDRESS, ROW_STRIDE, COLUMN_STRIDE, N_COLUMNS, CONVERTER, LOADER, _N_FIELDS = range(7)
 _RUN = 256  # Rows of one column that are converted at a time.
-_ROWS_AHEAD = 16
 _FLOAT64 = np.dtype(np.float64)
 
 Source = tuple[IndexTable, Indices, int, int]  # layout, picks, first, count
@@ -103,9 +101,20 @@ def next_rows(layout: IndexTable, picks: Indices, row: int) -> tuple[int, int]:
 
 
 @inner
+def prefetch_columns(layout: IndexTable, picks: Indices, row: int, count: int) -> None:
+    """Ask for some rows of the columns that are not read by rows. Call it little and often."""
+    for array in range(1 if count_row_wise(layout) else 0, 0 if len(picks) else len(layout)):
+        stride = layout[array, ROW_STRIDE]
+        for column in range(layout[array, N_COLUMNS] if 0 < stride <= 8 else 0):
+            top = layout[array, ADDRESS] + column * layout[array, COLUMN_STRIDE] + row * stride
+            for line in range((count * stride + CACHE_LINE - 1) // CACHE_LINE):
+                prefetch(top + line * CACHE_LINE)
+
+
+@inner
 def scratch_size(width: int) -> int:
     """The float64 values of workspace that ``load_tile`` needs."""
-    return (LANES + 1) * (_RUN + LANES) + width
+    return (LANES + 4) * _RUN + LANES * width
 
 
 @inner
@@ -127,7 +136,7 @@ def load_tile(source: Source, target: Target, scratch: Pointer) -> None:
 def _loader() -> int:
     """The address of ``load_tile``'s body. Compiled into each kernel, it cost a second apiece."""
 
-    def load_rows(
+    def fill_tile(
         arrays: int, n_arrays: int, lookup: int, n_picks: int, first: int, count: int,
         tile: int, width: int, places: int, shift: int, scales: int, scratch: int,
     ) -> None:  # fmt: skip
@@ -139,7 +148,7 @@ def _loader() -> int:
             _load_by_rows(source, target, n_row_wise, pointer_to(scratch))
         _load_by_columns(source, target, n_row_wise, pointer_to(scratch))
 
-    return callback(load_rows)
+    return callback(fill_tile)
 
 
 @inner
@@ -153,37 +162,46 @@ def in_order(workspace: Pointer, count: int) -> tuple[Pointer, Pointer]:
 
 @inner
 def _load_by_rows(source: Source, target: Target, n_columns: int, scratch: Pointer) -> None:
+    """List a run of rows, then sweep down it once for each vector of columns."""
     layout, picks, first, count = source
     tile, width, places, shift, scales = target
     address, stride = layout[0, ADDRESS], layout[0, ROW_STRIDE]
     converter, step = layout[0, CONVERTER], layout[0, COLUMN_STRIDE]
+    reads, writes = words_at(address_of(scratch)), words_at(address_of(at(scratch, _RUN)))
+    factors, buffer = at(scratch, 2 * _RUN), address_of(at(scratch, 3 * _RUN))
     lookup, picked = at(picks, first), len(picks) > 0
-    back_to_back = not picked and stride == step * n_columns
-    run = max(1, _RUN // n_columns) if back_to_back else 1
-    last, converted = padded(1 + n_columns) - LANES, run
-    for i in range(count):
-        start = address + (lookup[i] if picked else first + i) * stride
-        if picked and i + _ROWS_AHEAD < count:
-            soon = address + lookup[i + _ROWS_AHEAD] * stride
+    run = padded(max(1, min(128, 4 * _RUN // n_columns)))
+    for start in range(0, count, run):
+        n_rows = min(run, count - start)
+        top, row_bytes = address + (first + start) * stride, stride
+        at_once = converter != 0 and not picked and stride == step * n_columns
+        if at_once:
+            call_back(converter, (top, step, 0, n_rows * n_columns, buffer))
+            top, row_bytes = buffer, 8 * n_columns
+        n_kept = 0
+        for i in range(n_rows):
+            place = places[start + i]
+            reads[i] = address + lookup[start + i] * stride if picked else top + i * row_bytes
+            writes[i], factors[i] = address_of(tile) + 8 * width * place, scales[start + i]
+            n_kept += place >= 0
+        if n_kept < n_rows:
+            n_kept = 0
+            for i in range(n_rows):
+                reads[n_kept], writes[n_kept], factors[n_kept] = reads[i], writes[i], factors[i]
+                n_kept += places[start + i] >= 0
+        for i in range(start + run, min(start + 2 * run, len(picks) - first)):
             for line in range(0, min(n_columns * step, 1024) + CACHE_LINE, CACHE_LINE):
-                prefetch(soon + line)
-        row = pointer_to(start)
-        if converter:
-            if converted == run:
-                n_values, converted = min(run, count - i) * n_columns, 0
-                call_back(converter, (start, step, 0, n_values, address_of(scratch)))
-            row = at(scratch, converted * n_columns)
-            converted += 1
-        if places[i] < 0:
-            continue
-        out, scale = at(tile, places[i] * width), splat(scales[i])
-        values = load_lanes(row, -1, 1, 1 + n_columns)
-        store(out, 0, multiply(subtract(values, load(shift, 0)), scale))
-        for j in range(LANES, last, LANES):
-            store(out, j, multiply(subtract(load(row, j - 1), load(shift, j)), scale))
-        if last:
-            values = load_lanes(row, last - 1, 0, 1 + n_columns - last)
-            store(out, last, multiply(subtract(values, load(shift, last)), scale))
+                prefetch(address + lookup[i] * stride + line)
+        for i in range(n_kept if converter and not at_once else 0):
+            call_back(converter, (reads[i], step, 0, n_columns, buffer + 8 * i * n_columns))
+            reads[i] = buffer + 8 * i * n_columns
+        for i in range(n_kept, padded(n_kept)):  # Writing the last row again does no harm.
+            reads[i], writes[i], factors[i] = reads[i - 1], writes[i - 1], factors[i - 1]
+        for j in range(0, 1 + n_columns, LANES):
+            centres = load(shift, j)
+            for i in range(0, n_kept, LANES):
+                rows = load_rows(at(reads, i), j - 1, 1 - j, 1 + n_columns - j)
+                store_rows(at(writes, i), j, rows, centres, at(factors, i))
 
 
 @inner
@@ -192,12 +210,17 @@ def _load_by_columns(source: Source, target: Target, n_row_wise: int, scratch: P
     layout, picks, first, count = source
     tile, width, places, shift, scales = target
     written = padded(1 + n_row_wise) if n_row_wise else 0
-    zeros, square = at(scratch, LANES * _RUN), at(scratch, (LANES + 1) * _RUN)
-    addresses = words_at(address_of(at(square, LANES * LANES)))
-    for i in range(_RUN if written < width else 0):
-        zeros[i] = 0.0
+    zeros, factors = at(scratch, LANES * _RUN), at(scratch, (LANES + 1) * _RUN)
+    writes = words_at(address_of(at(scratch, (LANES + 2) * _RUN)))
+    columns, nowhere = at(writes, _RUN), address_of(at(writes, _RUN + LANES))
     for start in range(0, count, _RUN):
-        n_rows, to, by = min(_RUN, count - start), at(places, start), at(scales, start)
+        n_rows = min(_RUN, count - start)
+        for i in range(n_rows):
+            place = places[start + i]
+            writes[i] = address_of(tile) + 8 * width * place if place >= 0 else nowhere
+            factors[i], zeros[i] = scales[start + i], 0.0
+        for i in range(n_rows, padded(n_rows)):
+            writes[i] = nowhere
         lookup = address_of(at(picks, first + start)) if len(picks) else 0
         array, column = (1, 0) if n_row_wise else (0, -1)
         for j in range(1 + n_row_wise if n_row_wise else 0, width):
@@ -219,15 +242,11 @@ def _load_by_columns(source: Source, target: Target, n_row_wise: int, scratch: P
                 if j < written:  # It shares a vector with columns that came by rows.
                     centre = shift[j]
                     for i in range(n_rows):
-                        if to[i] >= 0:
-                            tile[to[i] * width + j] = (values[i] - centre) * by[i]
+                        pointer_to(writes[i])[j] = (values[i] - centre) * factors[i]
             column += 1
-            addresses[lane] = address_of(values)
+            columns[lane] = address_of(values)
             if j >= written and lane == LANES - 1:
                 centres = load(shift, j - lane)
                 for top in range(0, n_rows, LANES):
-                    transpose(addresses, top, square)
-                    for i in range(top, min(top + LANES, n_rows)):
-                        if to[i] >= 0:
-                            row = subtract(load(square, (i - top) * LANES), centres)
-                            store(tile, to[i] * width + j - lane, multiply(row, splat(by[i])))
+                    rows = transpose(columns, top)
+                    store_rows(at(writes, top), j - lane, rows, centres, at(factors, top))

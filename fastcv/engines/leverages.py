@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastcv.data.table import Table
-from fastcv.data.tiles import in_order, load_tile, next_rows, scratch_size
+from fastcv.data.tiles import in_order, load_tile, next_rows, prefetch_columns, scratch_size
 from fastcv.engines.predict import pieces
 from fastcv.engines.row_space import StableRows
 from fastcv.engines.study import Study
@@ -76,7 +76,7 @@ def _merge(left: Scored, right: Scored) -> Scored:
 def _score_table(scorer: Scorer, origin: Origin, hat: Hat, table: Table, _: Any) -> Scored:
     n_outputs, wants = len(hat.coefs), scorer.wants
     multiplier = as_multiplier(hat.coefs)
-    model: tuple[Any, ...] = (origin.shift, origin.n_targets, *hat[:3], multiplier, hat.margin)
+    shape = (origin.shift, origin.n_targets)
     row_losses = np.empty(table.n_rows) if wants.row_losses else None
 
     def score_block(rows: tuple[int, int]) -> Scored:
@@ -86,7 +86,8 @@ def _score_table(scorer: Scorer, origin: Origin, hat: Hat, table: Table, _: Any)
             piece, first = table.piece(*span), table.offset + span[0]
             weights = table.read_weights(*span, origin.weight_unit)
             outputs = np.empty((piece.n_rows, n_outputs))
-            n_found = _predict_left_out(*piece.rows, weights, *model, outputs, found)
+            given = (*piece.rows, weights, *shape, *hat[:3], multiplier, hat.margin)
+            n_found = _predict_left_out(*given, outputs, found)
             splits: Ints = ONE_SPLIT
             if n_found or wants.n_batches > 1:
                 splits = scorer.batches(np.arange(first, first + piece.n_rows))
@@ -175,6 +176,7 @@ def _predict_left_out(
             source = (layout, picks, first + start, min(stage, count - start))
             load_tile(source, (rows, width, places, at(shift, 0), scales), scratch)
         n_rows, tile = min(run, count - start), at(rows, start % stage * width)
+        prefetch_columns(layout, picks, first + start + stage, n_rows)
         ahead, row_bytes = next_rows(layout, picks, first + start + stage)
         multiply_tile(fitted, tile, n_rows, width, at(coefs, 0), n_terms, n_fitted, False, 0, 0)
         multiply_tile(
@@ -204,7 +206,10 @@ def _predict_left_out(
             weight = weights[start + i]
             for c in range(i * n_filters, (i + 1) * n_filters):
                 leverages[c] = leverages[c] * weight if weight > 0.0 else 0.0
+        n_high = 0
         for i in range(n_rows):
+            n_high += leverages[i * n_filters + watched] > 1.0 - margin
+        for i in range(n_rows if n_high else 0):
             if leverages[i * n_filters + watched] > 1.0 - margin and n_found < len(found):
                 found[n_found] = start + i
                 n_found += 1

@@ -28,18 +28,32 @@ GROUP = 3  # LANES rows by 3 vectors of sums fill the registers of AVX2 and of A
 
 
 def _emit_block(builder: Any, n_vectors: int, adds: bool, values: Any) -> None:
-    out, out_step, left, row_step, depth_step, right, right_step, depth, ahead, ahead_step = values
+    """``ahead`` is an address to prefetch from, ``ahead_step`` bytes further for each of ``depth``.
+
+    A block that is set, not added to, takes one more value: the depth past which its first vector
+    of ``right`` is zero. In a triangle, each further vector goes ``LANES`` deeper.
+    """
+    out, out_step, left, row_step, depth_step, right, right_step, depth, ahead, ahead_step = values[
+        :10
+    ]
     cells = [(i, j) for i in range(LANES) for j in range(n_vectors)]
     sums = {cell: cgutils.alloca_once_value(builder, PACKED(None)) for cell in cells}
-    with cgutils.for_range(builder, depth) as loop:
-        emit_prefetch(builder, builder.add(ahead, builder.mul(loop.index, ahead_step)))
-        left_k = builder.gep(left, [builder.mul(loop.index, depth_step)])
-        right_k = builder.gep(right, [builder.mul(loop.index, right_step)])
-        for i, j in cells:
-            factor = builder.load(builder.gep(left_k, [builder.mul(INT64(i), row_step)]))
-            vector = emit_load(builder, builder.gep(right_k, [INT64(j * LANES)]))
-            term = builder.fmul(emit_splat(builder, factor), vector, flags=FUSABLE)
-            builder.store(builder.fadd(builder.load(sums[i, j]), term, flags=FUSABLE), sums[i, j])
+    stop = INT64(0)
+    for n_finished in range(1 if adds else n_vectors):
+        start, stop = stop, depth
+        if not adds:
+            stair = builder.add(values[10], INT64(n_finished * LANES))
+            stop = builder.select(builder.icmp_signed("<", stair, depth), stair, depth)
+        with cgutils.for_range(builder, stop, start=start) as loop:
+            emit_prefetch(builder, builder.add(ahead, builder.mul(loop.index, ahead_step)))
+            left_k = builder.gep(left, [builder.mul(loop.index, depth_step)])
+            right_k = builder.gep(right, [builder.mul(loop.index, right_step)])
+            for i, j in (cell for cell in cells if cell[1] >= n_finished):
+                factor = builder.load(builder.gep(left_k, [builder.mul(INT64(i), row_step)]))
+                vector = emit_load(builder, builder.gep(right_k, [INT64(j * LANES)]))
+                term = builder.fmul(emit_splat(builder, factor), vector, flags=FUSABLE)
+                total = builder.fadd(builder.load(sums[i, j]), term, flags=FUSABLE)
+                builder.store(total, sums[i, j])
     for i, j in cells:
         place = builder.gep(out, [builder.add(builder.mul(INT64(i), out_step), INT64(j * LANES))])
         total = builder.load(sums[i, j])
@@ -115,15 +129,12 @@ def add_narrow_gram(
     for i in range(0, width, LANES):
         n_blocks += (width - i + GROUP * LANES - 1) // (GROUP * LANES)
     step = (row_bytes + n_blocks - 1) // n_blocks
-    run = max(32, 3072 // width)  # Rows that stay in the first-level cache.
-    for first in range(0, n_rows, run):
-        rows, depth = at(tile, first * width), min(run, n_rows - first)
-        for i in range(0, width, LANES):
-            for j in range(i, width, GROUP * LANES):
-                out, left, right = at(gram, i * width + j), at(rows, i), at(rows, j)
-                arguments = (out, width, left, 1, width, right, width, depth, ahead, step)
-                add_block(min(GROUP, (width - j) // LANES), arguments)
-                ahead += depth * step
+    for i in range(0, width, LANES):
+        for j in range(i, width, GROUP * LANES):
+            out, left, right = at(gram, i * width + j), at(tile, i), at(tile, j)
+            arguments = (out, width, left, 1, width, right, width, n_rows, ahead, step)
+            add_block(min(GROUP, (width - j) // LANES), arguments)
+            ahead += n_rows * step
 
 
 @inner
@@ -176,8 +187,9 @@ def multiply_tile(
             for stop in range(n_out, 0, -group):
                 j, used = max(0, stop - group), min(depth, stop) if upper else depth
                 place, rows = at(out, i * n_out + j), at(tile, i * width)
-                arguments = (place, n_out, rows, width, 1, at(right, j), n_out, used, ahead, step)
-                _set_block((stop - j) // LANES, arguments)
+                operands = (place, n_out, rows, width, 1, at(right, j), n_out)
+                stair = j + LANES if upper else depth
+                _set_block((stop - j) // LANES, operands + (used, ahead, step, stair))  # noqa: RUF005
                 ahead += used * step
     elif upper:
         for i in range(n_rows):

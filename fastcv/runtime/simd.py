@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import models, register_model
 
 from fastcv.runtime.compile import cpu_features, inner, intrinsic
-from fastcv.runtime.memory import DOUBLE, INT32, INT64, element_pointer
+from fastcv.runtime.memory import DOUBLE, INT32, INT64, POINTER, element_pointer
 
 LANES = 8 if "+avx512f" in cpu_features() else 4
 PACKED = ir.VectorType(DOUBLE, LANES)
@@ -24,6 +24,7 @@ class _LanesType(types.Type):  # type: ignore[misc]
 
 
 _VECTOR = _LanesType("fastcv.lanes")
+_SQUARE = types.UniTuple(_VECTOR, LANES)
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, PACKED))
 
 
@@ -67,24 +68,64 @@ def load(typing: Any, base: Any, index: Any) -> Any:
     return _VECTOR(base, types.int64), generate
 
 
+def _emit_load_lanes(builder: Any, pointer: Any, first: Any, stop: Any) -> Any:
+    pointer = builder.bitcast(pointer, PACKED.as_pointer())
+    lanes = ir.VectorType(INT64, LANES)(list(range(LANES)))
+    mask = builder.and_(
+        builder.icmp_signed(">=", lanes, emit_splat(builder, first)),
+        builder.icmp_signed("<", lanes, emit_splat(builder, stop)),
+    )
+    kind = ir.FunctionType(PACKED, [pointer.type, INT32, mask.type, PACKED])
+    name = f"llvm.masked.load.v{LANES}f64.p0"
+    function = cgutils.get_or_insert_function(builder.module, kind, name)
+    return builder.call(function, [pointer, INT32(1), mask, PACKED(None)])
+
+
+def _emit_places(builder: Any, addresses: Any, index: Any, count: int) -> list[Any]:
+    """Pointers to element ``index`` at each of ``count`` addresses."""
+    words = [builder.load(builder.gep(addresses, [INT64(i)])) for i in range(count)]
+    return [builder.gep(builder.inttoptr(word, DOUBLE.as_pointer()), [index]) for word in words]
+
+
 @intrinsic
 def load_lanes(typing: Any, base: Any, index: Any, first: Any, stop: Any) -> Any:
     """Like ``load``, but only lanes ``first`` to ``stop`` are read. The others are zero."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer = element_pointer(context, builder, base, *values[:2])
-        pointer = builder.bitcast(pointer, PACKED.as_pointer())
-        lanes = ir.VectorType(INT64, LANES)(list(range(LANES)))
-        mask = builder.and_(
-            builder.icmp_signed(">=", lanes, emit_splat(builder, values[2])),
-            builder.icmp_signed("<", lanes, emit_splat(builder, values[3])),
-        )
-        kind = ir.FunctionType(PACKED, [pointer.type, INT32, mask.type, PACKED])
-        name = f"llvm.masked.load.v{LANES}f64.p0"
-        function = cgutils.get_or_insert_function(builder.module, kind, name)
-        return builder.call(function, [pointer, INT32(1), mask, PACKED(None)])
+        return _emit_load_lanes(builder, pointer, *values[2:])
 
     return _VECTOR(base, types.int64, types.int64, types.int64), generate
+
+
+@intrinsic
+def load_rows(typing: Any, addresses: Any, index: Any, first: Any, stop: Any) -> Any:
+    """A tuple of ``load_lanes`` from each of ``LANES`` addresses."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        places = _emit_places(builder, *values[:2], LANES)
+        rows = [_emit_load_lanes(builder, place, *values[2:]) for place in places]
+        return context.make_tuple(builder, _SQUARE, rows)
+
+    return _SQUARE(addresses, types.int64, types.int64, types.int64), generate
+
+
+@intrinsic
+def store_rows(typing: Any, addresses: Any, index: Any, rows: Any, shift: Any, scales: Any) -> Any:
+    """Write each ``(rows[i] - shift) * scales[i]`` at ``addresses[i]``, from ``index`` on.
+
+    All loads come before any store: where a CPU may not speculate, a load waits for every earlier
+    store's address.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        places = _emit_places(builder, *values[:2], LANES)
+        factors = [builder.load(builder.gep(values[4], [INT64(i)])) for i in range(LANES)]
+        for i, row in enumerate(cgutils.unpack_tuple(builder, values[2])):
+            scaled = builder.fmul(builder.fsub(row, values[3]), emit_splat(builder, factors[i]))
+            emit_store(builder, places[i], scaled)
+
+    return types.void(addresses, types.int64, _SQUARE, _VECTOR, POINTER), generate
 
 
 @intrinsic
@@ -122,23 +163,18 @@ def lane_sum(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def transpose(typing: Any, addresses: Any, index: Any, out: Any) -> Any:
-    """Write ``LANES`` rows, from ``index`` on, of the ``LANES`` columns at ``addresses``."""
+def transpose(typing: Any, addresses: Any, index: Any) -> Any:
+    """A tuple of ``LANES`` rows, from ``index`` on, of the ``LANES`` columns at ``addresses``."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        vectors = []
-        for lane in range(LANES):
-            address = builder.load(builder.gep(values[0], [INT64(lane)]))
-            column = builder.inttoptr(address, DOUBLE.as_pointer())
-            vectors.append(emit_load(builder, builder.gep(column, [values[1]])))
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vectors = [emit_load(builder, place) for place in _emit_places(builder, *values, LANES)]
         for span in (1 << step for step in range(LANES.bit_length() - 1)):
             for i in (i for i in range(LANES) if not i & span):
                 pair = emit_exchange(builder, vectors[i], vectors[i + span], span)
                 vectors[i], vectors[i + span] = pair
-        for lane, vector in enumerate(vectors):
-            emit_store(builder, builder.gep(values[2], [INT64(lane * LANES)]), vector)
+        return context.make_tuple(builder, _SQUARE, vectors)
 
-    return types.void(addresses, types.int64, out), generate
+    return _SQUARE(addresses, types.int64), generate
 
 
 def _arithmetic(instruction: str) -> Any:

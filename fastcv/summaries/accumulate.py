@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastcv.data.table import Table
-from fastcv.data.tiles import load_tile, next_rows, scratch_size
+from fastcv.data.tiles import load_tile, next_rows, prefetch_columns, scratch_size
 from fastcv.runtime.compile import (
     Floats,
     IndexTable,
@@ -33,6 +33,7 @@ from fastcv.summaries.origin import Origin
 from fastcv.summaries.summary import Summaries
 
 _NO_CELLS = np.empty(0, np.int32)
+_RUN_ROWS = 80  # Multiplied at a time: they stay in the first-level cache.
 _PIECE_VALUES = 1 << 22  # Bounds each kernel call, and what is made dense for it.
 
 
@@ -170,15 +171,16 @@ def _add_grams(
         ahead, row_bytes = next_rows(layout, picks, first + start + stage)
         row = 0
         for cell in range(first_cell, stop_cell):
-            gram, rows, size = (
-                at(sums, cell * height * width),
-                at(tile, row * width),
-                ends[cell] - row,
-            )
-            if size > 0 and width <= NARROW:
-                add_narrow_gram(gram, rows, size, width, ahead + row * row_bytes, row_bytes)
+            gram, size = at(sums, cell * height * width), ends[cell] - row
+            if width <= NARROW:
+                n_runs = (size + _RUN_ROWS - 1) // _RUN_ROWS
+                for run in range(n_runs):
+                    top, stop = row + size * run // n_runs, row + size * (run + 1) // n_runs
+                    prefetch_columns(layout, picks, first + start + stage + top, stop - top)
+                    rows, soon = at(tile, top * width), ahead + top * row_bytes
+                    add_narrow_gram(gram, rows, stop - top, width, soon, row_bytes)
             elif size > 0:
-                add_wide_gram(gram, rows, size, width, n_terms, n_targets)
+                add_wide_gram(gram, at(tile, row * width), size, width, n_terms, n_targets)
             row = ends[cell]
 
 
