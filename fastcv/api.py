@@ -6,12 +6,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastcv.data.dataset import Dataset, Roles
+from fastcv.engines.closed_form import ClosedForm
 from fastcv.engines.contest import Contest
 from fastcv.engines.nested import MAX_OUTER_SPLITS, Choice, make_choice, score_nested
 from fastcv.models.entries import Entry
 from fastcv.request import InnerLoop, Request, SplitOptions, refuse_without_candidates
 from fastcv.results.base import Context
 from fastcv.results.cv_result import CVResult
+from fastcv.results.scores import Scores
 from fastcv.results.selection import Selection
 from fastcv.runtime import progress as progress_bar
 from fastcv.runtime.threads import count_jobs, with_threads
@@ -196,22 +198,30 @@ def _with_settings(run: Callable[[int], Result], n_jobs: int | None, progress: b
         progress_bar.wanted.reset(token)
 
 
-def _context(contest: Contest, engines: set[str]) -> Context:
-    data = contest.data
-    return Context(engines, contest.is_stable, contest.notes, data.features, data.source.n_features)
+def _context(data: Dataset, run: Contest | ClosedForm, engines: set[str] | None = None) -> Context:
+    how = (engines or run.engines, run.is_stable, run.notes)
+    return Context(*how, data.features, data.source.n_features)
 
 
 def _score(request: Request, entry: Entry, predictions: bool, n_refits: int) -> CVResult:
     data, folds = request.data, request.folds
-    contest = Contest(data, (entry,), request.wants(data, folds, False, predictions))
+    wants = request.wants(data, folds, False, predictions)
+    if entry.given is entry.linear and len(folds.rounds) == 1:
+        # With nothing to line up side by side, a contest would only add a fifth to a short call.
+        form, splits = ClosedForm.of_one(data, entry.given, wants), folds.rounds[0]
+        scorer = form.study.scorer
+        tally = scorer.close_round(form.score(splits, fit_total=True)[0][1], 0)
+        fitted = form.fit(entry.given, form.paths[0])
+        return CVResult(Scores(tally, scorer, folds), fitted, _context(data, form))
+    contest = Contest(data, (entry,), wants)
     scores = contest.run(folds, n_refits, fit_total=True)
-    return CVResult(scores, contest.fit(0), _context(contest, contest.engines))
+    return CVResult(scores, contest.fit(0), _context(data, contest))
 
 
 def _selection(choice: Choice, rule: str, predictions: Any = None) -> Selection:
     contest = choice.contest
     listed = [(contest.entries[number], value) for number, value in contest.candidates()]
-    context = _context(contest, contest.engines)
+    context = _context(contest.data, contest)
     return Selection(choice.scores, choice.fitted, context, listed, choice.best, rule, predictions)
 
 
@@ -232,7 +242,7 @@ def _nest(
         inner_wants = request.wants(part, inner_folds, True, False, errors)
         return make_choice(part, lineup, inner_folds, inner_wants, rule, n_refits)
 
-    with_X = inner.is_splitter or any(entry.given is not entry.linear for entry in lineup.entries)
+    with_X = inner.is_splitter or lineup.is_foreign
     whole = data
     if inner.is_splitter and data.times is not None:
         rows = inner.in_time_order(np.arange(data.source.n_rows))
@@ -241,5 +251,5 @@ def _nest(
     scores, models, engines = score_nested(
         data, folds, wants, choose_in, with_X, inner.in_time_order
     )
-    context = _context(final.contest, {"nested"} | (engines & {"refit"}))
+    context = _context(data, final.contest, {"nested"} | (engines & {"refit"}))
     return CVResult(scores, final.fitted, context, _selection(final, rule), models)

@@ -63,12 +63,11 @@ class Request:
             and (options.method == "stratified" or (lineup.classifies and (outer_strata or nests)))
         )
         insisted = roles.stratify is not None and roles.stratify is not False
-        if by_y or not insisted:
+        if roles.stratify is True or roles.stratify is False:
             roles = roles._replace(stratify=None)
-        columns = [entry.linear.columns for entry in lineup.entries if entry.linear is not None]
-        target = "numbers" if columns or self.metric.loss is not None else "anything"
-        refits = any(entry.given is not entry.linear for entry in lineup.entries)
-        data = load(X, roles, Needs(columns, "classes" if classifies else target, refits, by_y))  # type: ignore[arg-type]
+        target = "numbers" if lineup.columns or self.metric.loss is not None else "anything"
+        needs = Needs(lineup.columns, "classes" if classifies else target, lineup.is_foreign, by_y)
+        data = load(X, roles, needs)
         self.data = data
         if given:
             self.folds = self._given_folds(insisted, nests)

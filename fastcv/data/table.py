@@ -1,7 +1,7 @@
 """Rows held in this process: what every source of data is made of."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,19 +46,13 @@ def as_panel(array: NDArray[Any]) -> Panel:
     return Computed(array, array.shape[1], lambda rows: rows.astype(np.float64))
 
 
-class Piece(NamedTuple):
-    """Consecutive rows of a table, as kernels take them; see ``fastcv.data.tiles``."""
+class Piece:
+    """Consecutive rows of a table. ``rows`` is their layout, picks, first row and count."""
 
-    layout: Ints
-    picks: Ints
-    first: int
-    n_rows: int
-    arrays: Sequence[Any]  # Keeps the memory that the layout points to alive.
+    __slots__ = ("_arrays", "rows")
 
-    @property
-    def rows(self) -> tuple[Ints, Ints, int, int]:
-        """The first four arguments of a kernel that reads rows."""
-        return self[:4]
+    def __init__(self, rows: tuple[Ints, Ints, int, int], arrays: Any) -> None:
+        self.rows, self._arrays = rows, arrays  # The layout points into the arrays.
 
 
 class Table:
@@ -100,10 +94,10 @@ class Table:
                 if type(panel) is not np.ndarray:
                     rows = self._rows(start, stop)
                     arrays = [panel[rows] for panel in panels]
-                    return Piece(describe(arrays, True), NO_PICKS, 0, stop - start, arrays)
+                    return Piece((describe(arrays, True), NO_PICKS, 0, stop - start), arrays)
             self._layout = describe(panels, self.picks is None)
         picks = NO_PICKS if self.picks is None else self.picks
-        return Piece(self._layout, picks, start, stop - start, self.features)
+        return Piece((self._layout, picks, start, stop - start), self)
 
     @property
     def is_in_place(self) -> bool:

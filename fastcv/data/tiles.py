@@ -72,16 +72,17 @@ def describe(arrays: Sequence[NDArray[Any]], consecutive: bool) -> Ints:
 
     Arrays that can be read as they are get no converter, so plain input compiles none.
     """
-    fields: list[int] = []
+    lines: list[tuple[int, ...]] = []
+    loader = _loader()
     for array in arrays:
         (row_stride, column_stride), n_columns = array.strides, array.shape[1]
-        if not fields and n_columns > 1 and abs(column_stride) <= abs(row_stride):
+        if not lines and n_columns > 1 and abs(column_stride) <= abs(row_stride):
             plain = column_stride == 8
         else:
             plain = row_stride == 8 and consecutive
         converter = 0 if plain and array.dtype == _FLOAT64 else _converter(array.dtype.str)
-        fields += (array.ctypes.data, row_stride, column_stride, n_columns, converter, _loader())
-    return np.array(fields, np.int64).reshape(-1, _N_FIELDS)
+        lines.append((array.ctypes.data, row_stride, column_stride, n_columns, converter, loader))
+    return np.array(lines, np.int64)
 
 
 @inner

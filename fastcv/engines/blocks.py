@@ -81,9 +81,7 @@ def leave_blocks_out(study: Study, model: RidgeFamily, splits: CellRound) -> Tal
             weights = part.read_weights(0, len(rows), origin.weight_unit)
             outputs, labels = np.zeros((len(rows), n_outputs)), np.empty(len(rows), np.int32)
             given = (weights, origin.shift, own, *arguments)
-            _predict_left_out(
-                piece.layout, piece.picks, piece.first, *given, outputs, labels, solved[first:stop]
-            )
+            _predict_left_out(*piece.rows[:3], *given, outputs, labels, solved[first:stop])
             scorer.add_outputs(tally, part, (0, len(rows)), labels, outputs)
         return tally, splits.split_of_cell[first:stop], rows
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from fastcv.engines.summaries import fit_all, score_chosen, score_pair, score_ro
 from fastcv.folds import CellRound, Round, RowRound
 from fastcv.models.base import LinearModel
 from fastcv.models.ridge import RidgeFamily
+from fastcv.results.fitted import Fitted
 from fastcv.results.scorer import Wants
 from fastcv.results.tally import Tally
 from fastcv.runtime.blas import single_threaded_blas
@@ -45,7 +46,10 @@ class ClosedForm:
     ``engines`` collects the names of the engines that ran.
     """
 
-    __slots__ = ("_dual", "engines", "features", "paths", "study")
+    __slots__ = ("_dual", "_shape", "engines", "features", "paths", "study")
+
+    notes = ()
+    engines: set[str]
 
     def __init__(
         self,
@@ -61,15 +65,34 @@ class ClosedForm:
         if union is not None:
             chosen = union
             source, name_of = source.select(chosen), lambda feature: data.name_of(chosen[feature])
-        self.features, self.engines = union, set[str]()
+        self.features, self.engines = union, set()
         self.study = Study(source, wants, name_of)
-        self.paths = [_placed(model, features, union) for model, features in paths]
-        self._dual = Dual(self.study, self.paths[0]) if wide else None  # type: ignore[arg-type]
-        for i, path in enumerate(self.paths):
+        self._shape = (data.source.n_features, data.flat_targets)
+        self.paths: list[LinearModel] = []
+        self._dual = None
+        for model, features in paths:
+            path = (
+                model
+                if model.columns is features is union is None
+                else _placed(model, features, union)
+            )
+            if wide:
+                self._dual = Dual(self.study, path)  # type: ignore[arg-type]
             if path.needs_grid:
-                self.paths[i] = path.along(tuple(self._guarded(self._grid_maker(path), [path])))
+                path = path.along(tuple(self._guarded(self._grid_maker(path), [path])))
+            self.paths.append(path)
         if self._dual is not None:
-            self._dual.model = self.paths[0]  # type: ignore[assignment]
+            self._dual.model = path  # type: ignore[assignment]
+
+    @classmethod
+    def of_one(cls, data: Dataset, model: LinearModel, wants: Wants) -> "ClosedForm":
+        features = data.positions(model.columns)
+        return cls(data, ((model, features),), wants, is_wide(model, features, data))
+
+    @property
+    def is_stable(self) -> bool:
+        """Whether cross-products were too coarse."""
+        return self.study.factored
 
     def _grid_maker(self, path: LinearModel) -> Callable[[], Sequence[float]]:
         def spreads() -> Floats:
@@ -133,15 +156,16 @@ class ClosedForm:
 
         return self._guarded(work, models)
 
-    def fit(self, path: LinearModel) -> tuple[Floats, int]:
-        """The coefficients on all rows, and the rank or -1, for a path or a part of one."""
+    def fit(self, model: Any, path: LinearModel) -> Fitted:
+        """Fit a path, or a part of one, to all rows. ``model`` is how the user knows it."""
         study, dual = self.study, self._dual
         if study.fitted is not None:
-            return study.fitted, -1
-        if dual is not None:
-            return self._guarded(lambda: dual.fit(path), [path])  # type: ignore[arg-type]
-        coefs, ranks = self._guarded(lambda: fit_all([path], study.total()), [path])
-        return coefs[0], ranks[0]
+            coefs, rank = study.fitted, -1
+        elif dual is not None:
+            coefs, rank = self._guarded(lambda: dual.fit(path), [path])  # type: ignore[arg-type]
+        else:
+            (coefs,), (rank, *_) = self._guarded(lambda: fit_all([path], study.total()), [path])
+        return Fitted(model, path, coefs, study.origin, self.features, *self._shape, rank)
 
 
 def _placed(model: LinearModel, features: Features, union: Features) -> LinearModel:

@@ -33,10 +33,11 @@ class Contest:
 
     __slots__ = ("_groups", "_places", "data", "entries", "notes", "scorer", "wants")
 
+    notes: list[str]
     scorer: Scorer
 
     def __init__(self, data: Dataset, entries: tuple[Entry, ...], wants: Wants) -> None:
-        self.data, self.wants, self.notes = data, wants, list[str]()
+        self.data, self.wants, self.notes = data, wants, []
         self._arrange(list(entries))
 
     def _arrange(self, entries: list[Entry]) -> None:
@@ -75,7 +76,7 @@ class Contest:
     @property
     def is_stable(self) -> bool:
         """Whether cross-products were too coarse for any group."""
-        return any(group.study.factored for group, _ in self._groups)
+        return any(group.is_stable for group, _ in self._groups)
 
     def run(self, folds: Folds, n_jobs: int = 1, fit_total: bool = False) -> Scores:
         """``n_jobs`` is for refits. ``fit_total`` says that ``fit`` follows, for a lone model."""
@@ -152,11 +153,10 @@ class Contest:
             given = linear.along(values) if isinstance(values, tuple) else linear.candidate(values)
             path = path.along(tuple(sorted(set(values))) if isinstance(values, tuple) else values)
         try:
-            coefs, rank = group.fit(path)
+            fitted = group.fit(given, path)
         except NotClosedFormError:
             return Fitted(given)
-        if isinstance(values, tuple):
-            chosen = np.searchsorted(path.path_values, values)
-            coefs = coefs[chosen * len(values) + np.arange(len(values))]
-        shape = (self.data.source.n_features, self.data.flat_targets)
-        return Fitted(given, path, coefs, group.study.origin, group.features, *shape, rank)
+        if not isinstance(values, tuple) or fitted.coefs is None:
+            return fitted
+        chosen = np.searchsorted(path.path_values, values)
+        return fitted._replace(coefs=fitted.coefs[chosen * len(values) + np.arange(len(values))])

@@ -85,12 +85,12 @@ def _score_table(scorer: Scorer, origin: Origin, hat: Hat, table: Table, _: Any)
         for span in pieces(rows, origin.width, n_outputs):
             piece, first = table.piece(*span), table.offset + span[0]
             weights = table.read_weights(*span, origin.weight_unit)
-            outputs = np.empty((piece.n_rows, n_outputs))
+            outputs = np.empty((span[1] - span[0], n_outputs))
             given = (*piece.rows, weights, *shape, *hat[:3], multiplier, hat.margin)
             n_found = _predict_left_out(*given, outputs, found)
             splits: Ints = ONE_SPLIT
             if n_found or wants.n_batches > 1:
-                splits = scorer.batches(np.arange(first, first + piece.n_rows))
+                splits = scorer.batches(np.arange(first, first + len(outputs)))
                 splits[found[:n_found]] = -1
                 set_aside += (first + found[:n_found]).tolist()
             losses = None if row_losses is None else row_losses[span[0] : span[1]]

@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-import numpy as np
-
 from fastcv.data.checks import refuse_bad_values
 from fastcv.data.source import Source
 from fastcv.engines.nulls import confirm_nulls
@@ -68,7 +66,7 @@ class Study:
 
     def _checked(self, total: Summaries) -> Summaries:
         # Any bad value shows in the sums, so the rows need no pass of their own.
-        if not np.maximum.reduce(total.matrices, None) < LARGEST_SQUARES:
+        if not total.matrices.item(total.matrices.argmax()) < LARGEST_SQUARES:
             refuse_bad_values(self.source, self.name_of)
         return total
 

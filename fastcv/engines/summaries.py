@@ -47,7 +47,7 @@ def fit_all(models: Models, train: Summaries) -> tuple[Floats, list[int]]:
 
 
 def refuse_weightless(train: Summaries) -> None:
-    if 0.0 in train.matrices[:, 0, 0].tolist():
+    if train.origin.is_weighted and not train.matrices[:, 0, 0].all():
         refuse_weightless_rows(0)
 
 

@@ -4,11 +4,10 @@ A *path* is a model whose one ``path_setting`` may be a tuple, and whose other s
 Engines fit paths, since the candidates along one share their work.
 """
 
-import dataclasses
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -57,12 +56,22 @@ class LinearModel:
     """Whether knowing ``Origin.nulls`` can save a fit from needing factors."""
     max_columns: ClassVar[int | None] = None
 
+    design: Design = field(init=False, compare=False)
+    """How to read the features, once ``columns`` holds positions."""
+
     def __post_init__(self) -> None:
-        self._set("columns", _check_columns(self.columns))
-        for field in dataclasses.fields(self):
-            value = getattr(self, field.name)
-            if isinstance(field.default, bool) and not isinstance(value, bool | np.bool_):
-                raise TypeError(f"{field.name}={value!r} must be True or False.")
+        """Subclasses check their own settings after this."""
+        if self.columns is not None:
+            self._set("columns", _check_columns(self.columns))
+        flags = (getattr(self, "fit_intercept", True), self.standardize)
+        if not type(flags[0]) is type(flags[1]) is bool:
+            self._check_flags("fit_intercept", "standardize")
+        self._set("design", Design(self.columns, *map(bool, flags)))  # type: ignore[arg-type]
+
+    def _check_flags(self, *names: str) -> None:
+        for name in names:
+            if not isinstance(value := getattr(self, name, True), bool | np.bool_):
+                raise TypeError(f"{name}={value!r} must be True or False.")
 
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
@@ -71,6 +80,8 @@ class LinearModel:
         """Store a setting as a number from 0 to ``most``, or a tuple of them. None stays."""
         given = getattr(self, name)
         if given is None and name == self.path_setting:
+            return
+        if type(given) is float and 0 <= given < most and not whole:
             return
         if isinstance(given, np.ndarray):
             given = given.tolist()
@@ -90,17 +101,13 @@ class LinearModel:
         self._set(name, numbers if several else numbers[0])
 
     def __repr__(self) -> str:
+        settings = sorted(fields(self), key=lambda setting: setting.kw_only is True)
         shown = [
-            f"{field.name}={_show(getattr(self, field.name))}"
-            for field in sorted(dataclasses.fields(self), key=lambda field: field.kw_only is True)
-            if getattr(self, field.name) != field.default
+            f"{setting.name}={_show(getattr(self, setting.name))}"
+            for setting in settings
+            if setting.init and getattr(self, setting.name) != setting.default
         ]
         return f"{type(self).__name__}({', '.join(shown)})"
-
-    @property
-    def design(self) -> Design:
-        """How to read the features, once ``columns`` holds positions."""
-        return Design(self.columns, getattr(self, "fit_intercept", True), self.standardize)  # type: ignore[arg-type]
 
     @property
     def path_values(self) -> tuple[Any, ...]:
@@ -115,9 +122,9 @@ class LinearModel:
     @property
     def has_candidates(self) -> bool:
         """Whether the settings ask for a choice, even among one."""
-        if self.path_setting and not isinstance(getattr(self, self.path_setting), float | int):
+        if self.path_setting and type(getattr(self, self.path_setting)) not in (float, int):
             return True
-        return bool(self._several())
+        return bool((self.columns or self.other_settings) and self._several())
 
     def _several(self) -> list[str]:
         names = [name for name in self.other_settings if isinstance(getattr(self, name), tuple)]

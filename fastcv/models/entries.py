@@ -1,6 +1,6 @@
 """The ``model`` argument, as a flat list of things to score."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fastcv.models.base import LinearModel
@@ -23,12 +23,15 @@ class Entry(NamedTuple):
 class Lineup(NamedTuple):
     """``has_choice`` says that the argument asks for a choice, even among one.
 
-    ``any_kind`` says that no estimator tells whether it predicts classes or numbers.
+    ``columns`` has each closed-form entry's. ``is_foreign`` says that some are outside estimators,
+    and ``any_kind`` that none tells whether it predicts classes or numbers.
     """
 
     entries: tuple[Entry, ...]
     has_choice: bool
     classifies: bool
+    columns: Sequence[Any]
+    is_foreign: bool = False
     any_kind: bool = False
 
     @property
@@ -36,15 +39,12 @@ class Lineup(NamedTuple):
         return any(getattr(entry.linear, "alpha_per_target", False) for entry in self.entries)
 
 
-_DEFAULT = OLS()
-
-
 def line_up(model: Any) -> Lineup:
     """Expand lists, dicts and sequences of settings, in the order given."""
-    if model is None or isinstance(model, LinearModel):
-        model = _DEFAULT if model is None else model
-        if not model.has_candidates:
-            return Lineup((Entry(model, model),), False, model.is_classifier)
+    if model is None:
+        return _DEFAULT
+    if isinstance(model, LinearModel) and not model.has_candidates:
+        return Lineup((Entry(model, model),), False, model.is_classifier, (model.columns,))
     several = isinstance(model, Mapping | list | tuple)
     keyed = (
         model.items()
@@ -63,11 +63,15 @@ def line_up(model: Any) -> Lineup:
     kinds = {is_classifier(entry.given) for entry in entries} - {None}
     if len(kinds) > 1:
         raise ValueError("model mixes classifiers with models that predict numbers. Keep one kind.")
-    lineup = Lineup(
-        tuple(entries), several or isinstance(model, LinearModel), True in kinds, not kinds
-    )
+    has_choice = several or isinstance(model, LinearModel)
+    columns = [entry.linear.columns for entry in entries if entry.linear is not None]
+    is_foreign = any(entry.given is not entry.linear for entry in entries)
+    lineup = Lineup(tuple(entries), has_choice, True in kinds, columns, is_foreign, not kinds)
     if len(entries) > 1 and lineup.per_target:
         raise ValueError(
             "alpha_per_target=True chooses among the penalties of one Ridge. Pass that model alone."
         )
     return lineup
+
+
+_DEFAULT = line_up(OLS())

@@ -38,7 +38,8 @@ class RidgeFamily(LinearModel):
 
     def penalties(self, origin: Origin) -> Floats:
         """The candidates' alphas, for weights in the origin's unit."""
-        unit = origin.weight_unit
+        if (unit := origin.weight_unit) == 1.0:
+            return np.array(self.path_values)
         return np.array([min(alpha / unit, 1e300) for alpha in self.path_values])
 
     def fit(self, train: Summaries) -> Fit:
@@ -125,8 +126,10 @@ class Ridge(RidgeFamily):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_numbers("alpha")
-        if self.alpha_per_target and isinstance(self.alpha, float):
-            self._set("alpha", (self.alpha,))
+        if self.alpha_per_target is not False:
+            self._check_flags("alpha_per_target")
+            if self.alpha_per_target and isinstance(self.alpha, float):
+                self._set("alpha", (self.alpha,))
 
     def candidate(self, value: Any) -> Self:
         return replace(self, alpha=value, alpha_per_target=False)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ class Context(NamedTuple):
 
     engines: set[str]
     is_stable: bool
-    notes: list[str]
+    notes: Sequence[str]
     features: Features | None
     n_features: int
 

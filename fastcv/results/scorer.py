@@ -47,12 +47,13 @@ def codes_from_outputs(outputs: Floats) -> Ints:
 class Scorer:
     """Tallies predictions, with weights and targets measured as ``origin`` says."""
 
-    __slots__ = ("k", "loss_unit", "needs_rows", "shift", "wants", "weight_unit")
+    __slots__ = ("k", "loss_unit", "may_lack_weight", "needs_rows", "shift", "wants", "weight_unit")
 
     def __init__(self, wants: Wants, origin: Origin) -> None:
         metric, self.wants = wants.metric, wants
         self.shift, self.weight_unit = origin.target_shift, origin.weight_unit
         self.loss_unit = origin.target_unit
+        self.may_lack_weight = origin.is_weighted or metric.loss is None
         self.k = 1 if metric.loss is None or metric.loss == HIT else origin.n_targets
         if metric.loss == SQUARED_ERROR:
             self.loss_unit *= self.loss_unit

@@ -1,4 +1,4 @@
-"""Every candidate's scores and their uncertainty, from a tally. Each is worked out on first use."""
+"""Every candidate's scores and their uncertainty, from a tally."""
 
 from functools import cached_property
 from typing import Any
@@ -26,7 +26,7 @@ class Scores:
         self.metric, self._loss_unit = scorer.wants.metric, scorer.loss_unit
         self._losses, self._targets = tally.losses, tally.targets
         self._counted: Any = slice(None)
-        if np.count_nonzero(tally.targets[:, WEIGHT]) < tally.targets.size // 3:
+        if scorer.may_lack_weight and not tally.targets[:, WEIGHT].all():
             # A test set of zero weight is absent.
             self._counted = tally.targets[:, WEIGHT].any(axis=1)
             self._losses, self._targets = tally.losses[self._counted], tally.targets[self._counted]
@@ -36,6 +36,7 @@ class Scores:
                     "Drop the rows of zero weight, and make the folds from the rest."
                 )
         self._is_pooled = self.metric.pooled or self.wants.n_batches > 0
+        self.by_target = self._score_by_target()
 
     def _finish(self, losses: Floats, targets: Floats) -> Floats:
         """Scores (sets, candidates, targets), before any root."""
@@ -52,14 +53,12 @@ class Scores:
         return np.sqrt(scores) if self.metric.root else scores
 
     def _pooled_by_target(self) -> Floats:
-        totals = (
-            np.add.reduce(self._losses, keepdims=True),
-            np.add.reduce(self._targets, keepdims=True),
-        )
-        return self._rooted(self._finish(*totals)[0])
+        losses, targets = self._losses, self._targets
+        if len(losses) > 1:
+            losses, targets = losses.sum(axis=0, keepdims=True), targets.sum(axis=0, keepdims=True)
+        return self._rooted(self._finish(losses, targets)[0])
 
-    @cached_property
-    def by_target(self) -> Floats:
+    def _score_by_target(self) -> Floats:
         """(candidates, targets)"""
         if self._is_pooled:
             return self._pooled_by_target()

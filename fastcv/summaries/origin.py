@@ -38,13 +38,13 @@ class Origin:
     ``nulls`` holds, per model design, the directions in which every row is known to be zero.
     """
 
-    __slots__ = ("n_targets", "n_terms", "nulls", "shift", "target_unit", "weight_unit", "width")
+    __slots__ = ("is_weighted", "n_targets", "n_terms", "nulls", "shift", "target_unit",
+                 "weight_unit", "width")  # fmt: skip
 
-    def __init__(
-        self, shift: Floats, n_terms: int, n_targets: int, weight_unit: float, target_unit: float
-    ) -> None:
+    def __init__(self, table: Table, shift: Floats, weight_unit: float, target_unit: float) -> None:
         self.shift, self.width = shift, len(shift)
-        self.n_terms, self.n_targets = n_terms, n_targets
+        self.n_terms, self.n_targets = 1 + table.n_features, table.n_targets
+        self.is_weighted = table.weights is not None
         self.weight_unit, self.target_unit = weight_unit, target_unit
         self.nulls: dict[Any, Floats] = {}
 
@@ -82,7 +82,7 @@ def find_origin(table: Table, name_of: Callable[[int], str]) -> Origin:
             f"{name} varies by less than {SMALLEST_SPREAD:g}, too little to square in float64. "
             "Multiply it by a large number."
         )
-    return Origin(shift, n_terms, table.n_targets, weight_unit, spread or 1.0)
+    return Origin(table, shift, weight_unit, spread or 1.0)
 
 
 def read_shifted(table: Table, shift: Floats) -> Floats:
