@@ -206,7 +206,7 @@ def _context(data: Dataset, run: Contest | ClosedForm, engines: set[str] | None 
 def _score(request: Request, entry: Entry, predictions: bool, n_refits: int) -> CVResult:
     data, folds = request.data, request.folds
     wants = request.wants(data, folds, False, predictions)
-    if entry.given is entry.linear and len(folds.rounds) == 1:
+    if entry.linear is not None and entry.given is entry.linear and len(folds.rounds) == 1:
         # With nothing to line up side by side, a contest would only add a fifth to a short call.
         form, splits = ClosedForm.of_one(data, entry.given, wants), folds.rounds[0]
         scorer = form.study.scorer

@@ -126,7 +126,7 @@ class Table:
 
     def spans(self, n_values: int = 1 << 20) -> Iterator[tuple[int, int]]:
         """Cover the rows with ranges of about ``n_values`` values each."""
-        step = max(1, n_values // (self.n_features + self.n_targets))
+        step = max(1, n_values // (1 + self.n_features + self.n_targets))
         return ((start, min(start + step, self.n_rows)) for start in range(0, self.n_rows, step))
 
     def take(self, rows: Ints, offset: int = 0) -> "Table":
@@ -144,6 +144,10 @@ class Table:
             )
             first = stop
         return Table(features, self.targets, self.weights, self.offset, self.picks)
+
+    def without_targets(self) -> "Table":
+        no_targets = np.empty((self.targets.shape[0], 0))
+        return Table(self.features, no_targets, self.weights, self.offset, self.picks)
 
     def reduce(
         self,

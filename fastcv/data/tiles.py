@@ -20,6 +20,7 @@ from fastcv.runtime.memory import (
     call_back,
     pointer_to,
     prefetch,
+    prefetch_run,
     read_number,
     words_at,
 )
@@ -94,22 +95,38 @@ def count_row_wise(layout: IndexTable) -> int:
 
 
 @inner
-def next_rows(layout: IndexTable, picks: Indices, row: int) -> tuple[int, int]:
-    """What is worth prefetching from ``row`` on: an address, and the bytes per row."""
-    stride = layout[0, ROW_STRIDE]
-    streams = len(picks) == 0 and 0 < stride <= 16 * count_row_wise(layout)
-    return layout[0, ADDRESS] + row * stride, stride if streams else 0
+def _stretch(picks: Indices, row: int, count: int) -> tuple[int, int]:
+    """The first row and the length of the stretch that some rows nearly fill; 0 if scattered."""
+    if len(picks) == 0:
+        return row, count
+    low, high = picks[min(row, len(picks) - 1)], picks[min(row + count, len(picks)) - 1] + 1
+    return low, high - low if count <= high - low <= 2 * count else 0
 
 
 @inner
-def prefetch_columns(layout: IndexTable, picks: Indices, row: int, count: int) -> None:
-    """Ask for some rows of the columns that are not read by rows. Call it little and often."""
-    for array in range(1 if count_row_wise(layout) else 0, 0 if len(picks) else len(layout)):
-        stride = layout[array, ROW_STRIDE]
-        for column in range(layout[array, N_COLUMNS] if 0 < stride <= 8 else 0):
-            top = layout[array, ADDRESS] + column * layout[array, COLUMN_STRIDE] + row * stride
-            for line in range((count * stride + CACHE_LINE - 1) // CACHE_LINE):
-                prefetch(top + line * CACHE_LINE)
+def next_rows(layout: IndexTable, picks: Indices, row: int, count: int) -> tuple[int, int]:
+    """Memory to prefetch evenly, for ``count`` rows from ``row``: an address, and bytes per row."""
+    stride, (top, length) = layout[0, ROW_STRIDE], _stretch(picks, row, count)
+    is_dense = 0 < stride <= 16 * count_row_wise(layout)
+    return layout[0, ADDRESS] + top * stride, (stride * length + count - 1) // count * is_dense
+
+
+@inner
+def prefetch_rest(layout: IndexTable, picks: Indices, row: int, count: int) -> None:
+    """Ask for what ``next_rows`` does not cover, of some rows. Call it little and often."""
+    n_row_wise, (top, length) = count_row_wise(layout), _stretch(picks, row, count)
+    for array in range(len(layout)):
+        address, stride = layout[array, ADDRESS], layout[array, ROW_STRIDE]
+        step, n_columns = layout[array, COLUMN_STRIDE], layout[array, N_COLUMNS]
+        if length == 0:
+            if array == 0 and n_row_wise:
+                step, n_columns = CACHE_LINE, min(32, (n_columns * step + 119) // CACHE_LINE)
+            for pick in range(row, min(row + count, len(picks))):
+                prefetch_run(address + picks[pick] * stride, step, n_columns)
+        elif (array > 0 or not n_row_wise) and 0 < stride <= 8:
+            n_lines = (length * stride + CACHE_LINE - 1) // CACHE_LINE
+            for column in range(n_columns):
+                prefetch_run(address + column * step + top * stride, CACHE_LINE, n_lines)
 
 
 @inner
@@ -172,6 +189,7 @@ def _load_by_rows(source: Source, target: Target, n_columns: int, scratch: Point
     factors, buffer = at(scratch, 2 * _RUN), address_of(at(scratch, 3 * _RUN))
     lookup, picked = at(picks, first), len(picks) > 0
     run = padded(max(1, min(128, 4 * _RUN // n_columns)))
+    pace = 0 if picked else stride
     for start in range(0, count, run):
         n_rows = min(run, count - start)
         top, row_bytes = address + (first + start) * stride, stride
@@ -190,19 +208,20 @@ def _load_by_rows(source: Source, target: Target, n_columns: int, scratch: Point
             for i in range(n_rows):
                 reads[n_kept], writes[n_kept], factors[n_kept] = reads[i], writes[i], factors[i]
                 n_kept += places[start + i] >= 0
-        for i in range(start + run, min(start + 2 * run, len(picks) - first)):
-            for line in range(0, min(n_columns * step, 1024) + CACHE_LINE, CACHE_LINE):
-                prefetch(address + lookup[i] * stride + line)
         for i in range(n_kept if converter and not at_once else 0):
             call_back(converter, (reads[i], step, 0, n_columns, buffer + 8 * i * n_columns))
             reads[i] = buffer + 8 * i * n_columns
         for i in range(n_kept, padded(n_kept)):  # Writing the last row again does no harm.
             reads[i], writes[i], factors[i] = reads[i - 1], writes[i - 1], factors[i - 1]
+        soon = address + (first + start + run) * stride
         for j in range(0, 1 + n_columns, LANES):
             centres = load(shift, j)
             for i in range(0, n_kept, LANES):
                 rows = load_rows(at(reads, i), j - 1, 1 - j, 1 + n_columns - j)
                 store_rows(at(writes, i), j, rows, centres, at(factors, i))
+                # Sweeps go against the grain, so the CPU cannot foresee the next run by itself.
+                for row in range(i, i + LANES):
+                    prefetch(soon + row * pace + j * step)
 
 
 @inner

@@ -10,7 +10,7 @@ import itertools
 import numpy as np
 
 from fastcv.data.table import Table
-from fastcv.data.tiles import in_order, load_tile, scratch_size
+from fastcv.data.tiles import in_order, load_tile, prefetch_rest, scratch_size
 from fastcv.engines.leverages import as_multiplier
 from fastcv.engines.study import Study
 from fastcv.engines.summaries import score_chosen
@@ -48,7 +48,7 @@ def suits(study: Study, splits: CellRound) -> bool:
         n_cells >= 256
         and n_cells >= 3 * n_terms
         and study.source.n_rows <= 10 * n_terms * n_cells
-        and splits.n_splits == n_cells
+        and np.array_equal(splits.split_of_cell, np.arange(n_cells))
         and splits.is_partition
         and isinstance(study.source, Table)
     )
@@ -72,7 +72,7 @@ def leave_blocks_out(study: Study, model: RidgeFamily, splits: CellRound) -> Tal
     is_big = np.diff(bounds) > most_rows
     solved = np.zeros(splits.n_cells, np.int32)
 
-    def score(span: tuple[int, int]) -> tuple[Tally, Ints, Ints]:
+    def score(span: tuple[int, int]) -> tuple[Tally, int, Ints]:
         first, stop = span
         rows = order[bounds[first] : bounds[stop]]
         part, tally = table.take(rows), scorer.empty(stop - first, n_candidates)
@@ -80,10 +80,10 @@ def leave_blocks_out(study: Study, model: RidgeFamily, splits: CellRound) -> Tal
             piece, own = part.piece(0, len(rows)), bounds[first : stop + 1] - bounds[first]
             weights = part.read_weights(0, len(rows), origin.weight_unit)
             outputs, labels = np.zeros((len(rows), n_outputs)), np.empty(len(rows), np.int32)
-            given = (weights, origin.shift, own, *arguments)
-            _predict_left_out(*piece.rows[:3], *given, outputs, labels, solved[first:stop])
+            given = (*piece.rows[:3], weights, origin.shift, own, *arguments)
+            _predict_left_out(*given, outputs, labels, solved[first:stop])
             scorer.add_outputs(tally, part, (0, len(rows)), labels, outputs)
-        return tally, splits.split_of_cell[first:stop], rows
+        return tally, first, rows
 
     effort = origin.width * (origin.n_terms + 50 * n_outputs)
     marks = [start for start, _ in cut_rows(table.n_rows, effort, at_least=1024)]
@@ -96,7 +96,7 @@ def leave_blocks_out(study: Study, model: RidgeFamily, splits: CellRound) -> Tal
         refits = study.accurately(
             lambda: score_chosen(study, [model], cells, splits.n_cells, rest), [model]
         )
-        tally.add(refits, splits.split_of_cell[rest])
+        tally.add(refits, rest)
     return tally
 
 
@@ -158,6 +158,7 @@ def _predict_left_out(
                 at(whitened, start * rank),
                 at(weights, top + start) if len(weights) else ones,
             )
+            prefetch_rest(layout, picks, first + top + n_rows + start, size)
             squares = splat(0.0)
             for i in range(size):
                 for j in range(i * rank, (i + 1) * rank, LANES):

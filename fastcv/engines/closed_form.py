@@ -71,11 +71,7 @@ class ClosedForm:
         self.paths: list[LinearModel] = []
         self._dual = None
         for model, features in paths:
-            path = (
-                model
-                if model.columns is features is union is None
-                else _placed(model, features, union)
-            )
+            path = _placed(model, features, union)
             if wide:
                 self._dual = Dual(self.study, path)  # type: ignore[arg-type]
             if path.needs_grid:

@@ -127,8 +127,7 @@ class KernelRows(RowSpace):
 
 def read_columns(table: Table, places: slice, shift: Floats) -> Floats:
     """A copy of some adjacent features, minus ``shift``."""
-    features = table.select(range(places.start, places.stop)).features
-    part = Table(features, np.empty((table.targets.shape[0], 0)), picks=table.picks)
+    part = table.select(range(places.start, places.stop)).without_targets()
     full_shift = np.zeros(padded(1 + len(shift)))
     full_shift[1 : 1 + len(shift)] = shift
     return read_shifted(part, full_shift)[:, 1 : 1 + len(shift)]
@@ -221,5 +220,5 @@ class Dual:
             space = self._decompose(train, self.model)
             ranks = [space.rank] * n_candidates
             part = score_test_rows(self.study, space.coefficients()[None], ranks, (), test)
-            tally.add(part, np.array([split % n_splits]))
+            tally.add(part, split % n_splits)
         return tally

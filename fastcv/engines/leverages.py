@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 
 from fastcv.data.table import Table
-from fastcv.data.tiles import in_order, load_tile, next_rows, prefetch_columns, scratch_size
+from fastcv.data.tiles import in_order, load_tile, next_rows, prefetch_rest, scratch_size
 from fastcv.engines.predict import pieces
 from fastcv.engines.row_space import StableRows
 from fastcv.engines.study import Study
 from fastcv.engines.summaries import refuse_weightless, score_chosen
 from fastcv.models.hat import Hat
 from fastcv.models.ridge import RidgeFamily
+from fastcv.results.losses import ONE_SPLIT
 from fastcv.results.scorer import Scorer
-from fastcv.results.tally import ONE_SPLIT, Tally
+from fastcv.results.tally import Tally
 from fastcv.runtime.compile import (
     Floats,
     IndexTable,
@@ -176,8 +177,8 @@ def _predict_left_out(
             source = (layout, picks, first + start, min(stage, count - start))
             load_tile(source, (rows, width, places, at(shift, 0), scales), scratch)
         n_rows, tile = min(run, count - start), at(rows, start % stage * width)
-        prefetch_columns(layout, picks, first + start + stage, n_rows)
-        ahead, row_bytes = next_rows(layout, picks, first + start + stage)
+        prefetch_rest(layout, picks, first + start + stage, n_rows)
+        ahead, row_bytes = next_rows(layout, picks, first + start + stage, n_rows)
         multiply_tile(fitted, tile, n_rows, width, at(coefs, 0), n_terms, n_fitted, False, 0, 0)
         multiply_tile(
             whitened,

@@ -80,7 +80,7 @@ def score_nested(
             split = next(shown)
             contest, _, _, fitted = choose_in(data.subset(split.train, split.train_rows, with_X))
             part = _score_choice(data, scorer, fitted, len(models), split)
-            tally.add(part, np.array([number % len(tally.losses)]))
+            tally.add(part, number % len(tally.losses))
             models.append(fitted.model)
             engines |= contest.engines
         tallies.append(scorer.close_round(tally, first))

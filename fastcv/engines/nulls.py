@@ -14,12 +14,12 @@ from scipy.linalg import lapack
 from fastcv.data.source import Source
 from fastcv.data.table import Table
 from fastcv.engines.predict import pieces, predict
-from fastcv.results.tally import ONE_SPLIT
+from fastcv.results.losses import ONE_SPLIT
 from fastcv.runtime.compile import Floats
+from fastcv.runtime.simd import padded
 from fastcv.runtime.threads import cut_rows, parallel_reduce
 from fastcv.summaries.dependence import find_dependence
 from fastcv.summaries.moments import CENTRE, MAGNITUDE, Design, Moments, rounding_noise
-from fastcv.summaries.origin import Origin
 from fastcv.summaries.summary import Summaries, TooFewDigitsError
 
 _RESOLUTION = 1e-6  # The smallest share of a column that cross-products can see.
@@ -35,7 +35,13 @@ def confirm_nulls(source: Source, total: Summaries, designs: list[Design]) -> bo
     _, coefs, allowed = zip(*suspects.values(), strict=True)
     if not any(map(len, coefs)):
         return False
-    squares = source.reduce(partial(_sum_squares, origin, np.vstack(coefs)[None]), operator.add)
+    # Only the columns involved are read.
+    involved = np.flatnonzero(np.vstack(coefs)[:, 1:].any(axis=0))
+    terms = np.append(0, 1 + involved)
+    narrow = np.zeros((1 + sum(map(len, coefs)), padded(len(terms))))
+    narrow[:, : len(terms)] = np.vstack([origin.shift, *coefs])[:, terms]
+    work = partial(_sum_squares, narrow[0], narrow[None, 1:], origin.weight_unit)
+    squares = source.select(involved.tolist()).reduce(work, operator.add)
     if not (np.sqrt(squares) <= np.concatenate(allowed)).all():
         return False
     origin.nulls = {design: found[0] for design, found in suspects.items() if len(found[0])}
@@ -68,17 +74,17 @@ def _suspects(total: Summaries, design: Design) -> tuple[Floats, Floats, Floats]
     return directions, coefs, np.linalg.norm(directions * rounding_noise(magnitudes, raw), axis=1)
 
 
-def _sum_squares(origin: Origin, coefs: Floats, table: Table, _: Any) -> Floats:
-    n_outputs = coefs.shape[1]
+def _sum_squares(shift: Floats, coefs: Floats, weight_unit: float, table: Table, _: Any) -> Floats:
+    table, (_, n_outputs, width) = table.without_targets(), coefs.shape
 
     def add_block(rows: tuple[int, int]) -> Floats:
         squares = np.zeros(n_outputs)
-        for span in pieces(rows, origin.width, n_outputs):
-            outputs = predict(table, span, ONE_SPLIT, coefs, origin.shift)
+        for span in pieces(rows, width, n_outputs):
+            outputs = predict(table, span, ONE_SPLIT, coefs, shift)
             if table.weights is not None:
-                outputs *= np.sqrt(table.read_weights(*span, origin.weight_unit))[:, None]
+                outputs *= np.sqrt(table.read_weights(*span, weight_unit))[:, None]
             squares += np.einsum("ij,ij->j", outputs, outputs)
         return squares
 
-    blocks = cut_rows(table.n_rows, origin.width * (n_outputs + 10))
+    blocks = cut_rows(table.n_rows, (width + 20) * (n_outputs + 10))
     return parallel_reduce(add_block, blocks, operator.add)

@@ -8,9 +8,10 @@ import numpy as np
 
 from fastcv.data.source import Source
 from fastcv.data.table import Table
-from fastcv.data.tiles import in_order, load_tile, scratch_size
+from fastcv.data.tiles import in_order, load_tile, prefetch_rest, scratch_size
+from fastcv.results.losses import ONE_SPLIT
 from fastcv.results.scorer import Scorer
-from fastcv.results.tally import ONE_SPLIT, Tally
+from fastcv.results.tally import Tally
 from fastcv.runtime.compile import (
     Floats,
     IndexTable,
@@ -24,7 +25,7 @@ from fastcv.runtime.compile import (
 )
 from fastcv.runtime.memory import aligned, at, keep_alive
 from fastcv.runtime.products import set_dots
-from fastcv.runtime.simd import LANES, add, lane_sum, load, multiply, splat
+from fastcv.runtime.simd import LANES, add, lane_sum, load, multiply, splat, store
 from fastcv.runtime.threads import checkpoint, cut_rows, parallel_reduce
 from fastcv.summaries.origin import read_shifted
 
@@ -42,13 +43,14 @@ def pieces(rows: tuple[int, int], width: int, n_outputs: int) -> Iterator[tuple[
 def predict(
     table: Table, span: tuple[int, int], splits: Ints, coefs: Floats, shift: Floats
 ) -> Floats:
-    """Outputs for a span of rows, each by ``coefs[its split]``; zero for split -1."""
-    n_outputs, width = coefs.shape[1:]
-    outputs = np.zeros((span[1] - span[0], n_outputs))
+    """Outputs for a span of rows, each by ``coefs[its split]``. Those for split -1 mean nothing."""
+    n_rows, (_, n_outputs, width) = span[1] - span[0], coefs.shape
+    outputs = np.zeros((n_rows + LANES, n_outputs))  # The kernel writes whole vectors.
     if n_outputs * width <= _CACHED_COEFS:
         piece = table.piece(*span)
         _predict(*piece.rows, splits, shift, coefs, outputs)
-        return outputs
+        return outputs[:n_rows]
+    outputs = outputs[:n_rows]
     splits = splits if len(splits) else np.zeros(len(outputs), np.int32)
     for split in np.unique(splits[splits >= 0]):
         rows = np.flatnonzero(splits == split)
@@ -106,28 +108,44 @@ def _predict(
     outputs: OutMatrix,
 ) -> None:
     _, n_outputs, width = coefs.shape
-    run = 256 if width < 1024 else 32
-    memory = np.empty(2 * run + scratch_size(width) + run * width + LANES)
+    run = 256 if width < 128 else 32
+    memory = np.zeros(2 * run + width + scratch_size(width) + run * width + LANES)
     places, scales = in_order(at(memory, 0), run)
-    scratch = at(memory, 2 * run)
+    ones, scratch = at(memory, 2 * run), at(memory, 2 * run + width)
     tile = aligned(at(scratch, scratch_size(width)))
+    for j in range(width):
+        ones[j] = 1.0
     for start in range(0, count, run):
-        n_rows = min(run, count - start)
+        n_rows, own = min(run, count - start), at(splits, start)
         for i in range(n_rows if len(splits) else 0):
-            places[i] = i if splits[start + i] >= 0 else -1
+            places[i] = i if own[i] >= 0 else -1
         target = (tile, width, places, at(shift, 0), scales)
         load_tile((layout, picks, first + start, n_rows), target, scratch)
+        prefetch_rest(layout, picks, first + start + run, n_rows)
+        out = at(outputs, start * n_outputs)
+        if n_outputs == 1:
+            shared = len(coefs) == 1
+            for j in range(0, 0 if shared else width, LANES):
+                for i in range(n_rows):
+                    factors = load(coefs, max(own[i], 0) * width + j)
+                    store(tile, i * width + j, multiply(load(tile, i * width + j), factors))
+            for i in range(0, n_rows, LANES):
+                right = at(coefs, 0) if shared else ones
+                set_dots(at(out, i), at(tile, i * width), width, right, width // LANES)
+            continue
         for i in range(n_rows):
-            split = splits[start + i] if len(splits) else 0
+            split = own[i] if len(splits) else 0
             if split < 0:
                 continue
-            row, out = at(tile, i * width), at(outputs, (start + i) * n_outputs)
-            own = at(coefs, split * n_outputs * width)
-            for output in range(0, n_outputs & -LANES, LANES):
-                set_dots(at(out, output), at(own, output * width), width, row, width // LANES)
-            for output in range(n_outputs & -LANES, n_outputs):
+            row, each = at(tile, i * width), at(coefs, split * n_outputs * width)
+            for output in range(0, n_outputs if n_outputs >= LANES else 0, LANES):
+                top = min(output, n_outputs - LANES)
+                set_dots(
+                    at(out, i * n_outputs + top), at(each, top * width), width, row, width // LANES
+                )
+            for output in range(n_outputs if n_outputs < LANES else 0):
                 total = splat(0.0)
                 for j in range(0, width, LANES):
-                    total = add(total, multiply(load(row, j), load(own, output * width + j)))
-                out[output] = lane_sum(total)
+                    total = add(total, multiply(load(row, j), load(each, output * width + j)))
+                out[i * n_outputs + output] = lane_sum(total)
     keep_alive(memory)

@@ -91,12 +91,18 @@ def _score_splits(
         with_total = fit_total and stop > n_splits
         train, test = tree.split(splits.ranges[start:stop], with_total)
         refuse_weightless(train)
+        rows, may_skip_coefs = slice(start, stop), len(models) == 1 and not (by_rows or fit_total)
+        if may_skip_coefs and (found := models[0].errors(train, test)):
+            tally.losses[rows] = found[0]
+            test.squared_errors(
+                np.empty((len(test), 0, origin.width)), found[0], tally.targets[rows]
+            )
+            return None, [int(found[1].min())] * n_candidates, True
         coefs, ranks = fit_all(models, train)
         if with_total:
             study.fitted, coefs = coefs[-1], coefs[:-1]
         if by_rows:
             return coefs, ranks, True
-        rows = slice(start, stop)
         return None, ranks, test.squared_errors(coefs, tally.losses[rows], tally.targets[rows])
 
     # Small solves run far below the speed of the row passes.
@@ -148,9 +154,10 @@ def score_chosen(study: Study, models: Models, cells: Any, n_cells: int, chosen:
             [summaries.matrices[:-1], others.split(outer[[batch]])[0].matrices]
         )
         tree = MergeTree(Summaries(matrices, study.origin, study.factored))
-        numbers = scorer.batches(chosen[first : first + count]) if in_batches else None
         scored = _score_splits(study, models, part, splits, tree, by_rows=cells is None)
-        tally.add(scored, np.arange(first, first + count) if numbers is None else numbers, rows)
+        tally.add(
+            scored, scorer.batches(chosen[first : first + count]) if in_batches else first, rows
+        )
     return tally
 
 

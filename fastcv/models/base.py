@@ -163,6 +163,10 @@ class LinearModel:
         """Fit this path to each summary. Raises ``TooFewDigitsError`` to ask for factors."""
         raise NotImplementedError
 
+    def errors(self, train: Summaries, test: Summaries) -> tuple[Floats, Ints] | None:
+        """Squared errors (n, candidates, targets) and ranks, where that is quicker than ``fit``."""
+        return None
+
 
 def _show(value: Any) -> str:
     if isinstance(value, tuple):

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from fastcv.models.cholesky import solve_in_place
-from fastcv.models.spectrum import Spectrum, penalised, spectrum_of_choleskys, spectrum_of_problem
+from fastcv.models.spectrum import Spectrum, penalised, spectra_of, spectrum_of_problem
 from fastcv.runtime.blas import LOWER, NO, dtrtri
 from fastcv.runtime.compile import Floats, Indices, Matrix, OutMatrix, kernel
 from fastcv.runtime.memory import at
@@ -65,12 +65,9 @@ def hat_matrix(total: Summaries, design: Design, alphas: Floats) -> Hat:
         if hat is not None:
             return hat
     moments = Moments(total, design)
-    cross = moments.cross.copy()
-    rank = solve_in_place(total, moments, 0.0)[1][0]
-    spectra = spectrum_of_choleskys(moments.gram, cross)
+    spectra, ranks = spectra_of(total, moments)
     coefs = moments.coefficients(spectra.slopes(alphas))[0]
-    spectrum = Spectrum(*(each[0] for each in spectra))
-    return _path(total, design, spectrum, moments.stats, alphas, coefs, rank)
+    return _path(total, design, spectra.of_set(0), moments.stats, alphas, coefs, ranks[0])
 
 
 def _single(

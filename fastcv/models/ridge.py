@@ -14,8 +14,9 @@ import numpy as np
 from fastcv.models.base import Fit, LinearModel, Setting
 from fastcv.models.cholesky import solve_in_place
 from fastcv.models.hat import Hat, hat_matrix
-from fastcv.models.spectrum import spectrum_of_choleskys, stable_slopes
-from fastcv.runtime.compile import Floats
+from fastcv.models.many_targets import path_errors
+from fastcv.models.spectrum import spectra_of, stable_slopes
+from fastcv.runtime.compile import Floats, Ints
 from fastcv.summaries.moments import Moments
 from fastcv.summaries.origin import Origin
 from fastcv.summaries.rows import Problem, problem_from_factor
@@ -23,6 +24,7 @@ from fastcv.summaries.summary import Summaries
 
 _STEPS_PER_DECADE = 4
 _MAX_GRID = 100
+_MANY_TARGETS = 32
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,11 +53,24 @@ class RidgeFamily(LinearModel):
         moments, alphas = Moments(train, design), self.penalties(origin)
         if len(alphas) == 1:
             slopes, ranks = solve_in_place(train, moments, alphas[0])
-        else:
-            cross = moments.cross.copy()
-            _, ranks = solve_in_place(train, moments, 0.0)
-            slopes = spectrum_of_choleskys(moments.gram, cross).slopes(alphas)
-        return Fit(moments.coefficients(slopes), ranks)
+            return Fit(moments.coefficients(slopes), ranks)
+        spectra, ranks = spectra_of(train, moments)
+        return Fit(moments.coefficients(spectra.slopes(alphas)), ranks)
+
+    def errors(self, train: Summaries, test: Summaries) -> tuple[Floats, Ints] | None:
+        origin, alphas = train.origin, self.penalties(train.origin)
+        if train.factored or len(alphas) < 3 or origin.n_targets < _MANY_TARGETS:
+            return None
+        moments = Moments(train, self.design)
+        spectra, ranks = spectra_of(train, moments)
+        bases, levels = moments.directions_and_levels(spectra.directions.swapaxes(1, 2))
+        errors = []
+        for k, summary in enumerate(test.matrices):
+            basis = bases[k, :, : origin.n_terms]
+            errors.append(path_errors(spectra.of_set(k), alphas, basis, levels[k], summary))
+            if errors[-1] is None:
+                return None
+        return np.array(errors), ranks
 
     def solve(self, problem: Problem) -> Floats:
         """The coefficients for one training set, by the stable route."""

@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack, qr, solve_triangular
 
-from fastcv.runtime.compile import Floats
+from fastcv.models.cholesky import solve_in_place
+from fastcv.runtime.compile import Floats, Ints
 from fastcv.summaries.dependence import Reduced
-from fastcv.summaries.summary import MAX_GROWTH
+from fastcv.summaries.moments import Moments
+from fastcv.summaries.summary import MAX_GROWTH, Summaries
 
 
 class Spectrum(NamedTuple):
@@ -20,6 +22,9 @@ class Spectrum(NamedTuple):
     directions: Floats
     eigenvalues: Floats
     projections: Floats
+
+    def of_set(self, index: int) -> "Spectrum":
+        return Spectrum(*(stack[index] for stack in self))
 
     def slopes(self, alphas: Floats) -> Floats:
         """The slopes for each penalty and target, of shape ``(..., penalties * t, p)``."""
@@ -46,14 +51,16 @@ def spectrum_of_problem(reduced: Reduced) -> Spectrum:
     return Spectrum(reduced.expand(right), values**2, reduced.rotated.T @ left * values)
 
 
-def spectrum_of_choleskys(factors: Floats, cross: Floats) -> Spectrum:
-    """From a stack of Cholesky factors of X'X, and y'X."""
+def spectra_of(train: Summaries, moments: Moments) -> tuple[Spectrum, Ints]:
+    """Each training set's spectrum and rank, from cross-products. ``moments`` is used up."""
+    cross = moments.cross.copy()
+    ranks, factors = solve_in_place(train, moments, 0.0)[1], moments.gram
     eigenvalues, directions = np.linalg.eigh(factors.swapaxes(1, 2) @ factors)
     if factors.shape[1]:
         for k in np.flatnonzero(eigenvalues[:, -1] > MAX_GROWTH * eigenvalues[:, 0]):
             _, values, directions[k] = graded_svd(factors[k])
             eigenvalues[k] = values**2
-    return Spectrum(directions, eigenvalues, cross @ directions)
+    return Spectrum(directions, eigenvalues, cross @ directions), ranks
 
 
 def penalised(reduced: Reduced, alpha: float) -> Reduced:

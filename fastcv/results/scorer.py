@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastcv.data.table import NO_WEIGHTS, Table
+from fastcv.results.losses import add_losses
 from fastcv.results.metrics import HIT, SQUARED_ERROR, WEIGHT, Metric
-from fastcv.results.tally import HeldOut, Tally, add_losses
+from fastcv.results.tally import HeldOut, Tally
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.summaries.origin import Origin
 

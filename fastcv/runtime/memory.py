@@ -112,6 +112,16 @@ words_at = _cast_address(types.CPointer(types.int64))  # (address) -> pointer to
 
 
 @inner
+def prefetch_run(address: int, step: int, count: int) -> None:
+    """Ask for ``count`` addresses, ``step`` bytes apart."""
+    # LLVM cannot count this loop's turns. Otherwise it would unroll it a hundredfold.
+    stop = address + count * step
+    while (stop - address) * step > 0:
+        prefetch(address)
+        address += step
+
+
+@inner
 def aligned(scratch: Pointer) -> Pointer:
     """The first cache-line boundary at or after ``scratch``: at most 7 values further on."""
     return pointer_to((address_of(scratch) + CACHE_LINE - 1) & -CACHE_LINE)

@@ -81,9 +81,9 @@ def _emit_load_lanes(builder: Any, pointer: Any, first: Any, stop: Any) -> Any:
     return builder.call(function, [pointer, INT32(1), mask, PACKED(None)])
 
 
-def _emit_places(builder: Any, addresses: Any, index: Any, count: int) -> list[Any]:
-    """Pointers to element ``index`` at each of ``count`` addresses."""
-    words = [builder.load(builder.gep(addresses, [INT64(i)])) for i in range(count)]
+def _emit_places(builder: Any, addresses: Any, index: Any) -> list[Any]:
+    """Pointers to element ``index`` at each of ``LANES`` addresses."""
+    words = [builder.load(builder.gep(addresses, [INT64(i)])) for i in range(LANES)]
     return [builder.gep(builder.inttoptr(word, DOUBLE.as_pointer()), [index]) for word in words]
 
 
@@ -103,7 +103,7 @@ def load_rows(typing: Any, addresses: Any, index: Any, first: Any, stop: Any) ->
     """A tuple of ``load_lanes`` from each of ``LANES`` addresses."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        places = _emit_places(builder, *values[:2], LANES)
+        places = _emit_places(builder, *values[:2])
         rows = [_emit_load_lanes(builder, place, *values[2:]) for place in places]
         return context.make_tuple(builder, _SQUARE, rows)
 
@@ -119,7 +119,7 @@ def store_rows(typing: Any, addresses: Any, index: Any, rows: Any, shift: Any, s
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        places = _emit_places(builder, *values[:2], LANES)
+        places = _emit_places(builder, *values[:2])
         factors = [builder.load(builder.gep(values[4], [INT64(i)])) for i in range(LANES)]
         for i, row in enumerate(cgutils.unpack_tuple(builder, values[2])):
             scaled = builder.fmul(builder.fsub(row, values[3]), emit_splat(builder, factors[i]))
@@ -167,7 +167,7 @@ def transpose(typing: Any, addresses: Any, index: Any) -> Any:
     """A tuple of ``LANES`` rows, from ``index`` on, of the ``LANES`` columns at ``addresses``."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vectors = [emit_load(builder, place) for place in _emit_places(builder, *values, LANES)]
+        vectors = [emit_load(builder, place) for place in _emit_places(builder, *values)]
         for span in (1 << step for step in range(LANES.bit_length() - 1)):
             for i in (i for i in range(LANES) if not i & span):
                 pair = emit_exchange(builder, vectors[i], vectors[i + span], span)

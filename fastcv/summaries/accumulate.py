@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastcv.data.table import Table
-from fastcv.data.tiles import load_tile, next_rows, prefetch_columns, scratch_size
+from fastcv.data.tiles import load_tile, next_rows, prefetch_rest, scratch_size
 from fastcv.runtime.compile import (
     Floats,
     IndexTable,
@@ -168,7 +168,7 @@ def _add_grams(
         tile, ends = _sort_stage(
             source, at(weights, start), at(cells, start), has, at(shift, 0), plan, at(work, 0)
         )
-        ahead, row_bytes = next_rows(layout, picks, first + start + stage)
+        ahead, row_bytes = next_rows(layout, picks, first + start + stage, stage)
         row = 0
         for cell in range(first_cell, stop_cell):
             gram, size = at(sums, cell * height * width), ends[cell] - row
@@ -176,7 +176,7 @@ def _add_grams(
                 n_runs = (size + _RUN_ROWS - 1) // _RUN_ROWS
                 for run in range(n_runs):
                     top, stop = row + size * run // n_runs, row + size * (run + 1) // n_runs
-                    prefetch_columns(layout, picks, first + start + stage + top, stop - top)
+                    prefetch_rest(layout, picks, first + start + stage + top, stop - top)
                     rows, soon = at(tile, top * width), ahead + top * row_bytes
                     add_narrow_gram(gram, rows, stop - top, width, soon, row_bytes)
             elif size > 0:

@@ -6,6 +6,7 @@ two matrix products. LAPACK's ``tpqrt`` does the same, several times slower on n
 """
 
 import math
+from typing import Any
 
 from fastcv.runtime.compile import Pointer, inner
 from fastcv.runtime.memory import at
@@ -88,23 +89,17 @@ def _reduce_panel(
     """
     heads, gains = at(work, LANES * LANES), at(work, LANES * (LANES + 1))
     updates = at(work, LANES * (LANES + 2))
-    update = splat(0.0)
-    for a in range(n_reflections + 1):
-        # One sweep applies the last reflection and takes the dot products for the next.
-        last, this = max(a - 1, 0), min(a, LANES - 1)
-        even, odd, own = splat(0.0), splat(0.0), updates[this] if a else 0.0
-        for i in range(0, n_rows * width, 2 * width):
-            upper, lower = at(panel, i), at(panel, i + width)
-            values = add(load(upper, 0), multiply(splat(upper[last]), update))
-            even = add(even, multiply(splat(upper[this] + upper[last] * own), values))
-            store(upper, 0, values)
-            values = add(load(lower, 0), multiply(splat(lower[last]), update))
-            odd = add(odd, multiply(splat(lower[this] + lower[last] * own), values))
-            store(lower, 0, values)
-        if a == n_reflections:
-            break
+    for a in range(n_reflections):
         dots, row = at(work, a * LANES), at(top, a * width)
-        store(dots, 0, add(even, odd))
+        sums = (splat(0.0), splat(0.0), splat(0.0), splat(0.0))
+        for i in range(0, n_rows * width, 4 * width):
+            sums = (
+                _add_scaled(sums[0], at(panel, i), a),
+                _add_scaled(sums[1], at(panel, i + width), a),
+                _add_scaled(sums[2], at(panel, i + 2 * width), a),
+                _add_scaled(sums[3], at(panel, i + 3 * width), a),
+            )
+        store(dots, 0, add(add(sums[0], sums[1]), add(sums[2], sums[3])))
         heads[a], gains[a] = 0.0, 0.0
         if not dots[a] < _NEGLIGIBLE:
             norm = math.copysign(math.sqrt(row[a] * row[a] + dots[a]), row[a])
@@ -115,3 +110,10 @@ def _reduce_panel(
             updates[k] = (dots[k] + heads[a] * row[k]) * gains[a] if k > a else 0.0
             row[k] += heads[a] * updates[k]
         update = load(updates, 0)
+        for i in range(0, n_rows * width if a + 1 < LANES else 0, width):
+            store(panel, i, add(load(panel, i), multiply(splat(panel[i + a]), update)))
+
+
+@inner
+def _add_scaled(total: Any, row: Pointer, lane: int) -> Any:
+    return add(total, multiply(splat(row[lane]), load(row, 0)))

@@ -82,6 +82,13 @@ class Moments:
             stats[:, CENTRE, self.n_columns :] = given - self.origin.target_shift
         return to_terms(slopes, stats, self._columns, self.origin.width)
 
+    def directions_and_levels(self, directions: Floats) -> tuple[Floats, Floats]:
+        """The two parts of ``coefficients``: what each direction adds, and the levels (n, t)."""
+        stats = self.stats[:, :, : self.n_columns + 1].copy()
+        stats[:, CENTRE, -1] = 0.0
+        coefs = to_terms(np.ascontiguousarray(directions), stats, self._columns, self.origin.width)
+        return coefs, self.coefficients(np.zeros(self.cross.shape))[:, :, 0]
+
 
 def to_terms(slopes: Floats, stats: Floats, columns: Ints, width: int) -> Floats:
     """Unscale slopes, put them in their columns, and add the intercept; see ``Moments.stats``."""
@@ -165,12 +172,20 @@ def _to_terms(slopes: Stack, stats: Stack, columns: Indices, coefs: OutStack) ->
     n_sets, n_outputs, n_columns = slopes.shape
     n_targets = stats.shape[2] - n_columns
     every_column = len(columns) == 1 and columns[0] < 0
+    memory, positions = np.empty(n_columns), at(columns, 0)
+    inverses = at(memory, 0)
     for k in range(n_sets):
+        centres = at(stats, (4 * k + CENTRE) * stats.shape[2])
+        for j in range(n_columns):
+            inverses[j] = 1.0 / stats[k, SCALE, j]
         for output in range(n_outputs):
-            intercept = stats[k, CENTRE, n_columns + output % n_targets]
-            out = at(coefs, (k * n_outputs + output) * coefs.shape[2] + 1)
+            given = at(slopes, (k * n_outputs + output) * n_columns)
+            out, intercept = at(coefs, (k * n_outputs + output) * coefs.shape[2]), 0.0
             for j in range(n_columns):
-                slope = slopes[k, output, j] / stats[k, SCALE, j]
-                out[j if every_column else columns[j]] = slope
-                intercept -= slope * stats[k, CENTRE, j]
-            coefs[k, output, 0] = intercept
+                intercept -= given[j] * inverses[j] * centres[j]
+            out[0] = centres[n_columns + output % n_targets] + intercept
+            for j in range(n_columns if every_column else 0):
+                out[1 + j] = given[j] * inverses[j]
+            for j in range(0 if every_column else n_columns):
+                out[1 + positions[j]] = given[j] * inverses[j]
+    keep_alive(memory)

@@ -56,7 +56,7 @@ def _squared_errors(
 ) -> bool:
     n_sets, height, width = tests.shape
     n_terms, n_outputs, n_targets = height - 1, coefs.shape[1], errors.shape[2]
-    batch = min(n_outputs, 256)
+    batch = max(1, min(n_outputs, 256))
     products, diagonal = np.empty((batch, width)), np.empty(n_terms)
     columns = np.empty((n_targets, n_terms))
     accurate = True

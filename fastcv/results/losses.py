@@ -1,0 +1,152 @@
+"""The kernel that adds rows' losses to a tally."""
+
+import numpy as np
+
+from fastcv.results.metrics import ABSOLUTE_ERROR, SQUARED_ERROR, SUM, SUM_OF_SQUARES, WEIGHT
+from fastcv.runtime.compile import (
+    Labels,
+    Matrix,
+    OutMatrix,
+    OutStack,
+    OutVector,
+    Pointer,
+    Vector,
+    inner,
+    kernel,
+)
+from fastcv.runtime.memory import at
+
+# Sums over rows of (w * loss)^2, w^2 * loss, w^2 and (w > 0): a weighted mean's standard error.
+LOSS_SQUARES, LOSS_SUM, WEIGHT_SQUARES, COUNT = range(4)
+ONE_SPLIT = np.empty(0, np.int32)
+
+_Rows = tuple[Pointer, Pointer, Vector, Vector, Labels, int]
+
+
+@inner
+def _loss(kind: int, truth: float, output: float) -> float:
+    if kind == SQUARED_ERROR:
+        return (truth - output) ** 2
+    return abs(truth - output) if kind == ABSOLUTE_ERROR else output
+
+
+@kernel
+def add_losses(
+    outputs: Matrix,
+    truth: Matrix,
+    shift: Vector,
+    weights: Vector,
+    splits: Labels,
+    kind: int,
+    loss_unit: float,
+    losses: OutStack,
+    targets: OutStack,
+    moments: OutMatrix,
+    row_losses: OutVector,
+) -> None:
+    """Tally ``outputs`` (rows, candidates * k) against ``truth - shift``. Split -1 is skipped.
+
+    Empty ``weights`` are ones, and empty ``splits`` zeros. ``row_losses``, unless empty, gets the
+    first candidate's. ``moments`` are of losses averaged over k, in ``loss_unit``.
+    """
+    _, n_candidates, k = losses.shape
+    rows = (at(outputs, 0), at(truth, 0), shift, weights, splits, len(outputs))
+    for i in range(len(row_losses) if k > 1 or n_candidates > 1 else 0):
+        row_losses[i] = 0.0
+        for t in range(k):
+            row_losses[i] += _loss(kind, truth[i, t] - shift[t], outputs[i, t]) / k
+    if n_candidates * k == 1:
+        _add_one_output(rows, kind, 1.0 / loss_unit, losses, targets, moments, row_losses)
+    else:
+        _add_outputs(rows, kind, 1.0 / (k * loss_unit), losses, targets, moments)
+
+
+@inner
+def _add_one_output(
+    rows: _Rows,
+    kind: int,
+    scale: float,
+    losses: OutStack,
+    targets: OutStack,
+    moments: OutMatrix,
+    row_losses: OutVector,
+) -> None:
+    """Vectors run along the rows, so nothing branches on one."""
+    outputs, truth, shift, weights, splits, n_rows = rows
+    weight_of, split_of, out, centre = at(weights, 0), at(splits, 0), at(row_losses, 0), shift[0]
+    weighted, has_splits = len(weights) > 0, len(splits) > 0
+    for i in range(len(row_losses)):
+        out[i] = _loss(kind, truth[i] - centre, outputs[i])
+    total, weight, first, second = 0.0, 0.0, 0.0, 0.0
+    loss_squares, loss_sum, weight_squares, count = 0.0, 0.0, 0.0, 0.0
+    for i in range(n_rows):
+        w = weight_of[i] if weighted else 1.0
+        w = 0.0 if has_splits and split_of[i] < 0 else w
+        y, output = truth[i] - centre, outputs[i]
+        y, loss = (y, w * _loss(kind, y, output)) if w > 0.0 else (0.0, 0.0)
+        total, weight, first, second = total + loss, weight + w, first + w * y, second + w * y * y
+        loss_squares, loss_sum = loss_squares + (loss * scale) ** 2, loss_sum + w * loss * scale
+        weight_squares, count = weight_squares + w * w, count + (1.0 if w > 0.0 else 0.0)
+    moments[LOSS_SQUARES, 0] += loss_squares
+    moments[LOSS_SUM, 0] += loss_sum
+    moments[WEIGHT_SQUARES, 0] += weight_squares
+    moments[COUNT, 0] += count
+    sums, target_sums = at(losses, 0), at(targets, 0)
+    if len(losses) == 1:
+        _add_to_split(sums, target_sums, total, weight, first, second)
+    for i in range(n_rows if len(losses) > 1 else 0):
+        split, w, y = split_of[i], weight_of[i] if weighted else 1.0, truth[i] - centre
+        if split >= 0 and w > 0.0:
+            loss = w * _loss(kind, y, outputs[i])
+            _add_to_split(at(sums, split), at(target_sums, 3 * split), loss, w, w * y, w * y * y)
+
+
+@inner
+def _add_to_split(
+    losses: Pointer, targets: Pointer, loss: float, weight: float, first: float, second: float
+) -> None:
+    losses[0] += loss
+    targets[WEIGHT] += weight
+    targets[SUM] += first
+    targets[SUM_OF_SQUARES] += second
+
+
+@inner
+def _add_outputs(
+    rows: _Rows, kind: int, scale: float, losses: OutStack, targets: OutStack, moments: OutMatrix
+) -> None:
+    outputs, truth, shift, weights, splits, n_rows = rows
+    _, n_candidates, k = losses.shape
+    squares_of = at(moments, LOSS_SQUARES * n_candidates)
+    sum_of = at(moments, LOSS_SUM * n_candidates)
+    weight_squares, count = 0.0, 0.0
+    for i in range(n_rows):
+        split, w = splits[i] if len(splits) else 0, weights[i] if len(weights) else 1.0
+        if split < 0 or w == 0.0:
+            continue
+        weight_squares, count = weight_squares + w * w, count + 1.0
+        row, sums = at(outputs, i * n_candidates * k), at(losses, split * n_candidates * k)
+        actual, centres, own = at(truth, i * k), at(shift, 0), at(targets, 3 * k * split)
+        for t in range(k):
+            y = actual[t] - centres[t]
+            own[WEIGHT * k + t] += w
+            own[SUM * k + t] += w * y
+            own[SUM_OF_SQUARES * k + t] += w * y * y
+        if k == 1:  # Vectors run along the candidates.
+            y = actual[0] - centres[0]
+            for c in range(n_candidates):
+                loss = w * _loss(kind, y, row[c])
+                sums[c] += loss
+                squares_of[c] += (loss * scale) ** 2
+                sum_of[c] += w * loss * scale
+        for c in range(n_candidates if k > 1 else 0):  # Along the targets.
+            total = 0.0
+            for t in range(k):
+                loss = w * _loss(kind, actual[t] - centres[t], row[c * k + t])
+                sums[c * k + t] += loss
+                total += loss * scale
+            squares_of[c] += total**2
+            sum_of[c] += w * total
+    for c in range(n_candidates):
+        moments[WEIGHT_SQUARES, c] += weight_squares
+        moments[COUNT, c] += count
