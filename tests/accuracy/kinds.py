@@ -102,5 +102,6 @@ KINDS = {
     "a very good fit": (lambda d: replace(d, y=d.X @ SLOPES + 1e-3 * d.normal()), 10),
     "a sum of two columns": (lambda d: d.plus_derived(lambda X, _: X[:, 0] + X[:, 1]), 10),
     "Celsius and Fahrenheit": (lambda d: d.plus_derived(lambda X, to: to(1.8) * X[:, 0] + 32), 10),
-    "a nearly dependent column": (lambda d: d.plus(d.X[:, 0] + 1e-9 * d.normal()), 7),
+    # Rounding its values once more moves the 7th digit, in any float64 refit.
+    "a nearly dependent column": (lambda d: d.plus(d.X[:, 0] + 1e-9 * d.normal()), 6),
 }

@@ -170,3 +170,20 @@ def test_a_zero_weight_is_an_absent_row(by_rows, n_columns):
     full, short = run(slice(None)), run(present)
     for name in ("score", "pooled_score", "std_error", "coef", "intercept", "rank"):
         assert_allclose(getattr(full, name), getattr(short, name), rtol=1e-10, err_msg=name)
+
+
+@pytest.mark.parametrize("settings", [{}, {"fit_intercept": False}, {"standardize": True}], ids=str)
+@pytest.mark.parametrize("kind", ["plain", "equal eigenvalues", "mixed units", "near-perfect"])
+def test_a_path_on_very_many_targets(kind, settings):
+    X, y = reference.make_data(240, 12, n_targets=40)
+    if kind == "equal eigenvalues":
+        X = np.tile(np.vstack([np.eye(12), -np.eye(12)]), (10, 1))
+    elif kind == "mixed units":
+        X *= np.logspace(-3, 3, 12)
+    elif kind == "near-perfect":
+        y = X @ X[:40].T + 1e-3 * y
+    alphas, folds = [0.0, 1.0, 30.0, 1e6], Folds.from_labels(np.arange(240) // 48)
+    found = select(X, y, Ridge(alphas, **settings), cv=folds)
+    for alpha, scores in zip(alphas, found.fold_scores, strict=True):
+        expected = reference.fold_scores(X, y, folds, alpha=alpha, **settings)
+        assert_allclose(scores, expected, rtol=1e-9)

@@ -1,0 +1,195 @@
+"""The accuracy promise, against exact refits."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import Phase, assume, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import fastcv
+from fastcv import OLS, Folds, Ridge, cross_validate
+from tests import reference
+from tests.accuracy.exact import correct_digits
+from tests.accuracy.judge import Truth, fold_labels
+from tests.accuracy.kinds import KINDS, SLOPES, ordinary
+
+ALPHAS = [0.0, 1e-10, 1.0]
+
+
+def assert_digits(data, needed, fit_intercept=True):
+    digits = Truth(data, ALPHAS, fit_intercept).fastcv_digits()
+    assert min(digits.values()) >= needed, digits
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_few_rows(kind, fit_intercept):
+    change, needed = KINDS[kind]
+    assert_digits(change(ordinary()), needed, fit_intercept)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("odd_row", [0, 10_000, 19_999], ids=["first", "middle", "last"])
+def test_rows_in_several_blocks(kind, odd_row, monkeypatch):
+    monkeypatch.setattr(fastcv.runtime.threads, "_SPLIT_WORK", 0)
+    monkeypatch.setattr(fastcv.runtime.threads, "_BLOCK_WORK", 200_000)
+    change, needed = KINDS[kind]
+    assert_digits(change(ordinary(20_000, odd_row)), needed)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_more_columns_than_rows(kind):
+    change, needed = KINDS[kind]
+    data = change(ordinary(15))
+    assert_digits(data.plus(*data.random.normal(size=(12, 15))), needed)
+
+
+@pytest.mark.parametrize("n_rows", [15, 16, 17, 18, 19, 21])
+def test_about_as_many_rows_as_columns(n_rows):
+    data = ordinary(n_rows)
+    assert_digits(data.plus(*data.random.normal(size=(11, n_rows))), 10)
+
+
+def test_wide_data_with_repeated_rows():
+    data = ordinary(15)
+    data = data.plus(*data.random.normal(size=(12, 15)))
+    data.X[[3, 4]] = data.X[[12, 5]]
+    assert_digits(data, 10)
+
+
+_REPLACE_COLUMNS = ("raw powers to degree 10", "float32 near 1e4", "correlated columns")
+_CHANGE_COLUMNS = ("units from 1e-8 to 1e8", "one row times 1e8")
+_DERIVE = ("a sum of two columns", "Celsius and Fahrenheit")
+_TOO_FINE = ("a near-perfect fit", "a very good fit", "a nearly dependent column")
+_MIXABLE = [kind for kind in KINDS if kind not in (*_REPLACE_COLUMNS, *_DERIVE, *_TOO_FINE)]
+
+
+@settings(max_examples=40, phases=[Phase.generate])
+@given(
+    st.lists(st.sampled_from(_MIXABLE), min_size=2, max_size=4, unique=True),
+    st.booleans(),
+    st.integers(0, 39),
+    st.integers(0, 1000),
+)
+def test_kinds_mixed_at_random(kinds, derive, odd_row, seed):
+    # Together these make one row 1e12 times the others or more, which is past the stated limit.
+    assume(not ("one row times 1e8" in kinds and any("1e" in k and "weight" in k for k in kinds)))
+    data = ordinary(40, odd_row, seed)
+    for kind in sorted(kinds, key=lambda kind: kind not in _CHANGE_COLUMNS):
+        data = KINDS[kind][0](data)
+    if derive and not set(kinds) & set(_CHANGE_COLUMNS):
+        data = KINDS[_DERIVE[seed % 2]][0](data)
+    assert_digits(data, 7)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_coefficients_have_minimum_norm_in_the_users_units(kind):
+    change, needed = KINDS[kind]
+    data = change(ordinary())
+    result = cross_validate(data.X, data.y, sample_weight=data.weights)
+    truth, sizes = data.exact().coefficients()[1:], data.X.std(axis=0, dtype=float) + 1e-9
+    error = np.linalg.norm((result.coef - truth) * sizes) / np.linalg.norm(truth * sizes)
+    assert error < 10.0 ** -min(needed, 9)
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "ordinary",
+        "a level inside one fold",
+        "one row times 1e8",
+        "y + 1e9",
+        "a full set of dummies",
+        "raw powers to degree 10",
+    ],
+)
+def test_many_small_folds(kind):
+    change, needed = KINDS[kind]
+    data = change(ordinary(1500, 700))
+    result = cross_validate(data.X, data.y, cv=Folds.from_labels(np.arange(1500) // 5))
+    exact, judged = data.exact(), [0, 139, 140, 299]
+    truth = [exact.mse(np.arange(5 * fold, 5 * fold + 5))[0] for fold in judged]
+    assert result.engine == "leverages"
+    assert correct_digits(result.fold_scores[judged], truth) >= needed
+
+
+@pytest.mark.parametrize("method", ["kfold", "loo"])
+@pytest.mark.parametrize(
+    ("kind", "rank", "is_full"),
+    [
+        ("ordinary", 5, True),
+        ("a nearly dependent column", 6, True),
+        ("a repeated column", 5, False),
+        ("a constant column", 5, False),
+        ("a full set of dummies", 8, False),
+        ("a level with one row", 5, False),
+        ("Celsius and Fahrenheit", 5, False),
+    ],
+)
+@pytest.mark.parametrize("model", [OLS(), Ridge(1e-3), Ridge(50.0)], ids=repr)
+def test_rank_is_reported_whatever_the_units(kind, rank, is_full, method, model):
+    data = KINDS[kind][0](ordinary())
+    for scale, shift in ((1, 0), (1e-30, 0), (1e40, 0), (1, 1e3)):
+        X = data.X.copy()
+        X[:, -1] = X[:, -1] * scale + shift
+        result = cross_validate(X, data.y, model, method=method)
+        assert result.rank == rank
+        assert ("minimum-norm" in " ".join(str(result).split())) != is_full
+
+
+@pytest.mark.parametrize("method", ["kfold", "loo", "holdout"])
+def test_rescaling_and_shifting_change_no_score(method):
+    data = ordinary()
+    X = np.round(data.X * 2**20) / 2**20  # So that the shifts are exact.
+    moved = (X + np.array([0, 2**30, -(2**20), 7, 0])) * 2.0 ** np.array([-200, 0, 90, 3, 300])
+    scores = [cross_validate(each, data.y, method=method).fold_scores for each in (X, moved)]
+    assert_allclose(*scores, rtol=1e-11)
+
+
+@pytest.mark.parametrize("method", ["kfold", "loo"])
+def test_exact_fits_score_zero_and_never_less(method):
+    data = ordinary()
+    powers = np.arange(21.0)[:, None] ** np.arange(1, 6)
+    for X, y in [
+        (data.X, data.X @ SLOPES),
+        (data.X, np.full(60, 0.1)),
+        (powers, 1 + powers.sum(1)),
+    ]:
+        scores = cross_validate(X, y, method=method).fold_scores
+        assert scores.min() >= 0
+        assert scores.max() <= (1e-14 * abs(y).max()) ** 2
+
+
+def test_dummies_do_not_need_the_stable_route():
+    data = KINDS["a full set of dummies"][0](ordinary(5000))
+    for weights in (None, data.uniform()):
+        for X in (data.X, (data.X - data.X.mean(0)) / data.X.std(0)):
+            for model in (OLS(), Ridge(1e-3), Ridge(1e-3, standardize=True)):
+                assert "stable" not in str(cross_validate(X, data.y, model, sample_weight=weights))
+
+
+def test_hundreds_of_rows_of_leverage_one_take_three_passes(monkeypatch):
+    X, y = reference.make_data(700, 3)
+    X = np.c_[X, np.eye(700)[:, :300]]
+    passes, reduce = [], fastcv.data.table.Table.reduce
+    monkeypatch.setattr(
+        fastcv.data.table.Table, "reduce", lambda *given: passes.append(1) or reduce(*given)
+    )
+    result = cross_validate(X, y, method="loo")
+    splits = [(np.delete(np.arange(700), row), [row]) for row in (0, 299, 300)]
+    assert_allclose(
+        result.fold_scores[[0, 299, 300]], reference.fold_scores(X, y, splits), rtol=1e-9
+    )
+    assert (len(passes), result.rank) == (3, 302)
+
+
+def test_standardize_on_hard_columns():
+    data = KINDS["a level inside one fold"][0](KINDS["timestamps, seconds apart"][0](ordinary()))
+    data = replace(data, X=data.plus(np.full(60, 0.1), data.X[:, 0]).X)
+    for splits in ({"method": "loo"}, {"cv": Folds.from_labels(fold_labels(60))}):
+        result = cross_validate(data.X, data.y, Ridge(3.0, standardize=True), **splits)
+        plain = data.X - data.X[30]
+        expected = reference.fold_scores(plain, data.y, result.folds, alpha=3.0, standardize=True)
+        assert_allclose(result.fold_scores, expected, rtol=1e-9)

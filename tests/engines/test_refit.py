@@ -1,0 +1,110 @@
+"""Outside estimators."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn import linear_model, metrics, model_selection
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+
+import fastcv
+from fastcv import Ridge, cross_validate, select
+from tests import reference
+from tests.engines.test_against_refits import SPLITS, WEIGHTS
+
+X, y = reference.make_data()
+
+
+class Naive:
+    """Has nothing but fit and predict."""
+
+    def fit(self, X, y, sample_weight=None):
+        assert not hasattr(self, "coef")
+        self.coef, self.intercept = reference.fit_ridge(X, y, sample_weight, alpha=2.0)
+
+    def predict(self, X):
+        return X @ self.coef + self.intercept
+
+
+def median_error(truth, predicted, sample_weight=None):
+    return np.median(abs(truth - predicted)) + (0 if sample_weight is None else 1)
+
+
+@pytest.mark.parametrize("split", SPLITS)
+@pytest.mark.parametrize("metric", ["mse", "r2", "mae", median_error])
+@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
+def test_refits_give_the_closed_forms_result(split, metric, weights):
+    options = {"metric": metric, "sample_weight": weights, "return_predictions": True}
+    refit, closed = (
+        cross_validate(X, y, m, **options, **SPLITS[split]) for m in (Naive(), Ridge(2.0))
+    )
+    assert (refit.engine, refit.coef, refit.intercept, refit.rank) == ("refit", None, None, None)
+    for name in ("score", "pooled_score", "std_error", "predictions"):
+        assert_allclose(getattr(refit, name), getattr(closed, name), rtol=1e-8, err_msg=name)
+    assert (refit.fold_scores is None) == (closed.fold_scores is None)
+    if refit.fold_scores is not None:
+        assert_allclose(refit.fold_scores, closed.fold_scores, rtol=1e-8)
+
+
+@pytest.mark.parametrize("n_jobs", [None, 2])
+def test_a_pipeline_matches_scikit_learn(n_jobs):
+    model = make_pipeline(StandardScaler(), KNeighborsRegressor())
+    result = cross_validate(X, y, model, method="repeated", n_repeats=2, metric="r2", n_jobs=n_jobs)
+    assert_allclose(
+        result.fold_scores, model_selection.cross_val_score(model, X, y, cv=result.folds)
+    )
+    assert result.model is model
+    assert not hasattr(model[0], "mean_")
+
+
+def test_weights_reach_every_step_that_takes_them():
+    model = make_pipeline(
+        PolynomialFeatures(1, include_bias=False), StandardScaler(), linear_model.Ridge(9)
+    )
+    result = cross_validate(X, y, model, sample_weight=WEIGHTS)
+    expected = reference.fold_scores(X, y, result.folds, WEIGHTS, alpha=9, standardize=True)
+    assert_allclose(result.fold_scores, expected)
+    with pytest.raises(TypeError, match=r"KNeighborsRegressor\.fit does not take it"):
+        cross_validate(X, y, KNeighborsRegressor(), sample_weight=WEIGHTS)
+
+
+def test_estimators_get_the_users_own_data():
+    texts, labels = ["good fine", "bad poor"] * 15, pd.Series(["yes", "no"] * 15)
+    model = make_pipeline(CountVectorizer(), linear_model.LogisticRegression())
+    result = cross_validate(texts, labels, model, n_splits=3, return_predictions=True)
+    assert (result.metric, result.score, result.folds.stratified) == ("accuracy", 1.0, True)
+    assert result.predictions.tolist() == labels.tolist()
+
+
+def test_a_precomputed_kernel_is_cut_both_ways():
+    result = cross_validate(X @ X.T, y, KernelRidge(2.0, kernel="precomputed"))
+    expected = reference.fold_scores(X, y, result.folds, alpha=2.0, fit_intercept=False)
+    assert_allclose(result.fold_scores, expected)
+
+
+@pytest.mark.parametrize("n_jobs", [None, 2])
+def test_a_failed_fit_names_its_fold(n_jobs):
+    splits = [(np.arange(20), [50]), (np.arange(3), [51])]
+    with pytest.raises(fastcv.FitError, match=r"KNeighborsRegressor failed on fold 1.*n_neighbors"):
+        cross_validate(X, y, KNeighborsRegressor(), cv=splits, n_jobs=n_jobs)
+
+
+def test_outside_and_closed_form_candidates_keep_their_order():
+    models = [Ridge([50.0, 2.0]), Naive(), Ridge(2.0, standardize=True), Ridge(2.0)]
+    for method in ("kfold", "loo"):
+        found = select(X, y, models, method=method, sample_weight=WEIGHTS)
+        each = [
+            cross_validate(X, y, m, method=method, sample_weight=WEIGHTS) for m in found.candidates
+        ]
+        assert_allclose(found.scores, [result.score for result in each])
+        assert_allclose(found.std_errors, [result.std_error for result in each])
+
+
+def test_a_function_that_one_row_cannot_feed_is_pooled_in_loo():
+    result = cross_validate(X, y, method="loo", metric=metrics.r2_score)
+    assert result.fold_scores is None
+    assert result.score == pytest.approx(cross_validate(X, y, method="loo", metric="r2").score)

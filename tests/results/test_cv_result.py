@@ -1,0 +1,117 @@
+import json
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from fastcv import Folds, Ridge, cross_validate
+from tests import reference
+from tests.engines.test_against_refits import SPLITS, WEIGHTS
+
+X, y = reference.make_data()
+
+
+@pytest.mark.parametrize("metric", ["mse", "rmse", "mae", "r2"])
+@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
+@pytest.mark.parametrize("n_targets", [None, 2])
+def test_each_metric_on_uneven_folds(metric, weights, n_targets):
+    X, y = reference.make_data(n_targets=n_targets)
+    folds = Folds.from_labels(np.arange(60) < 5)
+    result = cross_validate(X, y, Ridge(9.0), cv=folds, metric=metric, sample_weight=weights)
+    by_fold = reference.fold_scores(X, y, folds, weights, metric, alpha=9.0)
+    predicted = np.empty_like(y)
+    for train, test in folds:
+        predicted[test] = reference.predict_ridge(X, y, train, test, weights, alpha=9.0)
+    pooled = reference.score(metric, y, predicted, weights)
+    assert_allclose(result.fold_scores, by_fold)
+    assert result.pooled_score == pytest.approx(pooled)
+    assert result.std_error == pytest.approx(by_fold.std(ddof=1) / np.sqrt(2))
+    if n_targets:
+        alone = [
+            cross_validate(X, t, Ridge(9.0), cv=folds, metric=metric, sample_weight=weights)
+            for t in y.T
+        ]
+        assert_allclose(result.target_scores, [each.score for each in alone])
+        assert result.score == pytest.approx(result.target_scores.mean())
+    else:
+        expected = {"r2": pooled, "rmse": np.sqrt(np.mean(by_fold**2))}.get(metric, by_fold.mean())
+        assert result.score == pytest.approx(expected)
+        assert result.target_scores is None
+
+
+def test_r2_under_loo_is_pooled():
+    result = cross_validate(X, y, method="loo", metric="r2", return_predictions=True)
+    assert result.score == pytest.approx(reference.score("r2", y, result.predictions))
+    assert result.fold_scores is None
+
+
+@pytest.mark.parametrize("method", ["kfold", "loo", "holdout"])
+def test_r2_of_a_constant_target_is_nan(method):
+    assert np.isnan(cross_validate(X, np.full(60, 0.1), method=method, metric="r2").score)
+
+
+@pytest.mark.parametrize("method", ["loo", "holdout", "stratified"])
+def test_standard_errors_from_rows(method):
+    result = cross_validate(X, y, method=method, return_predictions=True)
+    losses = (y - result.predictions)[~np.isnan(result.predictions)] ** 2
+    expected = losses.std(ddof=1) / np.sqrt(len(losses))
+    assert (
+        result.std_error == cross_validate(X, y, method=method).std_error == pytest.approx(expected)
+    )
+    rmse = cross_validate(X, y, method=method, metric="rmse")
+    assert rmse.std_error == pytest.approx(expected / (2 * rmse.score))
+
+
+def test_repeats_do_not_shrink_the_standard_error():
+    result = cross_validate(X, y, method="repeated", n_splits=5)
+    assert result.std_error == pytest.approx(result.fold_scores.std(ddof=1) / np.sqrt(5))
+    once, often = (cross_validate(X, y, method="stratified", n_repeats=n) for n in (1, 25))
+    assert often.std_error == pytest.approx(once.std_error, rel=0.15)
+
+
+@pytest.mark.parametrize("split", [name for name in SPLITS if name != "bootstrap"])
+def test_predictions(split):
+    result = cross_validate(X, y, sample_weight=WEIGHTS, return_predictions=True, **SPLITS[split])
+    n_repeats = result.folds.n_repeats
+    expected = np.full((n_repeats, 60), np.nan)
+    for number, (train, test) in enumerate(result.folds):
+        repeat = number * n_repeats // len(result.folds)
+        expected[repeat, test] = reference.predict_ridge(X, y, train, test, WEIGHTS)
+    assert_allclose(result.predictions, expected.squeeze())
+    assert cross_validate(X, y, **SPLITS[split]).predictions is None
+
+
+def test_the_report():
+    X, y = np.arange(8.0), [1, 2, 5, 6, 9, 10, 13, 14]
+    folds = Folds.from_labels([0, 0, 0, 1, 1, 1, 2, 2])
+    scores = reference.fold_scores(X[:, None], np.array(y), folds)
+    assert str(cross_validate(X, y, cv=folds)).splitlines() == [
+        f"mse {scores.mean():.6g} ± {scores.std(ddof=1) / 3**0.5:.3g} (standard error)",
+        "  model   OLS()",
+        "  splits  3 given splits",
+        "  rows    8: train 5 to 6, test 2 to 3",
+        "  engine  summaries",
+        f"  pooled  {np.average(scores, weights=[3, 3, 2]):.6g}",
+        "",
+        "  term         coefficient",
+        "  (intercept)     0.666667",
+        "  x0               1.95238",
+    ]
+
+
+@pytest.mark.parametrize("model", [None, Ridge([1, 2])], ids=["one model", "nested"])
+def test_results_are_valid_json_and_pickle(model):
+    result = cross_validate(X, y, model, method="holdout", return_predictions=True)
+    loaded = json.loads(json.dumps(result.to_dict(), allow_nan=False))
+    assert loaded["score"] == result.score
+    assert loaded["predictions"].count(None) == 45
+    assert loaded["folds"]["test_sizes"] == [15, 15]
+    assert pickle.loads(pickle.dumps(result)).to_dict() == result.to_dict()
+
+
+def test_results_do_not_depend_on_the_data_afterwards():
+    own_X, own_y = X.copy(), y.copy()
+    result = cross_validate(own_X, own_y, method="loo", return_predictions=True)
+    own_X[:], own_y[:] = 0, 0
+    assert result.to_dict() == cross_validate(X, y, method="loo", return_predictions=True).to_dict()

@@ -1,0 +1,128 @@
+import json
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from fastcv import OLS, Ridge, cross_validate, select
+from tests import reference
+
+X, y = reference.make_data()
+NOISY = y + 3 * np.random.default_rng(1).normal(size=60)
+
+
+def test_scores_come_back_in_the_order_given():
+    found = select(X, NOISY, Ridge([30, 0, 3, 30]))
+    assert found.candidates == [Ridge(30.0), Ridge(0.0), Ridge(3.0), Ridge(30.0)]
+    assert found.scores[1] == pytest.approx(cross_validate(X, NOISY).score)
+    assert found.scores[0] == pytest.approx(found.scores[3])
+    assert found.model == found.candidates[found.scores.argmin()]
+    assert_allclose(found.coef, reference.fit_ridge(X, NOISY, alpha=found.model.alpha)[0])
+
+
+def test_names():
+    found = select(X, y, {"small": OLS(columns=[0]), "ridge": Ridge([1, 2])})
+    assert found.names == ["small", "ridge: Ridge(alpha=1)", "ridge: Ridge(alpha=2)"]
+    assert found.best_name == found.names[found.best_index]
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+@pytest.mark.parametrize("shape", [(60, 20), (5000, 10), (40, 80)])
+@pytest.mark.parametrize("standardize", [False, True])
+def test_the_automatic_grid_brackets_the_best(shape, scale, standardize):
+    X, y = reference.make_data(*shape)
+    y = y + (12 if shape[0] > 40 else 6) * np.random.default_rng(1).normal(size=len(y))
+    found = select(X * scale, y, Ridge(standardize=standardize))
+    fine = np.logspace(-8, 9, 200) * (1 if standardize else scale**2)
+    best = select(X * scale, y, Ridge(fine, standardize=standardize)).scores.min()
+    assert found.scores.min() < 1.003 * best
+
+
+def test_the_edge_of_a_grid_is_reported():
+    assert "edge of the grid. Try smaller" in str(select(X, y, Ridge([100, 1000])))
+    assert "edge of the grid. Try larger" in str(cross_validate(X, NOISY - y, Ridge([0.1, 1])))
+    assert "edge" not in str(select(X, NOISY, Ridge([1e-3, 3, 1e4])))
+
+
+@pytest.mark.parametrize("metric", ["mse", "r2"])
+@pytest.mark.parametrize("method", ["kfold", "loo"])
+def test_one_standard_error(metric, method):
+    found = select(
+        X, NOISY, Ridge(np.logspace(3, -2, 30)), rule="one_se", metric=metric, method=method
+    )
+    losses = found.scores * (-1 if metric == "r2" else 1)
+    near = losses <= losses.min() + found.std_errors[losses.argmin()]
+    assert found.best_index == near.argmax() < losses.argmin()
+
+
+def test_ties_go_to_the_simpler():
+    repeated = np.c_[X, X[:, 0]]
+    assert select(repeated, y, OLS(columns=[[0, 1, 5], [0, 1]])).best_index == 1
+    assert select(X, y, Ridge([1, 5, 2], columns=[])).best_index == 1
+
+
+def test_a_nan_never_wins():
+    def undefined_if_flat(truth, predicted):
+        return np.nan if np.ptp(predicted) == 0 else np.mean((truth - predicted) ** 2)
+
+    models = [OLS(columns=[]), OLS()]
+    for greater in (True, False):
+        assert (
+            select(X, y, models, metric=undefined_if_flat, greater_is_better=greater).best_index
+            == 1
+        )
+    with pytest.raises(ValueError, match="Every candidate's score is NaN"):
+        select(X, np.ones(60), models, metric="r2")
+
+
+def test_predictions_are_the_winners():
+    found = select(X, NOISY, Ridge([1e4, 3]), return_predictions=True)
+    assert_allclose(
+        found.predictions, cross_validate(X, NOISY, Ridge(3), return_predictions=True).predictions
+    )
+
+
+@pytest.mark.parametrize(
+    "options", [{"method": "repeated", "n_repeats": 3}, {"method": "loo"}], ids=str
+)
+def test_comparison_is_the_corrected_t_test(options):
+    models = [OLS(columns=[0]), OLS(columns=[0, 1, 2]), OLS()]
+    found = select(X, y, models, **options)
+    each = [cross_validate(X, y, model, **options).fold_scores for model in models]
+    differences, count = each[0] - each[2], len(each[0])
+    ratio = 1 / 59 if options["method"] == "loo" else 1 / 9
+    error = np.sqrt((1 / count + ratio) * differences.var(ddof=1))
+    p_value = 2 * stats.t.sf(differences.mean() / error, count - 1)
+    for comparison, n_tests in [
+        (found.compare(2), 2),
+        (found.compare("OLS()"), 2),
+        (found.compare(), 3),
+    ]:
+        reach = error * stats.t.isf(0.025 / n_tests, count - 1)
+        assert comparison.baseline == "OLS()"
+        assert_allclose(comparison.p_values[[0, 2]], [n_tests * p_value, 1])
+        assert_allclose(comparison.intervals[0], differences.mean() + np.array([-reach, reach]))
+
+
+@pytest.mark.parametrize("method", ["timeseries", "holdout"])
+def test_differences_alone_where_no_test_is_valid(method):
+    found = select(X, y, Ridge([1, 100]), method=method)
+    comparison = found.compare()
+    assert_allclose(comparison.differences, found.scores - found.scores[0])
+    assert comparison.p_values is comparison.intervals is None
+    assert "No valid test" in str(comparison)
+
+
+def test_an_unknown_baseline():
+    with pytest.raises(ValueError, match="baseline='big' is not a candidate"):
+        select(X, y, {"small": OLS()}).compare("big")
+
+
+def test_names_stay_text():
+    found = select(X, y, {"<script>\x1b[2J": OLS(), "$a_$": Ridge(1e3)})
+    for shown in (found, found.compare()):
+        assert "<script>" not in shown._repr_html_()
+        assert "&lt;script&gt;" in shown._repr_html_()
+        assert "\x1b" not in str(shown)
+        assert json.loads(json.dumps(shown.to_dict(), allow_nan=False))["names"] == found.names
