@@ -75,7 +75,7 @@ def _solve(
             continue
         if dpotrf(LOWER, size, matrix, size) != 0:
             return _INACCURATE
-        growth = _estimate_growth(matrix, sizes, size, work)
+        growth = estimate_growth(matrix, size, sizes, size, work)
         if not growth <= MAX_GROWTH:
             return _INACCURATE
         if growth * alpha > 0.1 * (smallest + alpha):
@@ -99,7 +99,9 @@ def _solve(
 
 
 @inner
-def _estimate_growth(factor: Pointer, sizes: Pointer, size: int, work: Pointer) -> float:
+def estimate_growth(
+    factor: Pointer, stride: int, sizes: Pointer, size: int, work: Pointer
+) -> float:
     """About the largest eigenvalue of the inverse, with the columns scaled to unit size.
 
     One step of inverse iteration, from signs chosen on the way to make the solution large.
@@ -108,13 +110,13 @@ def _estimate_growth(factor: Pointer, sizes: Pointer, size: int, work: Pointer) 
         work[j] = 0.0
     before, after = 0.0, 0.0
     for i in range(size):
-        row = at(factor, i * size)
+        row = at(factor, i * stride)
         value = work[i] = (work[i] + math.copysign(math.sqrt(sizes[i]), work[i])) / row[i]
         before += value * value
         for j in range(i + 1, size):
             work[j] -= row[j] * value
     for i in range(size - 1, -1, -1):
-        row, total = at(factor, i * size), work[i]
+        row, total = at(factor, i * stride), work[i]
         for j in range(i + 1, size):
             total -= row[j] * work[j]
         work[i] = total / row[i]
