@@ -19,6 +19,9 @@ from fastcv.folds import (
     make_folds,
     train_test_split,
 )
+from fastcv.models.lasso import ElasticNet, Lasso
+from fastcv.models.lda import LDA
+from fastcv.models.pls import PLS
 from fastcv.models.ridge import OLS, Ridge, RidgeClassifier
 from fastcv.results.comparison import Comparison
 from fastcv.results.cv_result import CVResult
@@ -27,14 +30,18 @@ from fastcv.results.selection import Selection
 __version__ = "0.1.0"
 
 __all__ = [
+    "LDA",
     "OLS",
+    "PLS",
     "CVResult",
     "Comparison",
+    "ElasticNet",
     "FitError",
     "Folds",
     "GroupKFold",
     "GroupShuffleSplit",
     "KFold",
+    "Lasso",
     "LeaveOneGroupOut",
     "LeaveOneOut",
     "RepeatedKFold",

@@ -21,6 +21,8 @@ Column = int | str
 Columns = Iterable[Column] | Iterable[Iterable[Column]] | None
 Setting = float | Sequence[float] | Floats
 
+MAX_COLUMNS = 3000  # For models with no dual form: one fold's summary is then 72 MB.
+
 
 class NotClosedFormError(Exception):
     """On this data, a stand-in would not fit as its outside estimator does. Engines refit."""

@@ -1,0 +1,248 @@
+"""The elastic net by greedy coordinate descent, finished by direct solves.
+
+With ``g = X'(y - X b) - l2 b``, the duality gap is zero exactly when ``g = l1 sign(b)`` where ``b``
+is not zero, and ``|g| <= l1`` elsewhere. Coordinate steps bring in the columns that break the
+second condition. A direct solve then meets the first, or stops where a slope reaches zero and drops
+that column. Every move lowers the objective and no set of signs is solved twice, so the search ends
+however correlated the columns are.
+
+Both conditions are held to the rounding error of each column. One tolerance on the gap as a whole
+would overlook columns in small units, and could never be met beside columns in large ones.
+"""
+
+import math
+
+import numpy as np
+
+from fastcv.models.active_set import (
+    N_FACTORED,
+    N_MEMBERS,
+    N_VECTORS,
+    ActiveSet,
+    Objective,
+    active_set_in,
+    dot,
+    drop_member,
+    factor_afresh,
+    factor_next,
+    is_well_conditioned,
+    solve,
+    solve_transposed,
+    subtract,
+)
+from fastcv.models.factors import column_noise, factor_rows
+from fastcv.runtime.compile import (
+    Floats,
+    Matrix,
+    OutIndices,
+    OutMatrix,
+    OutStack,
+    Stack,
+    inner,
+    kernel,
+)
+from fastcv.runtime.memory import at
+from fastcv.runtime.threads import checkpoint
+from fastcv.summaries.moments import EPSILON, MAGNITUDE, Moments
+from fastcv.summaries.summary import Summaries, TooFewDigitsError
+
+_WORKING, _SOLVED, _FAILED = range(3)
+_N_SOLVED, _N_ROUNDS = 2, 3  # Places in ``counts``, after those of the active set.
+_WORK_PER_CALL = 200_000_000  # Multiply-adds between two chances for Ctrl-C.
+_MAX_NEWCOMERS = 32
+
+
+def descend(train: Summaries, moments: Moments, penalties: Floats) -> Floats:
+    """Slopes (n, penalties * t, p) for rows of ``(l1, l2)``, strongest first.
+
+    Each training set must have a total weight of 1.
+    """
+    n_sets, n_targets, p = moments.cross.shape
+    slopes = np.zeros((n_sets, len(penalties) * n_targets, p))
+    factors, noise = np.empty((n_sets, p + n_targets, 0)), np.empty((n_sets, 0))
+    if train.factored:
+        factors, noise = factor_rows(train, moments).swapaxes(1, 2).copy(), column_noise(moments)
+    norms = np.sqrt(moments.stats[:, MAGNITUDE])
+    data = (moments.symmetric_gram(), moments.cross, factors, norms, noise, penalties)
+    vectors = np.empty((N_VECTORS, max(p, factors.shape[2])))
+    state = (np.zeros(4, np.int64), np.empty(p, np.int64), np.empty((p, p)), vectors)
+    while (status := _descend(*data, *state, slopes)) == _WORKING:
+        checkpoint()
+    if status == _SOLVED:
+        return slopes
+    if not train.factored:
+        raise TooFewDigitsError
+    raise np.linalg.LinAlgError(
+        "The lasso did not converge: alpha is too small for columns this close to dependent. "
+        "Use a larger alpha, or alpha=0 for least squares."
+    )
+
+
+@kernel
+def _descend(
+    gram: Stack,
+    cross: Stack,
+    factors: Stack,
+    norms: Matrix,
+    noise: Matrix,
+    penalties: Matrix,
+    counts: OutIndices,
+    members: OutIndices,
+    triangle: OutMatrix,
+    vectors: OutMatrix,
+    slopes: OutStack,
+) -> int:
+    """Carry on from where ``counts`` says, for a bounded time."""
+    n_sets, n_targets, p = cross.shape
+    height, work = factors.shape[2], 0
+    active = active_set_in(counts, members, triangle, vectors)
+    while counts[_N_SOLVED] < n_sets * slopes.shape[1]:
+        if work > _WORK_PER_CALL:
+            return _WORKING
+        path, place = divmod(counts[_N_SOLVED], len(penalties))
+        k, t = divmod(path, n_targets)
+        products = at(gram, k * p * p), at(cross, path * p)
+        columns = at(factors, k * (p + n_targets) * height)
+        sizes = at(norms, k * (p + n_targets)), at(noise, k * noise.shape[1]), norms[k, p + t]
+        l1, l2 = penalties[place, 0], penalties[place, 1]
+        objective = Objective(*products, columns, *sizes, l1, l2, p, height)
+        size = counts[N_MEMBERS]
+        if counts[_N_ROUNDS] == 0 and place == 0:
+            _start_from_zero(objective, active, t)
+        elif counts[_N_ROUNDS] == 0 and l2 != penalties[place - 1, 1]:
+            factor_afresh(objective, active)
+            work += size**3 // 16
+        status = _improve(objective, active)
+        work += (size + 30) * (2 * p + 16 * height + 30) * (1 + abs(counts[N_MEMBERS] - size))
+        counts[_N_ROUNDS] += 1
+        if status == _FAILED or counts[_N_ROUNDS] > 200 + 50 * p:
+            return _FAILED
+        if status == _SOLVED:
+            for j in range(p):
+                slopes[k, place * n_targets + t, j] = active.slopes[j]
+            counts[_N_SOLVED], counts[_N_ROUNDS] = counts[_N_SOLVED] + 1, 0
+    return _SOLVED
+
+
+@inner
+def _start_from_zero(objective: Objective, active: ActiveSet, target: int) -> None:
+    active.counts[N_MEMBERS] = active.counts[N_FACTORED] = 0
+    for j in range(objective.p):
+        active.slopes[j] = 0.0
+    for i in range(objective.height):
+        active.residual[i] = objective.columns[(objective.p + target) * objective.height + i]
+    _update_gradient(objective, active)
+
+
+@inner
+def _improve(objective: Objective, active: ActiveSet) -> int:
+    """One round: solve on the members, and then look for columns to bring in."""
+    size = active.counts[N_MEMBERS]
+    if active.counts[N_FACTORED] < size:
+        factor_next(objective, active)
+        return _WORKING
+    for _ in range(3 if objective.height else 1):  # Repeats refine an ill-conditioned solve.
+        _solve_on_members(objective, active)
+        _update_gradient(objective, active)
+        if active.counts[N_MEMBERS] < size:
+            return _WORKING
+    terms, error = objective.target_norm, 0.0
+    for i in range(size):
+        j = active.members[i]
+        terms += abs(active.slopes[j]) * objective.norms[j]
+        error = max(error, abs(_misfit(objective, active, j)) / objective.norms[j])
+    if not error <= 64 * EPSILON * terms < math.inf:
+        return _WORKING
+    error = 4 * error + (0.0 if objective.height else 8 * EPSILON * terms)
+    if _bring_in(objective, active, error):
+        return _WORKING
+    return _SOLVED if objective.height or _kept_digits(objective, active, error) else _FAILED
+
+
+@inner
+def _misfit(objective: Objective, active: ActiveSet, j: int) -> float:
+    slope = active.slopes[j]
+    return float(active.gradient[j] - objective.l2 * slope - math.copysign(objective.l1, slope))
+
+
+@inner
+def _move(objective: Objective, active: ActiveSet, j: int, change: float) -> None:
+    # A residual made afresh from large slopes would carry their rounding into the gradient.
+    active.slopes[j] += change
+    subtract(active.residual, change, at(objective.columns, j * objective.height), objective.height)
+
+
+@inner
+def _update_gradient(objective: Objective, active: ActiveSet) -> None:
+    p, height = objective.p, objective.height
+    if height:
+        for j in range(p):
+            active.gradient[j] = dot(at(objective.columns, j * height), active.residual, height)
+        return
+    for j in range(p):
+        active.gradient[j] = objective.cross[j]
+    for i in range(active.counts[N_MEMBERS]):
+        j = active.members[i]
+        subtract(active.gradient, active.slopes[j], at(objective.gram, j * p), p)
+
+
+@inner
+def _solve_on_members(objective: Objective, active: ActiveSet) -> None:
+    """Head for the minimum under the present signs, and drop the first slope to reach zero."""
+    size, members, step = active.counts[N_MEMBERS], active.members, active.step
+    for i in range(size):
+        step[i] = _misfit(objective, active, members[i])
+    solve_transposed(active.triangle, objective.p, step, size)
+    solve(active.triangle, objective.p, step, size)
+    share, first = 1.0, -1
+    for i in range(size):
+        reach = -active.slopes[members[i]] / step[i]
+        if 0.0 < reach <= share:
+            share, first = reach, i
+    for i in range(size - 1, -1, -1):
+        slope, change = active.slopes[members[i]], share * step[i]
+        leaves = i == first or change / slope <= -1.0
+        _move(objective, active, members[i], -slope if leaves else change)
+        if leaves:
+            drop_member(active, objective.p, i)
+
+
+@inner
+def _bring_in(objective: Objective, active: ActiveSet, error: float) -> bool:
+    """Take coordinate steps on the columns that gain most. Returns whether there were any."""
+    p, height, size = objective.p, objective.height, active.counts[N_MEMBERS]
+    misfit = math.sqrt(dot(active.residual, active.residual, height))
+    for _ in range(1 if height else min(1 + size // 8, _MAX_NEWCOMERS)):
+        best, most = -1, 0.0
+        for j in range(p):
+            slack = error * objective.norms[j] + (misfit * objective.noise[j] if height else 0.0)
+            excess = abs(active.gradient[j]) - objective.l1 - slack
+            # Near ties go to the earlier column, so that rounding does not pick among copies.
+            if active.slopes[j] == 0.0 and excess > 1.001 * most * objective.norms[j]:
+                best, most = j, excess / objective.norms[j]
+        if best < 0:
+            break
+        products, gradient = at(objective.gram, best * p), active.gradient[best]
+        change = (gradient - math.copysign(objective.l1, gradient)) / (
+            products[best] + objective.l2
+        )
+        _move(objective, active, best, change)
+        subtract(active.gradient, change, products, p)
+        active.members[active.counts[N_MEMBERS]] = best
+        active.counts[N_MEMBERS] += 1
+        if not factor_next(objective, active):
+            break
+    if height and active.counts[N_MEMBERS] > size:
+        _update_gradient(objective, active)
+    return bool(active.counts[N_MEMBERS] > size)
+
+
+@inner
+def _kept_digits(objective: Objective, active: ActiveSet, error: float) -> bool:
+    """Whether cross-products settle which columns are in, and their slopes."""
+    for j in range(objective.p):
+        slack = error * objective.norms[j]
+        is_close = active.slopes[j] == 0.0 and abs(active.gradient[j]) + slack > objective.l1
+        if is_close and slack > 1e-7 * objective.l1:
+            return False
+    return is_well_conditioned(objective, active)

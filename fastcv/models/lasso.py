@@ -1,0 +1,145 @@
+"""The lasso and the elastic net.
+
+With ``mean`` the weighted mean over the training rows, each target's fit minimises::
+
+    mean((y - intercept - X @ b)**2) / 2
+        + alpha * l1_ratio * sum(abs(b)) + alpha * (1 - l1_ratio) * sum(b**2) / 2
+
+Without the middle term that is ridge, with a penalty of ``alpha`` times the total weight.
+"""
+
+import copy
+from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fastcv.models.base import MAX_COLUMNS, Fit, LinearModel, Setting
+from fastcv.models.descent import descend
+from fastcv.models.ridge import Ridge
+from fastcv.runtime.compile import Floats
+from fastcv.summaries.moments import SQUARES, Moments
+from fastcv.summaries.summary import Summaries
+
+_GRID_SIZE = 100
+
+
+@dataclass(frozen=True, repr=False)
+class _LassoFamily(LinearModel):
+    alpha: Setting | None = None
+    _: KW_ONLY
+    fit_intercept: bool = True
+
+    path_setting: ClassVar[str] = "alpha"
+    max_columns: ClassVar[int] = MAX_COLUMNS
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_numbers("alpha")
+
+    @property
+    def _l1_share(self) -> float:
+        return getattr(self, "l1_ratio", 1.0)
+
+    def fit(self, train: Summaries) -> Fit:
+        train, share = _with_unit_weight(train), self._l1_share
+        # Strongest first, so that each fit starts from a sparser one nearby.
+        alphas = np.array(sorted(set(self.path_values), reverse=True))
+        n_sparse = np.count_nonzero(alphas * share)
+        parts = []
+        if n_sparse:
+            moments = Moments(train, self.design)
+            penalties = np.outer(alphas[:n_sparse], [share, 1 - share])
+            parts.append(moments.coefficients(descend(train, moments, penalties)))
+        if n_sparse < len(alphas):
+            parts.append(Ridge(alphas[n_sparse:], **self.design._asdict()).fit(train).coefs)
+        coefs = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+        if alphas.tolist() == list(self.path_values):
+            return Fit(coefs)
+        places = np.searchsorted(-alphas, -np.array(self.path_values))
+        by_alpha = coefs.reshape(len(train), len(alphas), -1).take(places, axis=1)
+        return Fit(by_alpha.reshape(len(train), -1, coefs.shape[2]))
+
+    def entry_penalties(self, moments: Moments) -> Floats:
+        """For each column of one set, the alpha below which it would join an empty fit."""
+        entries: Floats = np.abs(moments.cross[0]).max(axis=0) / moments.weights[0] / self._l1_share
+        return entries
+
+    def grid(
+        self, summary: Callable[[], Summaries], spreads: Callable[[], Floats]
+    ) -> Iterable[Any]:
+        total = summary()
+        if self._l1_share == 0:
+            weight = total.weights[0] * total.origin.weight_unit
+            return [alpha / weight for alpha in Ridge().grid(summary, spreads)]
+        moments = Moments(total, self.design)
+        entries = self.entry_penalties(moments)
+        if not entries.any():
+            return [1.0]
+        # Go further down when columns are in smaller units than the first one to join.
+        squares = moments.stats[0, SQUARES, : moments.n_columns]
+        depth = np.sqrt(squares[squares > 0].min()) / np.sqrt(squares[entries.argmax()])
+        depth = depth * 1e-4 if moments.n_columns < spreads()[-1] else min(depth * 1e-2, 1e-3)
+        return np.geomspace(entries.max(), entries.max() * depth, _GRID_SIZE)
+
+
+def _with_unit_weight(train: Summaries) -> Summaries:
+    """The same sets with weights that sum to 1, so that one penalty serves them all."""
+    origin = copy.copy(train.origin)
+    origin.weight_unit = 1.0
+    weights = train.weights[:, None, None]
+    matrices = train.matrices / (np.sqrt(weights) if train.factored else weights)
+    matrices[:, -1] = train.matrices[:, -1] / weights[:, 0]
+    return Summaries(matrices, origin, train.factored)
+
+
+@dataclass(frozen=True, repr=False)
+class Lasso(_LassoFamily):
+    """Least squares with a penalty on absolute coefficients, which sets some of them to zero.
+
+    Parameters
+    ----------
+    alpha : float or sequence of float, optional
+        On scikit-learn's scale; 0 is least squares. A sequence gives candidates; left out, a grid
+        from the data.
+    columns, fit_intercept, standardize
+        As for `OLS`. At most 3,000 columns.
+
+    Examples
+    --------
+    >>> import fastcv
+    >>> X, y = [[0, 1], [1, 0], [2, 0], [3, 1]], [1, 3, 5, 7]
+    >>> fastcv.cross_validate(X, y, fastcv.Lasso(0.5), method="loo").coef.round(6)
+    array([1.6, 0. ])
+    """
+
+
+@dataclass(frozen=True, repr=False)
+class ElasticNet(_LassoFamily):
+    """Least squares with a mix of the lasso's penalty and ridge's.
+
+    Parameters
+    ----------
+    alpha : float or sequence of float, optional
+        As for `Lasso`.
+    l1_ratio : float or sequence of float, default 0.5
+        The lasso's share of the penalty, from 0 to 1. A sequence gives candidates.
+    columns, fit_intercept, standardize
+        As for `Lasso`.
+
+    Examples
+    --------
+    >>> import fastcv
+    >>> model = fastcv.ElasticNet([0.1, 1], l1_ratio=[0.2, 0.8])
+    >>> fastcv.select([0, 1, 2, 3], [1, 3, 5, 7], model, method="loo").model
+    ElasticNet(alpha=0.1, l1_ratio=0.8)
+    """
+
+    l1_ratio: Setting = 0.5
+
+    other_settings: ClassVar[tuple[str, ...]] = ("l1_ratio",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_numbers("l1_ratio", most=1)

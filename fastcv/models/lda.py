@@ -1,0 +1,144 @@
+"""Linear discriminant analysis.
+
+Class k has a share ``s[k]`` of the weight, and a mean that lies ``d[k]`` from the mean of all rows.
+The covariance within classes is ``W = cov(X) - sum(s[k] * outer(d[k], d[k]))``, shrunk to
+``S = (1 - shrinkage) * W + shrinkage * mean(diag(W)) * I``. Up to a term common to all classes::
+
+    log P(k | x) = (x - mean(X) - d[k] / 2) @ pinv(S) @ d[k] + log(s[k])
+
+Targets of 1 and -1 hold all of this: their means give ``s``, and their products with X give ``d``.
+"""
+
+import copy
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.linalg import cho_solve
+
+from fastcv.models.base import MAX_COLUMNS, Fit, LinearModel, Setting
+from fastcv.models.cholesky import solve_in_place
+from fastcv.models.classes import bar_absent_classes, class_shares
+from fastcv.models.factors import column_noise, factor_rows
+from fastcv.runtime.compile import Floats
+from fastcv.runtime.threads import checkpoint
+from fastcv.summaries.dependence import reduce_problem
+from fastcv.summaries.moments import CENTRE, EPSILON, MAGNITUDE, SQUARES, Moments
+from fastcv.summaries.summary import Summaries
+
+
+@dataclass(frozen=True, repr=False)
+class LDA(LinearModel):
+    """Linear discriminant analysis: normal classes that share one covariance.
+
+    Parameters
+    ----------
+    shrinkage : float or sequence of float, default 0
+        From 0 to 1: how far to move the covariance towards a multiple of the identity, as in
+        scikit-learn. A sequence gives candidates, and None gives 0, 0.1 and so on.
+    columns, standardize
+        As for `OLS`. At most 3,000 columns.
+
+    Examples
+    --------
+    >>> import fastcv
+    >>> X, y = [0, 1, 2, 7, 8, 9], ["low"] * 3 + ["high"] * 3
+    >>> fastcv.cross_validate(X, y, fastcv.LDA(), n_splits=3).score
+    1.0
+    """
+
+    shrinkage: Setting | None = 0.0
+
+    path_setting: ClassVar[str] = "shrinkage"
+    is_classifier: ClassVar[bool] = True
+    outputs_log_odds: ClassVar[bool] = True
+    uses_nulls: ClassVar[bool] = True
+    max_columns: ClassVar[int] = MAX_COLUMNS
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_numbers("shrinkage", most=1)
+
+    def grid(
+        self, summary: Callable[[], Summaries], spreads: Callable[[], Floats]
+    ) -> Iterable[Any]:
+        return np.arange(11) / 10
+
+    def fit(self, train: Summaries) -> Fit:
+        moments = Moments(train, self.design)
+        shares = class_shares(moments.stats[:, CENTRE, moments.n_columns :], train.origin)
+        weights = moments.weights[:, None, None]
+        sizes = np.where(shares > 0, shares, np.inf)[:, :, None] * weights
+        offsets = _by_class(moments.cross) / (2 * sizes)
+        solver = _solve_by_factors if train.factored else _solve_by_cholesky
+        parts = []
+        for solved in solver(train, moments, sizes, self.path_values):
+            slopes = _by_class(solved) * (weights / (2 * sizes))
+            levels = np.log(np.where(shares > 0, shares, 1.0)) - np.vecdot(slopes, offsets) / 2
+            if shares.shape[1] == 2:
+                slopes, levels = np.diff(slopes, axis=1), np.diff(levels, axis=1)
+            parts.append(moments.coefficients(np.ascontiguousarray(slopes), levels))
+        return Fit(bar_absent_classes(np.concatenate(parts, axis=1), shares))
+
+
+def _by_class(values: Floats) -> Floats:
+    """From a row per target (n, t, p) to a row per class."""
+    return np.concatenate([-values, values], axis=1) if values.shape[1] == 1 else values
+
+
+def _solve_by_cholesky(
+    train: Summaries, moments: Moments, sizes: Floats, shrinkages: Iterable[float]
+) -> Iterable[Floats]:
+    """For each shrinkage, ``y'X`` over the shrunk sums of squares within classes."""
+    p, sums = moments.n_columns, _by_class(moments.cross) / (2 * np.sqrt(sizes))
+    within, diagonal = moments.gram - sums.mT @ sums, np.arange(p)
+    average = np.trace(within, axis1=1, axis2=2)[:, None] / max(p, 1)
+    for shrinkage in shrinkages:
+        checkpoint()
+        shrunk = copy.copy(moments)
+        shrunk.gram, shrunk.cross = (1 - shrinkage) * within, moments.cross.copy()
+        shrunk.gram[:, diagonal, diagonal] += shrinkage * average
+        # Errors stay relative to the sums before the subtraction, and there is no y to explain.
+        stats = shrunk.stats = moments.stats.copy()
+        magnitudes = stats[:, MAGNITUDE, :p]
+        magnitudes += shrinkage * (magnitudes.sum(axis=1, keepdims=True) / max(p, 1) - magnitudes)
+        stats[:, SQUARES, p:] = np.inf
+        yield solve_in_place(train, shrunk, 0.0)[0]
+
+
+def _solve_by_factors(
+    train: Summaries, moments: Moments, sizes: Floats, shrinkages: Iterable[float]
+) -> Iterable[Floats]:
+    """The same by the stable route, with a pseudo-inverse where the sums are singular."""
+    p, roots, noise = moments.n_columns, _within_roots(train, moments, sizes), column_noise(moments)
+    for shrinkage in shrinkages:
+        solved = np.zeros_like(moments.cross)
+        for k, root in enumerate(roots):
+            checkpoint()
+            if shrinkage:
+                ridge = np.sqrt(shrinkage / max(p, 1)) * np.linalg.norm(root) * np.eye(p)
+                root = np.vstack([np.sqrt(1 - shrinkage) * root, ridge])
+            own_noise = noise[k] if not shrinkage else np.full(p, EPSILON * noise[k].sum())
+            factor, _, _, basis = reduce_problem(root, root[:, :0], own_noise, triangular=False)
+            if basis is not None and len(factor):
+                solved[k] = (basis @ cho_solve((factor, False), (moments.cross[k] @ basis).T)).T
+        yield solved
+
+
+def _within_roots(train: Summaries, moments: Moments, sizes: Floats) -> Floats:
+    """Rows (n, height, p) whose cross-products are the sums of squares within classes.
+
+    With A the rows of X and C those of the classes' unit indicators, the sums are ``A'(I - CC')A``.
+    """
+    rows, p = factor_rows(train, moments), moments.n_columns
+    indicators = _by_class(rows[:, :, p:].mT) / (2 * np.sqrt(sizes))
+    _, correlations, directions = np.linalg.svd(indicators, full_matrices=False)
+    unexplained = 1 - correlations**2
+    unexplained[unexplained < 256 * EPSILON] = 0.0
+    if train.origin.n_targets == 1:  # The summary holds this one without the cancellation.
+        leftover, whole = train.matrices[:, -1, train.origin.n_terms], moments.stats[:, SQUARES, p]
+        np.divide(leftover, whole, out=unexplained[:, 0], where=whole > 0)
+    removed = (1 - np.sqrt(unexplained))[:, :, None] * (directions @ rows[:, :, :p])
+    roots: Floats = rows[:, :, :p] - directions.mT @ removed
+    return roots
