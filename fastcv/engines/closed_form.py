@@ -124,7 +124,7 @@ class ClosedForm:
         )
         tallies, others = [], []
         for number, path in enumerate(paths):
-            if has_hats and isinstance(path, RidgeFamily) and not path.standardize:
+            if has_hats and isinstance(path, RidgeFamily) and path.has_hat:
                 tallies.append(([number], self._by_leverages(path, splits, fit_total)))
             else:
                 others.append(number)

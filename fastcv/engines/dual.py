@@ -12,6 +12,7 @@ from fastcv.engines.study import Study
 from fastcv.engines.summaries import refuse_weightless_rows, score_test_rows
 from fastcv.folds import CellRound, PairRound, Round, RowRound
 from fastcv.models.base import NotClosedFormError
+from fastcv.models.classes import bar_absent_classes, class_shares
 from fastcv.models.ridge import RidgeFamily
 from fastcv.results.tally import Tally
 from fastcv.runtime.compile import Floats, Ints
@@ -189,7 +190,7 @@ class Dual:
         """One decomposition serves a round that leaves rows out; others need one per split."""
         by_rows = isinstance(splits, RowRound)
         leaves_out = isinstance(splits, CellRound) and splits.is_partition and self.counts.all()
-        if self.model.standardize or isinstance(splits, PairRound) or not (by_rows or leaves_out):
+        if not self.model.has_hat or isinstance(splits, PairRound) or not (by_rows or leaves_out):
             return self._score_each_split(splits)
         scorer, n_rows, space = self.study.scorer, self.table.n_rows, self.whole()
         outputs = np.zeros((n_rows, len(space.alphas) * self.table.n_targets))
@@ -218,7 +219,10 @@ class Dual:
         tally = scorer.empty(n_splits, n_candidates)
         for split, (train, test) in enumerate(tracked(splits.pairs(), splits.n_splits, "split")):
             space = self._decompose(train, self.model)
-            ranks = [space.rank] * n_candidates
-            part = score_test_rows(self.study, space.coefficients()[None], ranks, (), test)
+            coefs, ranks = space.coefficients()[None], [space.rank] * n_candidates
+            if self.model.is_classifier:
+                means = np.average(space.truth, axis=0, weights=space.roots**2, keepdims=True)
+                coefs = bar_absent_classes(coefs, class_shares(means, space.origin))
+            part = score_test_rows(self.study, coefs, ranks, (), test)
             tally.add(part, split % n_splits)
         return tally

@@ -13,6 +13,7 @@ import numpy as np
 
 from fastcv.models.base import Fit, LinearModel, Setting
 from fastcv.models.cholesky import solve_in_place
+from fastcv.models.classes import bar_absent_classes, class_shares
 from fastcv.models.hat import Hat, hat_matrix
 from fastcv.models.many_targets import path_errors
 from fastcv.models.spectrum import spectra_of, stable_slopes
@@ -37,6 +38,11 @@ class RidgeFamily(LinearModel):
     uses_nulls: ClassVar[bool] = True
     judges_each_fit: ClassVar[bool] = False
     """Whether ``fit`` must see each training set that is far from the whole; it may refuse it."""
+
+    @property
+    def has_hat(self) -> bool:
+        """Whether one hat matrix on all rows gives the fit without any of them."""
+        return not self.standardize
 
     def penalties(self, origin: Origin) -> Floats:
         """The candidates' alphas, for weights in the origin's unit."""
@@ -77,7 +83,7 @@ class RidgeFamily(LinearModel):
         return problem.coefficients(stable_slopes(problem.reduced, self.penalties(problem.origin)))
 
     def hat(self, total: Summaries) -> Hat:
-        """The hat matrix on all rows. Scales learned from each training set would have none."""
+        """The hat matrix on all rows."""
         return hat_matrix(total, self.design, self.penalties(total.origin))
 
     def grid(
@@ -175,3 +181,16 @@ class RidgeClassifier(RidgeFamily):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_numbers("alpha")
+
+    @property
+    def has_hat(self) -> bool:
+        # A class that the training rows lack has output -1, and only an intercept keeps that last.
+        return self.fit_intercept and not self.standardize
+
+    def fit(self, train: Summaries) -> Fit:
+        fit, origin = super().fit(train), train.origin
+        if self.fit_intercept:
+            return fit
+        sums = train.matrices[:, 0]
+        means = sums[:, origin.n_terms : origin.n_terms + origin.n_targets] / sums[:, :1]
+        return fit._replace(coefs=bar_absent_classes(fit.coefs, class_shares(means, origin)))
