@@ -13,7 +13,7 @@ from fastcv.engines.study import Study
 from fastcv.folds import Folds
 from fastcv.models.base import LinearModel, NotClosedFormError
 from fastcv.models.entries import Entry
-from fastcv.models.outside import CUT_OFF_NOTE
+from fastcv.models.outside import CUT_OFF_NOTE, can_stand_in
 from fastcv.results.fitted import Fitted
 from fastcv.results.scorer import Scorer, Wants
 from fastcv.results.scores import Scores
@@ -45,8 +45,11 @@ class Contest:
         data, wants = self.data, self.wants
         self._groups: list[tuple[ClosedForm, list[int]]] = []
         tall, members = [], []
-        for number, (_, linear, _) in enumerate(entries):
+        for number, (given, linear, key) in enumerate(entries):
             if linear is None:
+                continue
+            if given is not linear and not can_stand_in(linear, data.X, data.source.n_features):
+                entries[number] = Entry(given, None, key)
                 continue
             used = (linear, data.positions(linear.columns))
             if is_wide(*used, data):

@@ -7,8 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from fastcv.data.arrays import is_sparse
 from fastcv.models.base import Fit, LinearModel, NotClosedFormError
 from fastcv.models.hat import Hat
+from fastcv.models.lasso import ElasticNet, Lasso
 from fastcv.models.ridge import OLS, Ridge, RidgeClassifier
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.summaries.moments import Moments
@@ -31,7 +33,8 @@ class _CutOffOLS(OLS):
     def _room(self, train: Summaries, ranks: Ints) -> Floats:
         """Per set, the cut-off as a share of its smallest eigenvalue, with a margin; at most 1."""
         eigenvalues = np.linalg.eigvalsh(Moments(train, self.design).gram, "U")
-        if not ranks.all():
+        # A cut-off this fine may keep the rounding noise in a null direction.
+        if not ranks.all() or (self.cutoff < 1e-12 and ranks.min() < eigenvalues.shape[1]):
             raise NotClosedFormError
         smallest = eigenvalues[np.arange(len(ranks)), -ranks]
         limit = max(1.1 * self.cutoff**2, 1e-14) * eigenvalues[:, -1]
@@ -93,34 +96,55 @@ def stand_in(estimator: Any) -> LinearModel | None:
     """The closed-form model that fits as ``estimator`` does, if there is one."""
     name = _class_name(estimator)
     if name == "Pipeline":
-        *steps, last = (step for _, step in estimator.steps)
-        steps = [step for step in steps if not (step is None or isinstance(step, str))]
-        model = stand_in(last) if _class_name(last) != "Pipeline" else None
-        if model is None or not steps:
-            return model
-        scales = len(steps) == 1 and _class_name(steps[0]) == "StandardScaler" and steps[0].with_std
-        # With an intercept, centring changes nothing.
-        if scales and (steps[0].with_mean or model.design.fit_intercept):
-            return replace(model, standardize=True)
-        return None
-
-    if name not in _STAND_INS or estimator.__dict__.get("positive") is not False:
+        return _pipeline_stand_in([step for _, step in estimator.steps])
+    if name not in _STAND_INS:
         return None
     kind, settings = _STAND_INS[name]
     given = {ours: getattr(estimator, theirs) for ours, theirs in settings.items()}
-    if getattr(estimator, "class_weight", None) is not None:
-        return None
-    if not all(isinstance(value, Real) for value in given.values()):  # One alpha per target.
-        return None
-    if getattr(estimator, "solver", "auto") not in ("auto", "cholesky", "svd"):
-        return None  # Iterative solvers stop early, and may penalise the intercept.
     if name == "LinearRegression" and _sklearn_version() < (1, 9):
         given["cutoff"] = 1e-7  # Its own was smaller, and grew with the rows.
     try:
-        twin: LinearModel = kind(**given, fit_intercept=estimator.fit_intercept)
-        return twin
+        # A sequence would be one alpha per target, and not our candidates.
+        if all(isinstance(value, Real) for value in given.values()) and _fits_plainly(estimator):
+            twin: LinearModel = kind(**given, fit_intercept=estimator.fit_intercept)
+            return twin
     except (TypeError, ValueError):  # Bad settings get the estimator's own error.
+        pass
+    return None
+
+
+def _fits_plainly(estimator: Any) -> bool:
+    """Whether the settings ask for the minimum of the usual objective, and nothing else."""
+    name = _class_name(estimator)
+    if estimator.positive is not False or getattr(estimator, "class_weight", None) is not None:
+        return False
+    if name == "LinearRegression":  # The dual form's own check covers cut-offs up to this.
+        return bool(0 <= getattr(estimator, "tol", 0) <= 1e-3)
+    if name in ("Lasso", "ElasticNet"):  # Stopping early is a way to regularise.
+        converges = estimator.alpha > 0 and estimator.tol <= 1e-4 and estimator.max_iter >= 1000
+        return converges and isinstance(estimator.precompute, bool)
+    # Iterative solvers stop early, and may penalise the intercept.
+    return estimator.solver in ("auto", "cholesky", "svd")
+
+
+def _pipeline_stand_in(steps: list[Any]) -> LinearModel | None:
+    if any("_metadata_request" in getattr(step, "__dict__", ()) for step in steps):
+        return None  # Routing may give the weights to some steps only.
+    model = stand_in(steps[-1]) if steps and _class_name(steps[-1]) != "Pipeline" else None
+    before = [step for step in steps[:-1] if not (step is None or isinstance(step, str))]
+    if model is None or not before:
+        return model
+    if len(before) > 1 or _class_name(scaler := before[0]) != "StandardScaler":
         return None
+    # With an intercept, centring changes nothing.
+    if model.design.fit_intercept or scaler.with_mean == scaler.with_std:
+        return replace(model, standardize=bool(scaler.with_std))
+    return None
+
+
+def can_stand_in(model: LinearModel, X: Any, n_features: int) -> bool:
+    """Whether a stand-in suits this X. On sparse input scikit-learn takes other solvers."""
+    return not is_sparse(X) and n_features <= (model.max_columns or n_features)
 
 
 def _sklearn_version() -> tuple[int, ...]:
@@ -130,5 +154,7 @@ def _sklearn_version() -> tuple[int, ...]:
 _STAND_INS: dict[str, tuple[Any, dict[str, str]]] = {
     "LinearRegression": (_CutOffOLS, {"cutoff": "tol"}),
     "Ridge": (Ridge, {"alpha": "alpha"}),
+    "Lasso": (Lasso, {"alpha": "alpha"}),
+    "ElasticNet": (ElasticNet, {"alpha": "alpha", "l1_ratio": "l1_ratio"}),
     "RidgeClassifier": (RidgeClassifier, {"alpha": "alpha"}),
 }
