@@ -1,0 +1,9 @@
+"""scikit-learn's cross-validation functions and estimators, computed in closed form.
+
+Whatever has no closed form here is handed to scikit-learn itself.
+"""
+
+from fastcv.sklearn.estimators import LassoCV, RidgeCV
+from fastcv.sklearn.functions import cross_val_predict, cross_val_score
+
+__all__ = ["LassoCV", "RidgeCV", "cross_val_predict", "cross_val_score"]

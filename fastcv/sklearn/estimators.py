@@ -1,0 +1,184 @@
+"""``RidgeCV`` and ``LassoCV``: scikit-learn's classes, with ``fit`` computed from summaries."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from fastcv.data.dataset import Roles
+from fastcv.engines.contest import Contest
+from fastcv.folds import Folds, RowRound
+from fastcv.models.base import LinearModel
+from fastcv.models.lasso import Lasso
+from fastcv.models.ridge import Ridge
+from fastcv.request import Request, SplitOptions
+from fastcv.results.scores import Scores
+from fastcv.runtime.compile import Floats
+from fastcv.runtime.threads import count_jobs, with_threads
+from fastcv.sklearn import terms
+from fastcv.sklearn.terms import HANDED_OVER, leave_to_sklearn_if, linear_model
+from fastcv.summaries.moments import Moments
+from fastcv.summaries.summary import Summaries
+
+
+class RidgeCV(linear_model.RidgeCV):  # type: ignore[misc]
+    """Ridge with its penalty chosen by cross-validation, by default leave-one-out.
+
+    The parameters and fitted attributes are those of ``sklearn.linear_model.RidgeCV``.
+
+    Examples
+    --------
+    >>> from fastcv.sklearn import RidgeCV
+    >>> RidgeCV([0.1, 1, 10]).fit([[0], [1], [2], [3]], [1, 3, 5, 7]).alpha_
+    0.1
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Choose ``alpha_``, and fit to all rows with it."""
+        return _fit(self, super().fit, X, y, sample_weight, params)  # type: ignore[no-any-return]
+
+    def _fit_closed_form(self, X: Any, y: Any, weights: Floats | None, cv: Any) -> None:
+        per_target = self.alpha_per_target and y.ndim == 2
+        leave_to_sklearn_if(self.store_cv_results or (self.alpha_per_target and cv is not None))
+        default = "neg_mean_squared_error" if cv is None else "r2"
+        metric, sign = terms.metric_and_sign(self.scoring, default)
+        model = Ridge(np.atleast_1d(self.alphas), fit_intercept=self.fit_intercept)
+        contest, scores = _score_path(X, y, weights, model, metric, cv)
+        if cv is not None:
+            merits = sign * _by_split(scores).mean(axis=1)
+        else:
+            merits = sign * (scores.by_target if per_target else scores.score)
+            if self.scoring is None and weights is not None:
+                merits = merits * weights.mean()  # Its mean is over the rows, not the weight.
+        leave_to_sklearn_if(np.isnan(merits).any())
+        chosen = np.array(model.path_values)[merits.argmax(axis=0)]
+        self.alpha_ = chosen if chosen.size > 1 else chosen.item()
+        self.best_score_ = merits.max(axis=0)
+        coef, intercept = _fit_all_rows(contest, tuple(chosen) if chosen.size > 1 else self.alpha_)
+        self.coef_ = coef[0] if y.shape[1:] == (1,) else coef
+        self.intercept_ = intercept if self.fit_intercept else 0.0
+
+
+class LassoCV(linear_model.LassoCV):  # type: ignore[misc]
+    """The lasso with its penalty chosen by cross-validation, by default 5-fold.
+
+    The parameters and fitted attributes are those of ``sklearn.linear_model.LassoCV``. Every fit
+    is solved to rounding error, so ``tol``, ``max_iter`` and ``selection`` have no effect, and
+    ``n_iter_`` is 1.
+
+    Examples
+    --------
+    >>> from fastcv.sklearn import LassoCV
+    >>> model = LassoCV(alphas=[0.1, 1], cv=2).fit([[0], [1], [2], [3]], [1, 3, 5, 7])
+    >>> model.alpha_, model.mse_path_.shape
+    (0.1, (2, 2))
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Choose ``alpha_``, and fit to all rows with it."""
+        return _fit(self, super().fit, X, y, sample_weight, params)  # type: ignore[no-any-return]
+
+    def _fit_closed_form(self, X: Any, y: Any, weights: Floats | None, cv: Any) -> None:
+        leave_to_sklearn_if(self.positive or self.verbose or y.ndim > 1)
+        model: Lasso
+        if isinstance(self.alphas, Integral):
+            model = _GridLasso(
+                size=int(self.alphas), eps=self.eps, fit_intercept=self.fit_intercept
+            )
+        else:
+            model = Lasso(np.sort(self.alphas)[::-1], fit_intercept=self.fit_intercept)
+        contest, scores = _score_path(X, y, weights, model, "mse", 5 if cv is None else cv)
+        errors = _by_split(scores)
+        leave_to_sklearn_if(np.isnan(errors).any())
+        self.alphas_ = np.array([alpha for _, alpha in contest.candidates()])
+        self.alpha_ = float(self.alphas_[errors.mean(axis=1).argmin()])
+        self.mse_path_, self.n_iter_ = np.squeeze(errors), 1
+        self.coef_, self.intercept_ = _fit_all_rows(contest, self.alpha_)
+        self.dual_gap_ = self._duality_gap(X, y, weights)
+
+    def _duality_gap(self, X: Any, y: Any, weights: Floats | None) -> float:
+        """Against the residuals, scaled down until they are a feasible dual point."""
+        shares = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
+        # einsum reads any dtype in place, and wakes no BLAS threads.
+        residuals = y - np.einsum("ij,j->i", X, self.coef_) - self.intercept_
+        if self.fit_intercept:
+            residuals -= np.sum(shares * residuals)
+        gradient = np.einsum("i,ij->j", shares * residuals, X)
+        steepest, penalty = np.abs(gradient).max(), self.alpha_ * np.abs(self.coef_).sum()
+        scale = self.alpha_ / steepest if steepest > self.alpha_ > 0 else 1.0
+        misfit = (1 - scale) ** 2 * np.sum(shares * residuals**2) / 2
+        return max(0.0, float(misfit + penalty - scale * (gradient @ self.coef_)))
+
+
+@dataclass(frozen=True, repr=False)
+class _GridLasso(Lasso):
+    """A lasso with scikit-learn's grid: ``size`` penalties, down to ``eps`` times the largest."""
+
+    size: int = 100
+    eps: float = 1e-3
+
+    def grid(
+        self, summary: Callable[[], Summaries], spreads: Callable[[], Floats]
+    ) -> Iterable[Any]:
+        largest = self.entry_penalties(Moments(summary(), self.design)).max()
+        leave_to_sklearn_if(largest == 0)
+        return np.geomspace(largest, largest * self.eps, self.size)
+
+
+def _fit(
+    estimator: Any,
+    own_fit: Callable[..., Any],
+    X: Any,
+    y: Any,
+    weights: Any,
+    params: dict[str, Any],
+) -> Any:
+    """Fit in closed form, or else by scikit-learn's ``own_fit``."""
+    estimator._validate_params()
+    given = estimator.cv
+    cv = terms.reusable(given)
+    with suppress(*HANDED_OVER):
+        leave_to_sklearn_if(params or (weights is not None and terms.routes_metadata()))
+        features, targets = terms.dense_features(X), np.asarray(y)
+        leave_to_sklearn_if(targets.ndim == 0)
+        terms.validation.validate_data(estimator, X, skip_check_array=True)
+        numbers = None if weights is None else np.asarray(weights, float)
+        n_threads = count_jobs(getattr(estimator, "n_jobs", None) or -1)
+        with_threads(n_threads, lambda: estimator._fit_closed_form(features, targets, numbers, cv))
+        return estimator
+    # Left to its grid search, bad input would be reported as so many failed fits.
+    terms.validation.validate_data(estimator, X, y, accept_sparse=["csr", "csc"], multi_output=True)
+    estimator.cv = cv
+    try:
+        return own_fit(X, y, sample_weight=weights, **params)
+    finally:
+        estimator.cv = given
+
+
+def _score_path(
+    X: Any, y: Any, weights: Floats | None, model: LinearModel, metric: str, cv: Any
+) -> tuple[Contest, Scores]:
+    """Score on the splits of ``cv``, or by leave-one-out for None, and leave the choice open."""
+    method, splits = ("loo", None) if cv is None else ("kfold", terms.splitter(cv))
+    options = SplitOptions(method, None, None, None, None, None, 0, splits)
+    request = Request(X, Roles(y, weights), model, options, metric, None, "best", nests=False)
+    data, folds = request.data, request.folds
+    if cv is not None and type(folds.rounds[0]) is RowRound:  # Each row needs its own score.
+        folds = Folds.from_labels(np.arange(folds.n_rows))
+    wants = request.wants(data, folds, choosing=True, predictions=False, errors=False)
+    contest = Contest(data, request.lineup.entries, wants)
+    return contest, contest.run(folds)
+
+
+def _fit_all_rows(contest: Contest, alpha: Any) -> tuple[Floats, Any]:
+    coef, intercept = contest.fit(0, alpha).in_user_units()
+    assert coef is not None
+    return coef, intercept
+
+
+def _by_split(scores: Scores) -> Floats:
+    assert scores.by_split is not None
+    return scores.by_split
