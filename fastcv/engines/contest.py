@@ -44,11 +44,11 @@ class Contest:
         """Put paths that can share their passes in one group."""
         data, wants = self.data, self.wants
         self._groups: list[tuple[ClosedForm, list[int]]] = []
-        tall, members = [], []
+        tall, members, shape = [], [], (data.source.n_rows, data.source.n_features)
         for number, (given, linear, key) in enumerate(entries):
             if linear is None:
                 continue
-            if given is not linear and not can_stand_in(linear, data.X, data.source.n_features):
+            if given is not linear and not can_stand_in(linear, data.X, *shape):
                 entries[number] = Entry(given, None, key)
                 continue
             used = (linear, data.positions(linear.columns))

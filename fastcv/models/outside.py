@@ -20,6 +20,7 @@ CUT_OFF_NOTE = (
     "LinearRegression drops small singular values on this data, so it was refitted. "
     "fastcv.OLS() gives the full least-squares fit, faster."
 )
+_WIDEST = 500  # On wide data with more columns, refitting a lasso is quicker than summarising.
 
 
 @dataclass(frozen=True, repr=False)
@@ -142,9 +143,10 @@ def _pipeline_stand_in(steps: list[Any]) -> LinearModel | None:
     return None
 
 
-def can_stand_in(model: LinearModel, X: Any, n_features: int) -> bool:
+def can_stand_in(model: LinearModel, X: Any, n_rows: int, n_features: int) -> bool:
     """Whether a stand-in suits this X. On sparse input scikit-learn takes other solvers."""
-    return not is_sparse(X) and n_features <= (model.max_columns or n_features)
+    limit = model.max_columns
+    return not is_sparse(X) and (limit is None or n_features <= min(limit, max(n_rows, _WIDEST)))
 
 
 def _sklearn_version() -> tuple[int, ...]:

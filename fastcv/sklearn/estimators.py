@@ -13,6 +13,7 @@ from fastcv.engines.contest import Contest
 from fastcv.folds import Folds, RowRound
 from fastcv.models.base import LinearModel
 from fastcv.models.lasso import Lasso
+from fastcv.models.outside import can_stand_in
 from fastcv.models.ridge import Ridge
 from fastcv.request import Request, SplitOptions
 from fastcv.results.scores import Scores
@@ -162,6 +163,7 @@ def _score_path(
     X: Any, y: Any, weights: Floats | None, model: LinearModel, metric: str, cv: Any
 ) -> tuple[Contest, Scores]:
     """Score on the splits of ``cv``, or by leave-one-out for None, and leave the choice open."""
+    leave_to_sklearn_if(not can_stand_in(model, X, *X.shape))
     method, splits = ("loo", None) if cv is None else ("kfold", terms.splitter(cv))
     options = SplitOptions(method, None, None, None, None, None, 0, splits)
     request = Request(X, Roles(y, weights), model, options, metric, None, "best", nests=False)

@@ -121,7 +121,7 @@ def _validate(
     leave_to_sklearn_if(model is None or (groups is not None and terms.routes_metadata()))
     assert model is not None
     X, y, classifies = terms.dense_features(X), np.asarray(y), model.is_classifier
-    leave_to_sklearn_if(y.ndim == 0 or not can_stand_in(model, X, X.shape[1]))
+    leave_to_sklearn_if(y.ndim == 0 or not can_stand_in(model, X, *X.shape))
     leave_to_sklearn_if(classifies and y.dtype.kind == "f" and (y != np.floor(y)).any())
     metric, sign = terms.metric_and_sign(scoring, "accuracy" if classifies else "r2")
     cv = terms.splitter(cv, classifies)
