@@ -164,7 +164,7 @@ def _score_path(
 ) -> tuple[Contest, Scores]:
     """Score on the splits of ``cv``, or by leave-one-out for None, and leave the choice open."""
     leave_to_sklearn_if(not can_stand_in(model, X, *X.shape))
-    method, splits = ("loo", None) if cv is None else ("kfold", terms.splitter(cv))
+    method, splits = ("loo", None) if cv is None else ("kfold", terms.splitter(cv, len(X)))
     options = SplitOptions(method, None, None, None, None, None, 0, splits)
     request = Request(X, Roles(y, weights), model, options, metric, None, "best", nests=False)
     data, folds = request.data, request.folds

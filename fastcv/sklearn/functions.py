@@ -124,7 +124,7 @@ def _validate(
     leave_to_sklearn_if(y.ndim == 0 or not can_stand_in(model, X, *X.shape))
     leave_to_sklearn_if(classifies and y.dtype.kind == "f" and (y != np.floor(y)).any())
     metric, sign = terms.metric_and_sign(scoring, "accuracy" if classifies else "r2")
-    cv = terms.splitter(cv, classifies)
+    cv = terms.splitter(cv, len(X), classifies)
     result = cross_validate(
         X,
         y,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastcv.folds import KFold, StratifiedKFold
+from fastcv.folds import Folds, KFold, StratifiedKFold
 from fastcv.runtime.extras import require
 
 sklearn, linear_model, model_selection, validation = (
@@ -56,10 +56,16 @@ def reusable(cv: Any) -> Any:
     return list(cv) if isinstance(cv, Iterator) else cv
 
 
-def splitter(cv: Any, classifies: bool = False) -> Any:
-    """``cv`` with scikit-learn's defaults, as a splitter of ours where the folds are the same."""
+def splitter(cv: Any, n_rows: int, classifies: bool = False) -> Any:
+    """``cv`` with scikit-learn's defaults, in our cheaper forms where the folds are the same."""
     if cv is None or isinstance(cv, Integral):
         return (StratifiedKFold if classifies else KFold)(5 if cv is None else int(cv))
+    if type(cv) is model_selection.KFold and cv.shuffle:
+        # It cuts one permutation into runs. Making its index arrays would outlast all our fits.
+        labels = np.empty(n_rows, np.int32)
+        order = validation.check_random_state(cv.random_state).permutation(n_rows)
+        labels[order] = np.arange(cv.n_splits).repeat(KFold(cv.n_splits).folds(n_rows).test_sizes)
+        return Folds.from_labels(labels)
     twin = _UNSHUFFLED_TWINS.get(type(cv))
     return twin(cv.n_splits) if twin and not cv.shuffle else cv
 
