@@ -134,6 +134,14 @@ def read_columns(table: Table, places: slice, shift: Floats) -> Floats:
     return read_shifted(part, full_shift)[:, 1 : 1 + len(shift)]
 
 
+def _coefficients(space: RowSpace) -> Floats:
+    coefs = space.coefficients()
+    if space.model.is_classifier:
+        means = np.average(space.truth, axis=0, weights=space.roots**2, keepdims=True)
+        coefs = bar_absent_classes(coefs[None], class_shares(means, space.origin))[0]
+    return coefs
+
+
 class Dual:
     """A wide path on a study's rows, all of whose features it uses."""
 
@@ -170,7 +178,7 @@ class Dual:
 
     def fit(self, model: RidgeFamily) -> tuple[Floats, int]:
         """The coefficients on all rows, for some of this path's penalties, and the rank."""
-        return self.whole().for_model(model).coefficients(), self.whole().rank
+        return _coefficients(self.whole().for_model(model)), self.whole().rank
 
     def spreads(self) -> Floats:
         """Each column's sum of squares about its mean, for a grid."""
@@ -219,10 +227,7 @@ class Dual:
         tally = scorer.empty(n_splits, n_candidates)
         for split, (train, test) in enumerate(tracked(splits.pairs(), splits.n_splits, "split")):
             space = self._decompose(train, self.model)
-            coefs, ranks = space.coefficients()[None], [space.rank] * n_candidates
-            if self.model.is_classifier:
-                means = np.average(space.truth, axis=0, weights=space.roots**2, keepdims=True)
-                coefs = bar_absent_classes(coefs, class_shares(means, space.origin))
+            coefs, ranks = _coefficients(space)[None], [space.rank] * n_candidates
             part = score_test_rows(self.study, coefs, ranks, (), test)
             tally.add(part, split % n_splits)
         return tally
