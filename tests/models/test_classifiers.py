@@ -114,6 +114,7 @@ def test_a_class_that_training_lacks_is_never_predicted(pair, n_classes, n_colum
     X[y == 0] *= -1  # Far from the others, where a fit with no intercept changes sign.
     weights = np.linspace(0.1, 1, 40)
     assert cross_validate(X, y, model, cv=Folds.from_labels(y), sample_weight=weights).score == 0
+    assert cross_validate(X, y, [model], cv=Folds.from_labels(y), inner=2).score == 0
     y[0] = n_classes
     assert cross_validate(X, y, model, method="loo").fold_scores[0] == 0
 
@@ -125,7 +126,7 @@ def test_lda_on_hard_data(kind, shrinkage, n_classes):
     X, numbers, _ = HARD[kind]
     y = numbers.argsort().argsort() * n_classes // len(X)
     if kind == "wide" and not shrinkage:
-        pytest.skip("singular: see the test of the pseudo-inverse")
+        shrinkage = 1e-6  # The singular case has its own test.
     result = cross_validate(X, y, LDA(shrinkage), n_splits=2)
     is_redundant = kind.startswith(("repeated", "constant", "all dummies")) and not shrinkage
     rows = np.arange(len(X))

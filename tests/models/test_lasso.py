@@ -117,6 +117,12 @@ def test_work_that_spans_many_kernel_calls(monkeypatch):
     assert calls
 
 
+def test_a_search_that_fails_by_both_routes_raises(monkeypatch):
+    monkeypatch.setattr(descent, "_descend", lambda *arguments: descent._FAILED)
+    with pytest.raises(np.linalg.LinAlgError, match="did not converge"):
+        cross_validate(X, y, Lasso(0.1))
+
+
 def test_refusals():
     with pytest.raises(ValueError, match="at most 3,000 columns"):
         cross_validate(np.zeros((10, 200_000)), np.arange(10), Lasso(1))
