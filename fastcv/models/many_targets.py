@@ -1,9 +1,9 @@
 """Score a ridge path on many targets without forming any coefficients.
 
-In the eigenvectors of the training set, a target's slopes are ``z * d`` with ``d = 1 / (e + alpha)``.
-Its test error needs ``sum(G[j, k] z[j] z[k] d[j] d[k])``, a matrix product for each alpha. But
-``d[j] d[k] = (d[j] - d[k]) / (e[k] - e[j])``, which takes alpha out of the double sum, so one product
-serves them all. Pairs of eigenvalues too close to subtract are summed directly.
+In the eigenvectors of the training set, a target's slopes are ``z * d``, where
+``d = 1 / (e + alpha)``. Its test error needs ``sum(G[j, k] z[j] z[k] d[j] d[k])``, a matrix product
+for each alpha. But ``d[j] d[k] = (d[j] - d[k]) / (e[k] - e[j])``, which takes alpha out of the
+double sum, so one product serves them all. Pairs of close eigenvalues are summed directly.
 """
 
 import numpy as np
