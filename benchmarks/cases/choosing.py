@@ -89,4 +89,4 @@ CASES = [
     _case("5-fold, 20 penalties, 5,000 × 500, 2,000 targets", partial(himalaya, ManyTargetRidgeCV, (5000, 500), 2000, 5), "himalaya", 10),
     _case("10-fold, 20 penalties, 1,000 × 20,000", partial(himalaya, KernelRidgeCV, (1000, 20_000), 1, 10), "himalaya", 8),
     _case("LOO, 20 penalties, 1,000 × 20,000", partial(loo_path, (1000, 20_000), ALPHAS), "RidgeCV", 1.1, False),
-]  # fmt: skip
+]

@@ -1,0 +1,101 @@
+"""Write the manual's simulated figures: ``python -m benchmarks.simulations``.
+
+Columns are independent standard normals and the noise has variance 1, so a fit's true error is
+known: 1, plus the squared errors of its coefficients and intercept.
+"""
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy import stats
+
+import fastcv
+from benchmarks.pages import DOCS, fill, table
+
+N_RUNS = 4000
+METHODS = {
+    "hold-out": {"method": "holdout"},
+    "5-fold": {"n_splits": 5},
+    "10-fold": {},
+    "stratified 10-fold": {"method": "stratified"},
+    "10 × 10-fold": {"method": "repeated"},
+    "leave-one-out": {"method": "loo"},
+}
+
+
+def samples(n_rows, slopes, n_runs=N_RUNS):
+    random = np.random.default_rng(0)
+    for _ in range(n_runs):
+        X = random.normal(size=(n_rows, len(slopes)))
+        yield X, X @ slopes + random.normal(size=n_rows)
+
+
+def true_error(result, slopes):
+    return 1 + np.sum((result.coef - slopes) ** 2) + result.intercept**2
+
+
+def coverage():
+    def share(n_rows, options):
+        slopes = np.ones(5)
+        results = (fastcv.cross_validate(*data, **options) for data in samples(n_rows, slopes))
+        covers = [abs(r.score - true_error(r, slopes)) <= 2 * r.std_error for r in results]
+        return f"{np.mean(covers):.0%}"
+
+    rows = [[name, *(share(n, options) for n in (50, 200, 2000))] for name, options in METHODS.items()]
+    return table(["method", "50 rows", "200 rows", "2,000 rows"], rows)
+
+
+def false_positives():
+    """Each candidate has one of several equally useful columns, so none is better."""
+
+    def rates(n_candidates, options):
+        model, alarms = fastcv.OLS(columns=[[i] for i in range(n_candidates)]), []
+        for X, y in samples(200, np.full(n_candidates, 0.5)):
+            found = fastcv.select(X, y, model, **options)
+            alarms.append([found.compare().p_values.min() < 0.05, False])
+            if n_candidates == 2 and found.fold_scores is not None:
+                alarms[-1][1] = stats.ttest_rel(*found.fold_scores).pvalue < 0.05
+        return [f"{rate:.1%}" for rate in np.mean(alarms, axis=0)]
+
+    rows = []
+    for name in ("10-fold", "10 × 10-fold", "leave-one-out"):
+        (two, plain), (ten, _) = rates(2, METHODS[name]), rates(10, METHODS[name])
+        rows.append([name, two, ten, "" if name == "leave-one-out" else plain])
+    return table(["method", "2 candidates", "10 candidates", "2 candidates, plain t-test"], rows)
+
+
+def optimism():
+    model, slopes = fastcv.OLS(columns=[[i] for i in range(50)]), np.zeros(50)
+    results = [fastcv.cross_validate(X, y, model) for X, y in samples(40, slopes, 500)]
+    errors = np.array([[r.selection.scores.min(), r.score, true_error(r, slopes)] for r in results])
+    cells = [f"{each.mean():.2f} ± {stats.sem(each):.2f}" for each in errors.T]
+    return table(["the winner's score in `select`", "nested `cross_validate`", "the true error"], [cells])
+
+
+def draw_bias_and_variance():
+    n_rows, counts = 60, [2, 3, 4, 5, 6, 10, 15, 20, 30, 60]
+    figure = Figure(figsize=(8, 3.2), layout="constrained")
+    bias, spread = figure.subplots(1, 2)
+    for n_columns, colour in ((3, "#3b6ea5"), (15, "#d9731a")):
+        slopes, errors = np.ones(n_columns), []
+        for X, y in samples(n_rows, slopes):
+            results = [fastcv.cross_validate(X, y, n_splits=k) for k in counts]
+            errors.append([result.score / true_error(result, slopes) - 1 for result in results])
+        style = {"marker": ".", "color": colour, "label": f"{n_columns} columns"}
+        bias.plot(counts, np.mean(errors, axis=0), **style)
+        spread.plot(counts, np.std(errors, axis=0), **style)
+    for ax, title in ((bias, "Bias"), (spread, "Standard deviation")):
+        ax.set(xscale="log", xlabel=f"folds, of {n_rows} rows", title=title, ylim=(0, None))
+        ax.set_xticks([2, 3, 5, 10, 20, 60], ["2", "3", "5", "10", "20", "LOO"])
+        ax.minorticks_off()
+        ax.yaxis.set_major_formatter("{x:.0%}")
+        ax.spines[["top", "right"]].set_visible(False)
+    bias.set_ylabel("share of the true error")
+    bias.legend(frameon=False)
+    figure.savefig(DOCS / "bias-variance.png", dpi=130)
+
+
+if __name__ == "__main__":
+    fill(DOCS / "methods.md", "coverage", coverage())
+    fill(DOCS / "choosing.md", "false positives", false_positives())
+    fill(DOCS / "choosing.md", "optimism", optimism())
+    draw_bias_and_variance()
