@@ -70,7 +70,7 @@ def find_origin(table: Table, name_of: Callable[[int], str]) -> Origin:
         weight_unit = weight_unit_of(weights)
         if weights.min() == 0 < weights.max():
             table = table.take(np.flatnonzero(weights))
-    if table.n_rows > 1024 and not table.is_in_place:
+    if table.n_rows * n_terms > 4096 and not table.is_in_place:
         table = table.take(np.arange(1, 2 * _N_SAMPLES, 2) * table.n_rows // (2 * _N_SAMPLES))
     shift = np.zeros(padded(n_terms + table.n_targets))
     piece = table.piece(0, table.n_rows)
