@@ -48,7 +48,9 @@ class Study:
                 f"Summaries of {origin.n_terms - 1:,} columns in {n_cells:,} folds",
                 "Use fewer columns or fewer folds.",
             )
-        return source.reduce(partial(summarise, origin, n_cells, self.factored), add_into, cells)
+        sums = source.reduce(partial(summarise, origin, n_cells, self.factored), add_into, cells)
+        sums.origin = origin  # Another process sends back a copy, which would miss later nulls.
+        return sums
 
     def tree(self, cells: Any, n_cells: int) -> MergeTree:
         """The summaries of all rows by cell. A second attempt reuses the first one's."""
