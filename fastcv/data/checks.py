@@ -85,3 +85,8 @@ def check_length(name: str, length: int, n_rows: int) -> None:
         raise ValueError(
             f"{name} has {length:,} rows, but X has {n_rows:,}. Give one for each row of X."
         )
+
+
+def check_enough_rows(n_rows: int) -> None:
+    if n_rows < 2:
+        raise ValueError(f"X has {n_rows} rows, but cross-validation needs at least 2.")

@@ -1,7 +1,7 @@
 """The data of one request, checked, and in the forms that its parts need."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -31,18 +31,20 @@ class Needs(NamedTuple):
     ``columns`` has each closed-form model's columns, None for the default ones; it is empty when
     only outside estimators see X. ``target`` is "numbers", "classes", or "anything" when only they
     and a function see y. ``stratify_by_y`` asks for y's values in ``Dataset.stratify``.
+    ``stand_ins`` is false if no closed form stands in for one of the outside estimators.
     """
 
     columns: Sequence[Sequence[Column] | None]
     target: str
     refits: bool = False
     stratify_by_y: bool = False
+    stand_ins: bool = True
 
 
 class Features(NamedTuple):
     """How a frame's columns became features. A text column spans one feature per level.
 
-    ``spans`` maps each name and position that ``columns`` may use to its features. ``default`` are
+    ``spans`` maps each name and position in the models' ``columns`` to its features. ``default`` are
     the features for a model with no ``columns``, or None for all. ``dummy_sets`` lists the spans
     that always sum to one.
     """
@@ -58,10 +60,11 @@ class Dataset:
 
     ``groups``, ``times`` and ``stratify`` are None or have a value per row. ``classes`` holds the
     labels when the targets code classes. ``flat_targets`` says that y had one dimension.
+    For chunks, ``X`` is None, and so is ``y`` until `hold_y` fetches it by ``read_y``.
     """
 
-    __slots__ = ("X", "classes", "features", "flat_targets", "groups", "source", "stratify",
-                 "times", "y")  # fmt: skip
+    __slots__ = ("X", "classes", "features", "flat_targets", "groups", "read_y", "source",
+                 "stratify", "times", "y")  # fmt: skip
 
     def __init__(
         self,
@@ -75,6 +78,12 @@ class Dataset:
         self.source, self.X, self.features = source, X, features
         self.y, _, self.groups, self.times, self.stratify = roles
         self.flat_targets, self.classes = flat_targets, classes
+        self.read_y: Callable[[], Any] | None = None
+
+    def hold_y(self) -> None:
+        """Have ``y`` in memory, for splits that depend on it."""
+        if self.y is None and self.read_y is not None:
+            self.y = self.read_y()
 
     @property
     def in_memory(self) -> bool:

@@ -3,23 +3,43 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastcv.data.arrays import as_matrix, feature_panel, is_sparse, numeric_array, sign_panel
-from fastcv.data.checks import check_length, check_weights, refuse_zero_weights
+from fastcv.data.arrays import feature_panel, sign_panel
+from fastcv.data.checks import check_enough_rows, check_weights, refuse_zero_weights
 from fastcv.data.dataset import Dataset, Features, Needs, Roles
-from fastcv.data.table import Panel, Table, as_panel
-from fastcv.folds import encode_labels
+from fastcv.data.kinds import is_dask, is_frame, is_from, is_series
+from fastcv.data.naming import refuse_names
+from fastcv.data.stream import Stream
+from fastcv.data.table import Panel, Table
+from fastcv.data.targets import check_classes, check_indexes, read_targets, read_weights
+from fastcv.folds.encoding import Encoded
 from fastcv.folds.folds import count_rows
 
 
 def load(X: Any, roles: Roles, needs: Needs) -> Dataset:
     """Values are not scanned here: bad ones show in the first pass's sums."""
-    for role, value in zip(Roles._fields, roles, strict=True):
-        if type(value) is str:
+    if type(X) is not np.ndarray:
+        if isinstance(X, Stream) or is_dask(X):
+            from fastcv.data.survey import load_chunks
+
+            return load_chunks(X, roles, needs)
+        if is_frame(X) or (needs.columns and is_series(X)):
+            from fastcv.data.frames import read_frame
+
+            check_indexes(X, roles)
+            n_rows = len(X)
+            X, panels, roles, features = read_frame(X, roles, needs)
+            return assemble(X, panels, n_rows, roles, needs, features)
+        if is_from(X, "polars", "LazyFrame"):
             raise TypeError(
-                f"{role}={value!r} names a column, but X is not a data frame. Pass values."
+                "X is a LazyFrame, which holds no rows yet. Pass X.collect() or, to read it in "
+                "chunks, fastcv.Stream(X.collect_batches)."
             )
+    for value in roles:
+        if value is not None and type(value) is not np.ndarray:
+            refuse_names(roles)
+            check_indexes(X, roles)
+            break
     if needs.columns:
         panel = feature_panel(X)
         return assemble(X, [panel], panel.shape[0], roles, needs)
@@ -35,51 +55,16 @@ def assemble(
     features: Features | None = None,
 ) -> Dataset:
     """A dataset in memory, from X's panels and roles that are all values."""
-    y, weights = roles.y, roles.sample_weight
-    if y is None:
-        raise TypeError(
-            "y is missing. Pass the values to predict or, with a frame, their column's name."
-        )
-    if n_rows < 2:
-        raise ValueError(f"X has {n_rows} rows, but cross-validation needs at least 2.")
-
-    classes, stratify, targets = None, y, None
-    if needs.target == "classes":
-        stratify = encode_labels(y, "y")
-        classes = check_classes(stratify.levels)
-        targets, flat_targets = sign_panel(stratify.codes, len(classes)), True
-    elif needs.target == "numbers":
-        values = numeric_array(
-            y.toarray() if type(y) is not np.ndarray and is_sparse(y) else y, "y"
-        )
-        targets, flat_targets = as_panel(as_matrix(values, "y")), values.ndim == 1
-        if targets.shape[1] == 0:
-            raise ValueError("y has no columns. Pass the values to predict.")
-    else:
-        targets, flat_targets = np.empty((count_rows(y), 0)), np.ndim(y) == 1
-    check_length("y", targets.shape[0], n_rows)
-
+    check_enough_rows(n_rows)
+    targets, flat_targets = read_targets(roles.y, needs.target, n_rows)
+    if needs.stratify_by_y:
+        roles = roles._replace(stratify=targets if isinstance(targets, Encoded) else roles.y)
+    classes, weights = None, roles.sample_weight
+    if isinstance(targets, Encoded):
+        classes = check_classes(targets.levels)
+        targets = sign_panel(targets.codes, len(classes))
     if weights is not None:
-        weights = numeric_array(weights, "sample_weight")
-        if weights.ndim != 1:
-            raise ValueError(f"sample_weight has shape {weights.shape}. Give one number per row.")
-        check_length("sample_weight", len(weights), n_rows)
+        weights = read_weights(weights, n_rows)
         if not check_weights(weights):
             refuse_zero_weights()
-    if needs.stratify_by_y:
-        roles = roles._replace(stratify=stratify)
     return Dataset(Table(panels, targets, weights), X, roles, flat_targets, classes, features)
-
-
-def check_classes(classes: NDArray[Any]) -> NDArray[Any]:
-    """Raise unless ``classes`` are labels that a classifier can learn."""
-    if len(classes) < 2:
-        raise ValueError(
-            f"y has the one class {classes.tolist()[0]!r}. A classifier needs two or more."
-        )
-    if classes.dtype.kind == "f" and len(classes) > 20 and (classes % 1).any():
-        raise ValueError(
-            f"y has {len(classes):,} distinct values with fractions, which are not classes. "
-            "Use a model that predicts numbers, such as Ridge."
-        )
-    return classes

@@ -1,0 +1,130 @@
+"""One chunk of a stream or a Dask collection: checked against the first, and made a table."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastcv.data.arrays import feature_panel, sign_panel
+from fastcv.data.checks import check_weights
+from fastcv.data.dataset import Needs, Roles
+from fastcv.data.digest import digest_of, label_numbers, refuse_change
+from fastcv.data.feed import Chunk
+from fastcv.data.frames import Frame, with_dummies
+from fastcv.data.kinds import is_frame, is_series
+from fastcv.data.levels import ColumnError, Labels, recode
+from fastcv.data.naming import Naming, refuse_names
+from fastcv.data.table import Panel, Table
+from fastcv.data.targets import check_indexes, read_targets, read_weights
+from fastcv.folds.encoding import Encoded
+from fastcv.folds.folds import count_rows
+
+
+class Rows(NamedTuple):
+    """A chunk, read and checked, with its labels still in codes of its own."""
+
+    start: int
+    features: list[Panel | Labels]
+    targets: Panel | Encoded
+    weights: NDArray[Any] | None
+    roles: Roles
+
+    def digest(self) -> int:
+        targets = self.targets
+        if isinstance(targets, Encoded):
+            targets = label_numbers(targets.codes, targets.levels.tolist())
+        panels = [
+            label_numbers(each.codes, each.levels) if isinstance(each, Labels) else each
+            for each in self.features
+        ]
+        panels += [] if self.weights is None else [self.weights.astype(np.float64)[:, None]]
+        return digest_of(Table(panels, targets, offset=self.start))
+
+    def table(self, levels: dict[Any, list[Any]], classes: NDArray[Any] | None) -> Table:
+        """``levels`` and ``classes`` are those of all chunks."""
+        targets = self.targets
+        if isinstance(targets, Encoded):
+            assert classes is not None
+            codes = recode(targets.codes, targets.levels.tolist(), classes.tolist())
+            if codes.min() < 0:
+                refuse_change(f"y has a new class in row {self.start + codes.argmin()}")
+            targets = sign_panel(codes, len(classes))
+        elif isinstance(targets, np.ndarray):
+            targets = targets.copy()  # Held-out rows are kept as views, and buffers get reused.
+        weights = None if self.weights is None else self.weights.copy()
+        return Table(with_dummies(self.features, levels), targets, weights)
+
+
+class Reader:
+    """Reads chunks that are like the one that it was made from.
+
+    ``named`` holds the roles that are names of columns. ``text`` lists the columns of labels.
+    """
+
+    def __init__(self, chunk: Chunk, named: Roles, needs: Needs) -> None:
+        self._target, self.naming, self.text = needs.target, None, list[Any]()
+        self._names: list[Any] = []
+        if is_frame(chunk.X) or is_series(chunk.X):
+            frame = Frame(chunk.X)
+            self._names, self.naming = frame.names, Naming(frame.names, named, needs)
+            parts = frame.read(self.naming.read)
+            self.text = [part.name for part in parts if isinstance(part, Labels)]
+            self.naming.check_text(self.text)
+        else:
+            refuse_names(named)
+        if named.y is not None and chunk.roles.y is not None:
+            refuse_two_targets()
+        self.n_columns, self.n_targets, self.flat_targets = self._read(chunk, 0)[1]
+
+    def read(self, chunk: Chunk, start: int) -> Rows:
+        with placed_at(start):
+            rows, shape = self._read(chunk, start)
+            if shape[:2] != (self.n_columns, self.n_targets):
+                raise ValueError(
+                    f"X has {shape[0]} columns and y has {shape[1]}, but in the first chunk they "
+                    f"had {self.n_columns} and {self.n_targets}. Give every chunk the same columns."
+                )
+        if rows.weights is not None:
+            check_weights(rows.weights, start)
+        return rows
+
+    def _read(self, chunk: Chunk, start: int) -> tuple[Rows, tuple[int, int, bool]]:
+        (X, roles), n_rows = chunk, count_rows(chunk.X)
+        check_indexes(X, roles)
+        frame = Frame(X) if is_frame(X) or is_series(X) else None
+        names = [] if frame is None else frame.names
+        if names != self._names:
+            raise ValueError(
+                f"The columns are named {names!r:.200}, but in the first chunk they were "
+                f"{self._names!r:.200}. Give every chunk the same columns, in the same order."
+            )
+        features: list[Panel | Labels]
+        if frame is None or self.naming is None:
+            panel = feature_panel(X)
+            features, n_columns = [panel], panel.shape[1]
+        else:
+            features, n_columns = frame.read(self.naming.read, self.text, start), len(names)
+            roles = frame.look_up(roles, self.naming)
+        targets, is_flat = read_targets(roles.y, self._target, n_rows, start)
+        given = roles.sample_weight
+        weights = None if given is None else read_weights(given, n_rows, start)
+        n_targets = 1 if isinstance(targets, Encoded) else targets.shape[1]
+        return Rows(start, features, targets, weights, roles), (n_columns, n_targets, is_flat)
+
+
+def refuse_two_targets() -> None:
+    raise ValueError("y was given, but the chunks are (X, y) pairs. Leave y out.")
+
+
+@contextmanager
+def placed_at(start: int) -> Iterator[None]:
+    """Say where the chunk starts, in errors that count its rows from zero."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        if start == 0 or isinstance(error, ColumnError):
+            raise
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"In the chunk whose row 0 is row {start:,} of the data: {error}") from error

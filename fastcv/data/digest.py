@@ -1,0 +1,104 @@
+"""Notice rows that change between passes, which would pair them with the wrong folds."""
+
+import zlib
+from collections.abc import Sequence
+from typing import Annotated, Any, NoReturn, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastcv.data.table import Table
+from fastcv.data.tiles import in_order, load_tile, scratch_size
+from fastcv.runtime.compile import IndexTable, Indices, Ints, inner, kernel, writes
+from fastcv.runtime.memory import address_of, aligned, at, keep_alive, words_at
+from fastcv.runtime.simd import LANES, padded
+from fastcv.runtime.threads import checkpoint, cut_rows, parallel_map
+
+_Words: TypeAlias = Annotated[Ints, writes(np.uint64)]
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+_HALF = np.uint64(32)
+_MODULUS = 1 << 64
+
+
+def refuse_change(what: str) -> NoReturn:
+    raise ValueError(
+        f"The data changed between passes: {what}. Every pass must give the same rows in the same "
+        "order. Start afresh each time, seed anything random, and persist a shuffled Dask frame."
+    )
+
+
+class Ledger:
+    """The digest of all rows before each place where a chunk has ended.
+
+    Digests add up, so passes can be compared even if they cut the rows differently.
+    """
+
+    def __init__(self) -> None:
+        self._before = {0: 0}
+
+    def check(self, start: int, stop: int, digest: int) -> None:
+        if start in self._before:
+            total = (self._before[start] + digest) % _MODULUS
+            if self._before.setdefault(stop, total) != total:
+                refuse_change(f"the rows before row {stop:,} are not those read earlier")
+
+
+def label_numbers(codes: Ints, levels: Sequence[Any]) -> NDArray[Any]:
+    """A column with a number for each label, the same in every chunk and every process."""
+    numbers = [zlib.crc32(ascii(_one_spelling(level)).encode()) for level in levels]
+    return np.array([*numbers, -1], np.float64)[codes, None]
+
+
+def _one_spelling(level: Any) -> Any:
+    return int(level) if isinstance(level, float) and level.is_integer() else level
+
+
+def digest_of(table: Table) -> int:
+    """The sum of a hash of each value and its position."""
+    width = padded(1 + table.n_features + table.n_targets)
+    step = max(1, (1 << 22) // width)
+
+    def of_block(rows: tuple[int, int]) -> int:
+        total = np.zeros(1, np.uint64)
+        for start in range(*rows, step):
+            piece = table.piece(start, min(start + step, rows[1]))
+            _add_hashes(*piece.rows, table.offset + start, width, total)
+            checkpoint()
+        return int(total[0])
+
+    return sum(parallel_map(of_block, cut_rows(table.n_rows, 20 * width))) % _MODULUS
+
+
+@inner
+def _mix(word: Any) -> Any:
+    word = (word ^ (word >> _HALF)) * _ODD
+    return word ^ (word >> _HALF)
+
+
+@kernel
+def _add_hashes(
+    layout: IndexTable,
+    picks: Indices,
+    first: int,
+    count: int,
+    position: int,
+    width: int,
+    total: _Words,
+) -> None:
+    run = 256 if width < 1024 else 32
+    memory = np.zeros(2 * run + width + scratch_size(width) + run * width + LANES)
+    places, scales = in_order(at(memory, 0), run)
+    shift, scratch = at(memory, 2 * run), at(memory, 2 * run + width)
+    tile = aligned(at(scratch, scratch_size(width)))
+    words = words_at(address_of(tile))
+    for start in range(0, count, run):
+        n_rows = min(run, count - start)
+        load_tile(
+            (layout, picks, first + start, n_rows), (tile, width, places, shift, scales), scratch
+        )
+        digest, key = np.uint64(0), np.uint64((position + start) * width) * _ODD
+        for i in range(n_rows * width):
+            digest += _mix(np.uint64(words[i]) + key)
+            key += _ODD
+        total[0] += digest
+    keep_alive(memory)

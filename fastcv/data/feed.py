@@ -1,0 +1,54 @@
+"""What streams and Dask collections have in common: chunks, and a way to work through them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from fastcv.data.dataset import Roles
+
+Result = TypeVar("Result")
+Assign = Callable[[Iterator[tuple[int, Any]]], Iterator[tuple[Any, Any]]]
+
+
+class Chunk(NamedTuple):
+    """Some rows as the user holds them. ``roles`` has the values that came with them, or None."""
+
+    X: Any
+    roles: Roles
+
+
+class Feed(Protocol):
+    """``n_rows`` is None until the rows are counted. ``carried`` roles are chunked like X."""
+
+    @property
+    def n_rows(self) -> int | None: ...
+
+    @property
+    def carried(self) -> tuple[str, ...]: ...
+
+    def run(
+        self,
+        task: Callable[[Any, Chunk], Any],
+        assign: Assign,
+        merge: Callable[[Any, Any], Any],
+        finish: Callable[[Any], Result],
+    ) -> Result | None:
+        """``finish`` the merge of ``task(part, chunk)`` over chunks; None if there were none.
+
+        ``assign`` runs here. It gets each chunk's size and handle in order, and yields a part and
+        the handle for those that it wants. The other functions run where the rows are.
+        """
+
+
+def merge_pairwise(
+    results: Iterable[Result], merge: Callable[[Result, Result], Result]
+) -> Result | None:
+    """Merge neighbours of equal rank, as a binary counter carries, so rounding grows as a log."""
+    pending: list[Result] = []
+    for count, result in enumerate(results, 1):
+        for _ in range((count & -count).bit_length() - 1):
+            result = merge(pending.pop(), result)
+        pending.append(result)
+    while len(pending) > 1:
+        later = pending.pop()
+        pending.append(merge(pending.pop(), later))
+    return pending[0] if pending else None

@@ -1,0 +1,121 @@
+"""A pandas, Polars or Arrow frame as panels, read in place wherever its memory allows."""
+
+import itertools
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from fastcv.data.columns import read_column, read_labels, read_numbers
+from fastcv.data.dataset import Features, Needs, Roles
+from fastcv.data.kinds import is_from, is_series
+from fastcv.data.levels import Census, Labels, dummy_panel
+from fastcv.data.naming import Naming
+from fastcv.data.table import Panel, as_panel
+
+_SMALL_FRAME = 1 << 16  # Up to this many values, a copy is quicker than a view of each column.
+
+
+class Frame:
+    """The few things asked of a frame, whatever its library. A series is a frame of one column."""
+
+    def __init__(self, native: Any) -> None:
+        if is_from(native, "pyarrow", "RecordBatch", "Array", "ChunkedArray"):
+            import pyarrow
+
+            native = pyarrow.table({"x0": native} if is_series(native) else native)
+        elif is_series(native):
+            native = native.to_frame("x0" if native.name in (None, "") else native.name)
+        self.native, self.n_rows = native, len(native)
+        self.is_pandas = is_from(native, "pandas", "DataFrame")
+        names = native.column_names if is_from(native, "pyarrow", "Table") else native.columns
+        self.names: list[Any] = names.tolist() if self.is_pandas else names
+        if len(set(self.names)) < len(self.names):
+            name, count = Counter(self.names).most_common(1)[0]
+            raise ValueError(f"{count} columns are named {name!r}. Give each its own name.")
+
+    def look_up(self, roles: Roles, naming: Naming) -> Roles:
+        """``roles`` with a column in place of each name, and a frame in place of a list of them."""
+        frame = self.native
+        found = {
+            role: frame[name] if self.is_pandas or isinstance(name, str) else frame.select(name)
+            for role, name in naming.roles.items()
+        }
+        return roles._replace(**found)
+
+    def without(self, names: Sequence[Any]) -> Any:
+        if self.is_pandas:
+            return self.native.drop(columns=list(names))
+        return nw.from_native(self.native, eager_only=True).drop(names).to_native()
+
+    def read(
+        self, names: Sequence[Any], text: Collection[Any] | None = None, offset: int = 0
+    ) -> list[Panel | Labels]:
+        """The named columns, in the frame's order. ``text``, if known, says which are labels."""
+        parts: list[Panel | Labels] = []
+        for run, block in self._blocks(names) if self.is_pandas else [(names, None)]:
+            if block is not None and not (text and any(name in text for name in run)):
+                parts.append(as_panel(block))
+                continue
+            for name in run:
+                read = (
+                    read_column if text is None else read_labels if name in text else read_numbers
+                )
+                parts.append(read(self.native[name], name, offset))
+        return parts
+
+    def _blocks(self, names: Sequence[Any]) -> Iterator[tuple[Sequence[Any], NDArray[Any] | None]]:
+        """Runs of pandas columns, each with its 2-D array if that comes without a large copy."""
+        frame, wanted = self.native, set(names)
+        dtypes = [
+            dtype if isinstance(dtype, np.dtype) and dtype.kind in "fiub" else None
+            for dtype in frame.dtypes.tolist()
+        ]
+        places = [place for place, name in enumerate(self.names) if name in wanted]
+        is_small = self.n_rows * len(dtypes) <= _SMALL_FRAME
+        if is_small and places and all(dtype is not None for dtype in dtypes):
+            yield names, frame.to_numpy(np.float64)[:, places]
+            return
+        for _, group in itertools.groupby(
+            enumerate(places), lambda pair: (pair[1] - pair[0], getattr(dtypes[pair[1]], "str", ""))
+        ):
+            run, block = [place for _, place in group], None
+            if len(run) > 1 and dtypes[run[0]] is not None:
+                part = frame.iloc[:, run[0] : run[-1] + 1]
+                head = part.iloc[:1]  # Two arrays of it overlap only if neither is a copy.
+                if is_small or np.may_share_memory(head.to_numpy(), head.to_numpy()):
+                    block = part.to_numpy()
+            yield self.names[run[0] : run[-1] + 1], block
+
+
+def read_frame(
+    X: Any, roles: Roles, needs: Needs
+) -> tuple[Any, list[Panel], Roles, Features | None]:
+    """What estimators get as X, its panels, the roles as values, and the features."""
+    frame = Frame(X)
+    naming = Naming(frame.names, roles, needs)
+    parts = frame.read(naming.read) if naming.read else []
+    text = [part for part in parts if isinstance(part, Labels)]
+    naming.check_text([part.name for part in text])
+    levels = {part.name: Census.of(part).levels(frame.n_rows) for part in text}
+    if needs.refits and naming.taken:
+        X = frame.without(naming.taken)
+    return X, with_dummies(parts, levels), frame.look_up(roles, naming), naming.features(levels)
+
+
+def with_dummies(parts: Sequence[Panel | Labels], levels: dict[Any, list[Any]]) -> list[Panel]:
+    return [dummy_panel(p, levels[p.name]) if isinstance(p, Labels) else p for p in parts]
+
+
+def numbers_in(values: Any, role: str, offset: int) -> NDArray[Any]:
+    """A series or a frame of targets or weights, as an array."""
+    if is_series(values):
+        return read_numbers(values, getattr(values, "name", None) or role, offset)[:][:, 0]
+    frame = Frame(values)
+    parts = [
+        part[:] for part in frame.read(frame.names, (), offset) if not isinstance(part, Labels)
+    ]
+    return parts[0] if len(parts) == 1 else np.hstack([np.empty((frame.n_rows, 0)), *parts])

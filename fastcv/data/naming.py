@@ -1,0 +1,113 @@
+"""What the names in a request stand for: the columns that have a role, and those that are read."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fastcv.data.dataset import Column, Features, Needs, Roles
+
+_NAMES_SHOWN = 12
+
+
+def unknown_column(argument: str, name: Any, names: Sequence[Any]) -> str:
+    """The message for a name that no column has."""
+    spelled = {str(each).lower(): each for each in names}
+    if close := difflib.get_close_matches(str(name).lower(), spelled, 1, 0.8):
+        return (
+            f"{argument} names {name!r}, which is not a column. Did you mean {spelled[close[0]]!r}?"
+        )
+    shown = ", ".join(f"{each!r:.60}" for each in names[:_NAMES_SHOWN])
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)
+    return f"{argument} names {name!r}, which is not a column. The columns are {shown}{more}."
+
+
+def refuse_names(roles: Roles) -> None:
+    """Raise if a role is a name, for an X that has none."""
+    for role, value in zip(Roles._fields, roles, strict=True):
+        if isinstance(value, str):
+            raise TypeError(
+                f"{role}={value!r} names a column, but X is not a data frame. Pass values."
+            )
+
+
+class Naming:
+    """``roles`` maps each role that is given by name to that name, or to y's list of names.
+
+    ``taken`` are the columns that their role keeps from being features by default. Positions count
+    the others, so that a position never means the target. ``read`` are the columns that some
+    closed-form model uses, in the frame's order.
+    """
+
+    def __init__(self, names: Sequence[Any], roles: Roles, needs: Needs) -> None:
+        self._needs, self._names, known = needs, names, set(names)
+        self.roles: dict[str, Any] = {}
+        self.taken: list[str] = []
+        for role, value in zip(Roles._fields, roles, strict=True):
+            if isinstance(value, str):
+                if value not in known:
+                    raise ValueError(unknown_column(role, value, names))
+                self.roles[role] = value
+                self.taken += [value] * (role != "stratify" and value not in self.taken)
+            elif role == "y" and _lists_columns(value, known):
+                self.roles[role] = list(value)
+                self.taken += value
+        self._free = [name for name in names if name not in self.taken]
+        self._named = {
+            column: self._find(column, known) for each in needs.columns for column in each or ()
+        }
+        self._has_default = any(each is None for each in needs.columns)
+        used = {*self._named.values(), *(self._free if self._has_default else ())}
+        self.read = [name for name in names if name in used]
+
+    def _find(self, column: Column, known: set[Any]) -> Any:
+        if isinstance(column, str):
+            if column not in known:
+                raise ValueError(unknown_column("columns", column, self._names))
+            return column
+        count = len(self._free)
+        if not -count <= column < count:
+            raise ValueError(
+                f"columns has {column}, but X has {count} feature columns. "
+                f"Give names, or positions from 0 to {count - 1}."
+            )
+        if column in known and self._free[column] != column:
+            raise ValueError(
+                f"columns has {column}, which is the name of one column and the position of "
+                "another. Give the columns names that are text, and use those."
+            )
+        return self._free[column]
+
+    def check_text(self, text: Sequence[Any]) -> None:
+        """Raise if dummies would score something that the user's own estimator could not fit."""
+        if text and self._needs.refits and self._needs.stand_ins:
+            raise TypeError(
+                f"Column {text[0]!r} holds text or categories, which this scikit-learn estimator "
+                "does not encode. Use a model of fastcv's, such as fastcv.Ridge, which makes "
+                "dummies, or put an encoder before the estimator in a pipeline."
+            )
+
+    def features(self, levels: Mapping[Any, Sequence[Any]]) -> Features | None:
+        """The features, given each text column's levels. None if no closed form reads any."""
+        if not self._needs.columns:
+            return None
+        names: list[str] = []
+        spans = {}
+        for name in self.read:
+            first = len(names)
+            names += [f"{name}={each}" for each in levels[name]] if name in levels else [str(name)]
+            spans[name] = range(first, len(names))
+        default = None
+        if self._has_default and len(self._free) < len(self.read):
+            default = tuple(feature for name in self._free for feature in spans[name])
+        named = {column: spans[name] for column, name in self._named.items()}
+        return Features(names, named, default, [spans[name] for name in levels])
+
+
+def _lists_columns(y: Any, known: set[Any]) -> bool:
+    """A list of labels repeats itself, or holds something other than the names of columns."""
+    return (
+        isinstance(y, list | tuple)
+        and 0 < len(y) <= len(known)
+        and all(isinstance(each, str) and each in known for each in y)
+        and len(set(y)) == len(y)
+    )

@@ -1,0 +1,120 @@
+"""Make a ``Dataset`` of chunks. A first pass finds what folds and features need of all the rows."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from fastcv.data.checks import check_enough_rows, check_length
+from fastcv.data.chunked import Chunked
+from fastcv.data.chunks import Rows, placed_at
+from fastcv.data.dataset import Dataset, Needs, Roles
+from fastcv.data.feed import Feed
+from fastcv.data.joining import join_labels, keep_labels
+from fastcv.data.kinds import is_pandas
+from fastcv.data.levels import Census, Labels
+from fastcv.data.passes import Passes, unchanged
+from fastcv.data.stream import Stream, StreamFeed
+from fastcv.data.targets import check_classes
+from fastcv.folds.encoding import Encoded
+from fastcv.folds.folds import count_rows
+
+_SPLIT_BY = ("groups", "times", "stratify")
+
+
+class _Findings(NamedTuple):
+    """``pieces`` has each chunk's values of the roles that are kept, and its "classes"."""
+
+    censuses: list[Census]
+    pieces: dict[str, list[Any]]
+
+    def merge(self, later: "_Findings") -> "_Findings":
+        return _Findings(
+            [
+                ours.merge(theirs)
+                for ours, theirs in zip(self.censuses, later.censuses, strict=True)
+            ],
+            {role: pieces + later.pieces[role] for role, pieces in self.pieces.items()},
+        )
+
+
+def load_chunks(X: Any, roles: Roles, needs: Needs) -> Dataset:
+    """A dataset whose rows stay in a stream or a Dask collection."""
+    if not needs.columns:
+        raise TypeError(
+            "Outside estimators need X in memory, not a stream or a Dask collection. "
+            "Use one of fastcv's models, or load the data."
+        )
+    feed = _feed(X, roles)
+    given = {role: value for role, value in roles._asdict().items() if value is not None}
+    named = {role: value for role, value in given.items() if _is_name(role, value)}
+    held = {role: given[role] for role in given if role not in (*named, *feed.carried)}
+    _check_lengths(held, feed.n_rows)
+    # Folds are made here, so their labels go to the chunks only to have an index checked.
+    sent = {role: each for role, each in held.items() if role not in _SPLIT_BY or is_pandas(each)}
+    passes = Passes(feed, Roles(None)._replace(**named), sent, needs)
+    reader, classifies = passes.reader, needs.target == "classes"
+
+    kept = [role for role in _SPLIT_BY if role in given and role not in held]
+    kept += ["y"] * needs.stratify_by_y
+    found = _Findings([], {})
+    if kept or classifies or reader.text or passes.n_rows is None:
+        found = _survey(passes, kept)
+    n_rows = passes.n_rows or 0
+    check_enough_rows(n_rows)
+    _check_lengths(held, n_rows)
+
+    values = held | {role: join_labels(pieces, role) for role, pieces in found.pieces.items()}
+    classes = check_classes(values["classes"].levels) if classifies else None
+    levels = {census.name: census.levels(n_rows) for census in found.censuses}
+    features = None if reader.naming is None else reader.naming.features(levels)
+    source = Chunked(
+        passes,
+        partial(Rows.table, levels=levels, classes=classes),
+        n_rows,
+        reader.n_columns if features is None else len(features.names),
+        reader.n_targets if classes is None or len(classes) == 2 else len(classes),
+    )
+    stratify = values.get("y" if needs.stratify_by_y else "stratify")
+    roles = Roles(None, None, values.get("groups"), values.get("times"), stratify)
+    data = Dataset(source, None, roles, reader.flat_targets, classes, features)
+    data.read_y = lambda: join_labels(_survey(passes, ["y"]).pieces["y"], "y")
+    return data
+
+
+def _feed(X: Any, roles: Roles) -> Feed:
+    if isinstance(X, Stream):
+        return StreamFeed(X)
+    from fastcv.data.dask_feed import DaskFeed
+
+    return DaskFeed(X, roles)
+
+
+def _is_name(role: str, value: Any) -> bool:
+    """Labels repeat themselves, which tells them from the names of several targets."""
+    if role == "y" and isinstance(value, list | tuple):
+        return all(isinstance(each, str) for each in value) and len(set(value)) == len(value)
+    return isinstance(value, str)
+
+
+def _check_lengths(held: dict[str, Any], n_rows: int | None) -> None:
+    for role, values in held.items() if n_rows is not None else ():
+        check_length(role, count_rows(values), n_rows or 0)
+
+
+def _survey(passes: Passes, kept: Sequence[str]) -> _Findings:
+    findings: _Findings = passes.run(partial(_examine, kept), _Findings.merge, unchanged)
+    return findings
+
+
+def _examine(kept: Sequence[str], rows: Rows, _: Any) -> _Findings:
+    values, pieces = rows.roles._asdict(), {}
+    if isinstance(rows.targets, Encoded):
+        values["y"] = rows.targets
+        pieces["classes"] = [Encoded(rows.targets.codes[:0].copy(), rows.targets.levels)]
+    with placed_at(rows.start):
+        for role in kept:
+            pieces[role] = [keep_labels(values[role], role)]
+            if role != "y":
+                check_length(role, count_rows(values[role]), count_rows(rows.roles.y))
+    text = [part for part in rows.features if isinstance(part, Labels)]
+    return _Findings([Census.of(labels, rows.start) for labels in text], pieces)
