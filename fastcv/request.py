@@ -9,6 +9,7 @@ from fastcv.data.dataset import Dataset, Needs, Roles
 from fastcv.data.load import load
 from fastcv.folds import Folds, RowRound, given_folds, make_folds, takes_groups
 from fastcv.folds.generator import choose_seed
+from fastcv.folds.splitter import Splitter
 from fastcv.folds.time_order import rank_times
 from fastcv.models.entries import line_up
 from fastcv.results.choice import RULES
@@ -67,6 +68,9 @@ class Request:
             roles = roles._replace(stratify=None)
         target = "numbers" if lineup.columns or self.metric.loss is not None else "anything"
         needs = Needs(lineup.columns, "classes" if classifies else target, lineup.is_foreign, by_y)
+        if lineup.is_foreign:
+            foreign = (each for each in lineup.entries if each.given is not each.linear)
+            needs = needs._replace(stand_ins=any(each.linear is not None for each in foreign))
         data = load(X, roles, needs)
         self.data = data
         if given:
@@ -110,6 +114,8 @@ class Request:
         # Ready-made splits may honour the groups already; a splitter that ignores them cannot.
         ready_made = isinstance(cv, Folds) or not hasattr(cv, "split")
         n_rows, elsewhere = data.source.n_rows, nests and ready_made
+        if _reads_y(cv):
+            data.hold_y()
         folds = given_folds(
             cv, n_rows, data.X, data.y, data.groups, groups_used_elsewhere=elsewhere
         )
@@ -152,6 +158,8 @@ class InnerLoop:
             raise ValueError(
                 f'inner={inner!r} must be a number of folds, 2 or more, or "loo", or a splitter.'
             )
+        if self.by_y or _reads_y(inner):
+            data.hold_y()
         if self.is_splitter and data.groups is not None and not takes_groups(inner):
             raise ValueError(
                 f"inner ({type(inner).__name__}) ignores groups, so a group could be on both sides "
@@ -188,6 +196,13 @@ class InnerLoop:
                 "Use a number of splits, or TimeSeriesSplit."
             )
         return folds
+
+
+def _reads_y(cv: Any) -> bool:
+    """Whether a splitter may look at y. Of ours, only the stratified ones do."""
+    if isinstance(cv, Splitter) and type(cv).split is Splitter.split:
+        return cv._stratified
+    return hasattr(cv, "split") and not isinstance(cv, str | Folds)
 
 
 def refuse_without_candidates(option: str) -> None:
