@@ -1,0 +1,15 @@
+"""The command line: cross-validate a model on a CSV or Parquet file."""
+
+from fastcv.runtime.extras import require
+
+
+def main() -> None:
+    """Run the ``fastcv`` command, or say which extra it lacks."""
+    try:
+        for module in ("typer", "duckdb", "pyarrow"):
+            require(module, "cli", "The command line")
+    except ImportError as error:
+        raise SystemExit(f"fastcv: {error}") from None
+    from fastcv.cli.command import app
+
+    app(prog_name="fastcv")
