@@ -31,8 +31,9 @@ def refuse_bad_values(source: Source, name_of: Callable[[int], str]) -> None:
     row, column, value = first or largest
     if first is None and abs(value) <= LARGEST_VALUE:
         return
-    place = f"X has {value:g} in row {row}, column {name_of(column)}"
-    if column >= source.n_features:
+    if column < source.n_features:
+        place = f"X has {value:g} in row {row}, column {name_of(column)}"
+    else:
         target = f", column {column - source.n_features}" * (source.n_targets > 1)
         place = f"y has {value:g} in row {row}{target}"
     if first is None:
