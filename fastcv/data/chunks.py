@@ -106,7 +106,7 @@ class Reader:
             features, n_columns = [panel], panel.shape[1]
         else:
             features, n_columns = frame.read(self.naming.read, self.text, start), len(names)
-            roles = frame.look_up(roles, self.naming)
+            roles = frame.look_up(roles, self.naming, start)
         targets, is_flat = read_targets(roles.y, self._target, n_rows, start)
         given = roles.sample_weight
         weights = None if given is None else read_weights(given, n_rows, start)

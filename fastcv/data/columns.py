@@ -1,5 +1,7 @@
 """One column of a pandas, Polars or Arrow frame, as a panel of numbers or as labels."""
 
+import itertools
+from bisect import bisect_left, bisect_right
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -11,8 +13,9 @@ from numpy.typing import NDArray
 from fastcv.data.kinds import is_from, is_pandas
 from fastcv.data.levels import Census, ColumnError, Labels
 from fastcv.data.table import Panel, Rows, as_panel
+from fastcv.runtime.compile import Ints
 
-_NEED_CAST = (nw.Boolean, nw.Decimal, nw.Int128, nw.UInt128, nw.Float16)
+_NEED_CAST = {"Boolean", "Decimal", "Int128", "UInt128", "Float16"}
 
 
 class _Converted:
@@ -20,11 +23,38 @@ class _Converted:
 
     def __init__(self, series: nw.Series[Any]) -> None:
         self.series, self.shape = series, (len(series), 1)
-        self.casts = series.dtype in _NEED_CAST
+        self.casts = type(series.dtype).__name__ in _NEED_CAST
 
     def __getitem__(self, rows: Rows, /) -> NDArray[Any]:
         part = self.series[rows]
         return as_panel((part.cast(nw.Float64) if self.casts else part).to_numpy()[:, None])[:]
+
+
+class _Pieces:
+    """A column in several buffers. Arrow would join them all to pick out a few rows."""
+
+    def __init__(self, views: list[NDArray[Any]]) -> None:
+        self.views, self.starts = views, [0, *itertools.accumulate(map(len, views))]
+        self.shape = (self.starts[-1], 1)
+
+    def __getitem__(self, rows: Rows, /) -> NDArray[Any]:
+        if not isinstance(rows, slice):
+            return self._pick(rows)
+        start, stop, _ = rows.indices(self.shape[0])
+        parts = [
+            self.views[piece][max(start - self.starts[piece], 0) : stop - self.starts[piece]]
+            for piece in range(bisect_right(self.starts, start) - 1, bisect_left(self.starts, stop))
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts or [self.views[0][:0]])
+
+    def _pick(self, rows: Ints) -> NDArray[Any]:
+        order = np.argsort(rows, kind="stable")
+        edges = rows[order].searchsorted(self.starts)
+        values = np.empty((len(rows), 1), self.views[0].dtype)
+        for piece in np.flatnonzero(np.diff(edges)):
+            places = order[edges[piece] : edges[piece + 1]]
+            values[places] = self.views[piece][rows[places] - self.starts[piece]]
+        return values
 
 
 def read_column(native: Any, name: Any, offset: int = 0) -> Panel | Labels:
@@ -37,9 +67,10 @@ def read_column(native: Any, name: Any, offset: int = 0) -> Panel | Labels:
     if kind in (nw.String, nw.Categorical, nw.Enum):
         return read_labels(native, name, offset)
     if kind.is_numeric() or kind == nw.Boolean or getattr(dtype, "kind", "O") in "fiub":
-        if _is_one_buffer(series):
-            return as_panel(series.to_numpy()[:, None])
-        return _Converted(series)
+        views = _views_of(series)
+        if len(views) == 1:
+            return views[0]
+        return _Pieces(views) if views else _Converted(series)
     if kind in (nw.Object, nw.Unknown):
         values = np.asarray(series.drop_nulls().to_numpy(), object)
         types = set(map(type, values))
@@ -93,11 +124,13 @@ def _wrap(native: Any) -> nw.Series[Any]:
     return series
 
 
-def _is_one_buffer(series: nw.Series[Any]) -> bool:
+def _views_of(series: nw.Series[Any]) -> list[NDArray[Any]]:
+    """A numeric column's buffers as arrays of one column; none if they need converting."""
     native = series.to_native()
-    if is_pandas(native) or series.dtype in _NEED_CAST or series.null_count():
-        return False
-    return bool((native.n_chunks() if hasattr(native, "n_chunks") else native.num_chunks) == 1)
+    if is_pandas(native) or type(series.dtype).__name__ in _NEED_CAST or series.null_count():
+        return []
+    pieces = native.get_chunks() if hasattr(native, "get_chunks") else native.chunks
+    return [piece.to_numpy()[:, None] for piece in pieces]
 
 
 def _wrong_type(series: nw.Series[Any], name: Any, offset: int, what: str, cause: str) -> Exception:

@@ -37,13 +37,16 @@ class Frame:
             name, count = Counter(self.names).most_common(1)[0]
             raise ValueError(f"{count} columns are named {name!r}. Give each its own name.")
 
-    def look_up(self, roles: Roles, naming: Naming) -> Roles:
+    def look_up(self, roles: Roles, naming: Naming, offset: int = 0) -> Roles:
         """``roles`` with a column in place of each name, and a frame in place of a list of them."""
         frame = self.native
         found = {
             role: frame[name] if self.is_pandas or isinstance(name, str) else frame.select(name)
             for role, name in naming.roles.items()
         }
+        for role in naming.numeric_roles:
+            if is_from(found[role], "pyarrow", "ChunkedArray"):  # It has no name for errors to use.
+                found[role] = numbers_in(found[role], naming.roles[role], offset)
         return roles._replace(**found)
 
     def without(self, names: Sequence[Any]) -> Any:

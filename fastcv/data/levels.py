@@ -139,7 +139,7 @@ def _is_number(level: Any) -> bool:
 
 
 def _is_plain_number(level: Any) -> bool:
-    return re.fullmatch(r"[-+\d.eE]+", str(level)) is not None
+    return re.fullmatch(r"[-+]?[0-9]*\.?[0-9]*([eE][-+]?[0-9]+)?", str(level)) is not None
 
 
 def recode(codes: Ints, own: Sequence[Any], levels: Sequence[Any]) -> Ints:

@@ -51,6 +51,8 @@ class Naming:
             elif role == "y" and _lists_columns(value, known):
                 self.roles[role] = list(value)
                 self.taken += value
+        numeric = ["sample_weight"] + ["y"] * (needs.target == "numbers")
+        self.numeric_roles = [role for role in numeric if role in self.roles]
         self._free = [name for name in names if name not in self.taken]
         self._named = {
             column: self._find(column, known) for each in needs.columns for column in each or ()

@@ -40,7 +40,9 @@ def refits(features, result, y=Y):
     return reference.fold_scores(features, y, result.folds)
 
 
-@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.table, pa.record_batch])
+@pytest.mark.parametrize(
+    "convert", [pd.DataFrame, pl.from_pandas, pa.record_batch, arrow_in_pieces]
+)
 @pytest.mark.parametrize("name", REQUESTS)
 def test_frames_give_the_results_of_arrays(name, convert):
     check_request(name, convert)
@@ -152,6 +154,11 @@ def test_ambiguous_columns_are_refused_only_if_used(make, values, message):
         fastcv.cross_validate(frame, "y")
     result = fastcv.cross_validate(frame, "y", fastcv.OLS(columns=["a"]))
     np.testing.assert_allclose(result.fold_scores, refits(X[:, :1], result), rtol=1e-10)
+
+
+def test_a_missing_target_is_placed(make):
+    with pytest.raises(ValueError, match="y has NaN in row 7"):
+        fastcv.cross_validate(make(pick("a", y=with_cells(Y.tolist(), {7: None}))), "y")
 
 
 def test_a_text_target_names_the_odd_cell(make):

@@ -60,6 +60,12 @@ def test_folds_that_are_drawn_on_demand(options):
     assert_same(result, fastcv.cross_validate(X, y, **options))
 
 
+def test_a_lazy_polars_frame():
+    check_request(
+        "groups", lambda frame: fastcv.Stream(pl.from_pandas(frame).lazy().collect_batches)
+    )
+
+
 def test_roles_held_in_memory(unjoined):
     options = {"groups": COLUMNS["site"], "sample_weight": COLUMNS["w"], "n_splits": 3}
     expected = fastcv.cross_validate(X, Y, **options)
