@@ -10,13 +10,14 @@ class Cells:
     """A ``label`` column tells rows apart, so long ids must not be rounded to floats."""
 
     def __init__(self, data: DataFile, place: int, is_label: bool) -> None:
-        self.raw = cell = f"c{place}"
+        self.raw = self._as_it_stands = cell = f"c{place}"
         self.is_missing = f"{cell} IS NULL"
         self._readings: list[tuple[str, str]] = []
         if not data.is_text:
             self.is_missing += f" OR isnan({cell})" * (data.types[place] in ("FLOAT", "DOUBLE"))
             return
         self.is_missing = f"list_contains($missing, {cell})"
+        self._as_it_stands = f"nfc_normalize({cell})"  # An accent can be written in two ways.
         # Beside decimal commas a point groups thousands, and must not pass for a decimal mark.
         spelled = cell if data.decimal == "." else f"translate({cell}, ',.', '.,')"
         number = f"try_cast({spelled} AS DOUBLE)"
@@ -38,4 +39,4 @@ class Cells:
 
     def read(self, reading: int | None) -> str:
         """The cell under one of its readings, or as it stands."""
-        return self.raw if reading is None else self._readings[reading][1]
+        return self._as_it_stands if reading is None else self._readings[reading][1]

@@ -24,7 +24,7 @@ MODELS = {
     "ridge-classifier": "RidgeClassifier",
     "lda": "LDA",
 }
-MISSING = ["NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null", "?"]
+MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"]
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 

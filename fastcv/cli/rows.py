@@ -7,6 +7,7 @@ import pyarrow
 
 from fastcv.cli.cells import Cells
 from fastcv.cli.file import DataFile
+from fastcv.cli.spellings import Spellings
 from fastcv.data.naming import unknown_column
 from fastcv.data.stream import Stream
 
@@ -70,7 +71,7 @@ def _refuse_name(option: str, name: str, names: list[str], is_text: bool) -> NoR
     if is_text and len(names) == 1:
         raise ValueError(
             f"The file reads as the single column {names[0]!r:.80}, as when its lines differ in "
-            f"their number of cells. {_SKIP_ROWS} Otherwise remove or complete the odd line."
+            f"their number of cells. {_SKIP_ROWS} Otherwise mend the odd line, which may hold only spaces."
         )
     message = unknown_column(option, name, names)
     hint = f" The first line must name the columns. {_SKIP_ROWS}"
@@ -107,9 +108,18 @@ def as_stream(
         )
     values = ", ".join(map(Cells.read, cells.values(), readings))
 
+    watched = {
+        name: Spellings(name)
+        for name, reading in zip(cells, readings, strict=True)
+        if data.is_text and reading is None and name not in columns.categorical
+    }
+
     def make_chunks() -> Iterator[Any]:
         relation = data.query(f"SELECT {values} FROM {rows} WHERE complete")
         for batch in relation.to_arrow_reader(max(1024, _BATCH_VALUES // len(cells))):
+            for name, array in zip(cells, batch.columns, strict=True):
+                if name in watched:
+                    watched[name].check(array.unique().to_pylist())
             arrays = [
                 array.dictionary_encode() if name in columns.categorical else array
                 for name, array in zip(cells, batch.columns, strict=True)
