@@ -7,6 +7,9 @@ NATIVE_BLAS := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
 demo: .venv/with-all
 	$(BIN)/python docs/demo.py
+	$(BIN)/python -c "from sklearn.datasets import load_diabetes as load; \
+		load(as_frame=True, scaled=False).frame.to_csv('.venv/diabetes.csv', index=False)"
+	$(BIN)/fastcv .venv/diabetes.csv --target target --categorical sex
 
 test: .venv/with-dev
 	$(BIN)/python -m pytest -q
