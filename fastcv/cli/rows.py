@@ -71,7 +71,8 @@ def _refuse_name(option: str, name: str, names: list[str], is_text: bool) -> NoR
     if is_text and len(names) == 1:
         raise ValueError(
             f"The file reads as the single column {names[0]!r:.80}, as when its lines differ in "
-            f"their number of cells. {_SKIP_ROWS} Otherwise mend the odd line, which may hold only spaces."
+            f"their number of cells. {_SKIP_ROWS} Otherwise mend the odd line, which may hold "
+            "only spaces."
         )
     message = unknown_column(option, name, names)
     hint = f" The first line must name the columns. {_SKIP_ROWS}"

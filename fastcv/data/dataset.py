@@ -44,9 +44,9 @@ class Needs(NamedTuple):
 class Features(NamedTuple):
     """How a frame's columns became features. A text column spans one feature per level.
 
-    ``spans`` maps each name and position in the models' ``columns`` to its features. ``default`` are
-    the features for a model with no ``columns``, or None for all. ``dummy_sets`` lists the spans
-    that always sum to one.
+    ``spans`` maps each name and position in the models' ``columns`` to its features. ``default``
+    are the features for a model with no ``columns``, or None for all. ``dummy_sets`` lists the
+    spans that always sum to one.
     """
 
     names: list[str]

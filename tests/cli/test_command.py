@@ -198,8 +198,6 @@ def test_options_mean_what_they_do_in_the_library(read, frame, options, same):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_every_model_runs(read, name):
-    if not hasattr(fastcv, MODELS[name]):
-        pytest.skip("not in this build")
     model = getattr(fastcv, MODELS[name])()
     frame = FRAME.assign(y=COLUMNS["kind"]) if model.is_classifier else FRAME
     expected = fastcv.cross_validate(frame, "y", model, n_splits=2).score
