@@ -40,7 +40,9 @@ def coverage():
         covers = [abs(r.score - true_error(r, slopes)) <= 2 * r.std_error for r in results]
         return f"{np.mean(covers):.0%}"
 
-    rows = [[name, *(share(n, options) for n in (50, 200, 2000))] for name, options in METHODS.items()]
+    rows = [
+        [name, *(share(n, options) for n in (50, 200, 2000))] for name, options in METHODS.items()
+    ]
     return table(["method", "50 rows", "200 rows", "2,000 rows"], rows)
 
 
@@ -68,7 +70,9 @@ def optimism():
     results = [fastcv.cross_validate(X, y, model) for X, y in samples(40, slopes, 500)]
     errors = np.array([[r.selection.scores.min(), r.score, true_error(r, slopes)] for r in results])
     cells = [f"{each.mean():.2f} ± {stats.sem(each):.2f}" for each in errors.T]
-    return table(["the winner's score in `select`", "nested `cross_validate`", "the true error"], [cells])
+    return table(
+        ["the winner's score in `select`", "nested `cross_validate`", "the true error"], [cells]
+    )
 
 
 def draw_bias_and_variance():

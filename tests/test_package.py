@@ -10,7 +10,18 @@ import fastcv
 from tests import reference
 
 PACKAGE = Path(fastcv.__file__).parent
-LAYERS = ["runtime", "plots", "folds", "data", "summaries", "models", "results", "engines", "request", "api"]
+LAYERS = [
+    "runtime",
+    "plots",
+    "folds",
+    "data",
+    "summaries",
+    "models",
+    "results",
+    "engines",
+    "request",
+    "api",
+]
 COVERS = ["sklearn", "cli", "__init__", "__main__"]
 
 

@@ -79,14 +79,52 @@ def _case(name, build, peer, target=None, is_slow=True, **others):
 
 
 CASES = [
-    _case("LOO, 50 penalties, 1M × 20", partial(loo_path, (10**6, 20), np.logspace(-2, 5, 50)), "RidgeCV", 40),
-    _case("LOO, 20 penalties, 100 × 7", partial(loo_path, (100, 7), ALPHAS), "RidgeCV", None, False),
+    _case(
+        "LOO, 50 penalties, 1M × 20",
+        partial(loo_path, (10**6, 20), np.logspace(-2, 5, 50)),
+        "RidgeCV",
+        40,
+    ),
+    _case(
+        "LOO, 20 penalties, 100 × 7", partial(loo_path, (100, 7), ALPHAS), "RidgeCV", None, False
+    ),
     _case("10-fold, 20 penalties, 100 × 7", partial(kfold_path, (100, 7)), "cvmatrix", None, False),
-    _case("10-fold, 20 penalties, 100k × 50", partial(kfold_path, (100_000, 50)), "cvmatrix", 5, False, quick=True),
-    _case("nested, 5 × 5-fold, 20 penalties, 100k × 50", partial(nested, False), "RidgeCV(cv=5)", 400),
-    _case("nested, 5-fold × LOO, 20 penalties, 100k × 50", partial(nested, True), "RidgeCV", 20, quick=True),
+    _case(
+        "10-fold, 20 penalties, 100k × 50",
+        partial(kfold_path, (100_000, 50)),
+        "cvmatrix",
+        5,
+        False,
+        quick=True,
+    ),
+    _case(
+        "nested, 5 × 5-fold, 20 penalties, 100k × 50", partial(nested, False), "RidgeCV(cv=5)", 400
+    ),
+    _case(
+        "nested, 5-fold × LOO, 20 penalties, 100k × 50",
+        partial(nested, True),
+        "RidgeCV",
+        20,
+        quick=True,
+    ),
     _case("10-fold, 33 subsets of columns, 100k × 33", subsets, "cvmatrix", None, False),
-    _case("5-fold, 20 penalties, 5,000 × 500, 2,000 targets", partial(himalaya, ManyTargetRidgeCV, (5000, 500), 2000, 5), "himalaya", 10),
-    _case("10-fold, 20 penalties, 1,000 × 20,000", partial(himalaya, KernelRidgeCV, (1000, 20_000), 1, 10), "himalaya", 8),
-    _case("LOO, 20 penalties, 1,000 × 20,000", partial(loo_path, (1000, 20_000), ALPHAS), "RidgeCV", 1.1, False),
+    _case(
+        "5-fold, 20 penalties, 5,000 × 500, 2,000 targets",
+        partial(himalaya, ManyTargetRidgeCV, (5000, 500), 2000, 5),
+        "himalaya",
+        10,
+    ),
+    _case(
+        "10-fold, 20 penalties, 1,000 × 20,000",
+        partial(himalaya, KernelRidgeCV, (1000, 20_000), 1, 10),
+        "himalaya",
+        8,
+    ),
+    _case(
+        "LOO, 20 penalties, 1,000 × 20,000",
+        partial(loo_path, (1000, 20_000), ALPHAS),
+        "RidgeCV",
+        1.1,
+        False,
+    ),
 ]

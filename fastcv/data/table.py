@@ -92,7 +92,7 @@ class Table:
             panels: list[Any] = [*self.features, self.targets]
             for panel in panels:
                 if type(panel) is not np.ndarray:
-                    rows = self._rows(start, stop)
+                    rows = self.rows(start, stop)
                     arrays = [panel[rows] for panel in panels]
                     return Piece((describe(arrays, True), NO_PICKS, 0, stop - start), arrays)
             self._layout = describe(panels, self.picks is None)
@@ -104,24 +104,25 @@ class Table:
         """Whether a piece costs nothing, however many rows it spans."""
         return all(type(panel) is np.ndarray for panel in (*self.features, self.targets))
 
-    def _rows(self, start: int, stop: int) -> Rows:
+    def rows(self, start: int, stop: int) -> Rows:
+        """The rows of the panels that a range of the table's stands for."""
         return slice(start, stop) if self.picks is None else self.picks[start:stop]
 
     def read_features(self, start: int, stop: int) -> Floats:
         """A float64 copy of some rows of X."""
-        rows = self._rows(start, stop)
+        rows = self.rows(start, stop)
         parts = [np.empty((stop - start, 0)), *(panel[rows] for panel in self.features)]
         return np.concatenate(parts, axis=1, dtype=np.float64, casting="unsafe")
 
     def read_targets(self, start: int, stop: int) -> Floats:
         """Some rows of y, as a row-major float64 matrix."""
-        return np.ascontiguousarray(self.targets[self._rows(start, stop)], np.float64)
+        return np.ascontiguousarray(self.targets[self.rows(start, stop)], np.float64)
 
     def read_weights(self, start: int, stop: int, unit: float = 1.0) -> Floats:
         """Some rows' weights over ``unit``; empty if the table has none."""
         if self.weights is None:
             return NO_WEIGHTS
-        weights = np.ascontiguousarray(self.weights[self._rows(start, stop)], np.float64)
+        weights = np.ascontiguousarray(self.weights[self.rows(start, stop)], np.float64)
         return weights if unit == 1.0 else weights / unit
 
     def spans(self, n_values: int = 1 << 20) -> Iterator[tuple[int, int]]:

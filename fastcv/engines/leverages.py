@@ -99,7 +99,8 @@ def _score_table(scorer: Scorer, origin: Origin, hat: Hat, table: Table, _: Any)
         return tally, set_aside
 
     effort = origin.width * (origin.n_terms // 2 + 20) + (2 * origin.width + 40) * n_outputs
-    scored = parallel_reduce(score_block, cut_rows(table.n_rows, effort), _merge)
+    blocks = cut_rows(table.n_rows, effort, at_least=2 * rows_per_tile(origin.width))
+    scored = parallel_reduce(score_block, blocks, _merge)
     if row_losses is not None:
         scored[0].row_losses.append((slice(table.offset, table.offset + table.n_rows), row_losses))
     return scored
@@ -136,7 +137,7 @@ def _score_exactly(study: Study, model: RidgeFamily, rows: Ints, tally: Tally) -
 
 @inner
 def rows_per_tile(width: int) -> int:
-    return 256 if width > NARROW else max(32, padded(1024 // width))
+    return 512 if width > NARROW else max(32, padded(1024 // width))
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Number the distinct values of an array, without sorting its rows."""
+"""Number the distinct values of an array."""
 
 import contextlib
 from typing import Annotated, Any, TypeAlias
@@ -12,6 +12,7 @@ from fastcv.runtime.compile import Ints, Labels, OutLabels, inner, kernel, reads
 Array: TypeAlias = NDArray[Any]
 _WordRows: TypeAlias = Annotated[Ints, reads(np.uint32, 2)]
 
+_SAMPLE = 2048
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -22,6 +23,8 @@ def factorize(values: Array) -> tuple[Ints, Array]:
         low, high = int(values.min()), int(values.max())
         if high - low < min(4 * len(values) + 1024, 1 << 30):
             return _by_offset(values, low, high)
+    if kind == "f" and values.itemsize <= 8 and _are_mostly_distinct(values):
+        return _by_sorting(values)
     if kind in "iubmMSU" or (kind == "f" and values.itemsize <= 8):
         codes, levels = _by_hashing(values)
     else:
@@ -58,6 +61,32 @@ def _by_offset(values: Array, low: int, high: int) -> tuple[Ints, Array]:
     map_blocks(subtract, len(values))
     codes, used = drop_unused(offsets, high - low + 1)
     return codes, (used.astype(wide) + wide(low)).astype(values.dtype)
+
+
+def _are_mostly_distinct(values: Array) -> bool:
+    """Then a hash table would outgrow the cache, and its keys would need sorting anyway."""
+    if len(values) < 4 * _SAMPLE:
+        return False
+    return len(np.unique(values[:: len(values) // _SAMPLE][:_SAMPLE])) > 0.99 * _SAMPLE
+
+
+def _by_sorting(values: Array) -> tuple[Ints, Array]:
+    """Sort on the leading bits, with each row's number in the rest: far quicker than argsort."""
+    row_mask = (1 << len(values).bit_length()) - 1
+    keys = np.add(values, 0.0, dtype=np.float64).view(np.int64)
+    keys ^= (keys >> 63) & np.iinfo(np.int64).max  # Negative floats sort backwards as integers.
+    keys &= ~row_mask
+    keys |= np.arange(len(values))
+    keys.sort()
+    keys &= row_mask
+    ordered = values.take(keys)
+    if not (ordered[1:] >= ordered[:-1]).all():  # Nearly in order, so this takes linear time.
+        mended = ordered.argsort(kind="stable")
+        keys, ordered = keys.take(mended), ordered.take(mended)
+    is_new = np.append(True, ordered[1:] != ordered[:-1])
+    codes = np.empty(len(values), np.int32)
+    codes[keys] = is_new.cumsum(dtype=np.int32) - 1
+    return codes, ordered[is_new]
 
 
 def _by_hashing(values: Array) -> tuple[Ints, Array]:

@@ -45,7 +45,7 @@ class CVResult(Result, Reported):
     ) -> None:
         super().__init__(scores, fitted, context)
         self.selection, self.fold_models = selection, fold_models
-        if scores.metric.function is not None:
+        if scores.tally.kept[0]:
             scores.settle()
 
     @property

@@ -115,10 +115,11 @@ class Scorer:
         elif wants.flat_targets:
             truth, predicted = truth[:, 0], predicted[:, :, 0]
         splits = splits if len(splits) else np.zeros(len(truth), np.int32)
-        rows = np.flatnonzero(splits >= 0)
+        rows: Any = np.flatnonzero(splits >= 0) if splits.min() < 0 else slice(None)
         given = None if table.weights is None else table.read_weights(*span)[rows]
         scores = None if scores is None else scores[rows]
-        held = HeldOut(first + rows, splits[rows], truth[rows], predicted[rows], given, scores)
+        numbers = np.arange(first, first + len(truth))[rows]
+        held = HeldOut(numbers, splits[rows], truth[rows], predicted[rows], given, scores)
         tally.kept[0].append(held)
 
     def add_held_out(self, tally: Tally, table: Table, held: HeldOut) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fastcv.folds import Folds
 from fastcv.results.metrics import SUM_OF_SQUARES, WEIGHT, mean_loss
 from fastcv.results.scorer import Scorer, apply_function, concatenate
-from fastcv.results.tally import Tally
+from fastcv.results.tally import HeldOut, Tally
 from fastcv.runtime.compile import Floats
 
 
@@ -79,7 +79,7 @@ class Scores:
         return apply_function(self.wants, held, slice(None))[0]
 
     def settle(self) -> None:
-        """Call a function metric now, so that its errors come from the call and its rows can go."""
+        """Work out now whatever needs the held-out rows, which may be views of the user's y."""
         _ = self.pooled, self.predictions
         self.tally.kept = []
 
@@ -182,22 +182,23 @@ class Scores:
         """For the one candidate: NaN where a row is never tested; a leading axis for repeats."""
         if not self.wants.predictions:
             return None
-        rounds = [concatenate(kept) for kept in self.tally.kept]
-        n_rows, layers, layer = self.folds.n_rows, list[int](), 0
-        tested = np.zeros((self.folds.n_repeats, n_rows), bool)
-        for held in rounds:
-            is_repeat = len(rounds) == len(tested) and bool(layers)
-            layer += is_repeat or bool(tested[layer, held.rows].any())
-            tested[layer, held.rows] = True
-            layers.append(layer)
-        dtype = np.result_type(*(held.predicted.dtype for held in rounds))
+        rounds, placed, layer = self.tally.kept, list[tuple[int, HeldOut]](), 0
+        tested = np.zeros((self.folds.n_repeats, self.folds.n_rows), bool)
+        for parts in rounds:
+            is_repeat = len(rounds) == len(tested)
+            if placed and (is_repeat or any(tested[layer][held.rows].any() for held in parts)):
+                layer += 1
+            for held in parts:
+                tested[layer][held.rows] = True
+                placed.append((layer, held))
+        dtype = np.result_type(*{held.predicted.dtype for _, held in placed})
         if not tested.all() and dtype.kind != "f":
             dtype = np.dtype(float if dtype.kind in "iu" and self.wants.classes is None else object)
-        predictions = np.empty((*tested.shape, *rounds[0].predicted.shape[2:]), dtype)
+        predictions = np.empty((*tested.shape, *placed[0][1].predicted.shape[2:]), dtype)
         if not tested.all():
             predictions[:] = np.nan
-        for layer, held in zip(layers, rounds, strict=True):
-            predictions[layer, held.rows] = held.predicted[:, 0]
+        for layer, held in placed:
+            predictions[layer][held.rows] = held.predicted[:, 0]
         return predictions if len(predictions) > 1 else predictions[0]
 
 

@@ -30,6 +30,7 @@ from fastcv.runtime.threads import checkpoint, cut_rows, parallel_map, parallel_
 from fastcv.summaries.householder import absorb_rows, rows_at_a_time, workspace_size
 from fastcv.summaries.merge import add_into
 from fastcv.summaries.origin import Origin
+from fastcv.summaries.sparse import add_sparse_grams, entries_per_row
 from fastcv.summaries.summary import Summaries
 
 _NO_CELLS = np.empty(0, np.int32)
@@ -40,10 +41,11 @@ _PIECE_VALUES = 1 << 22  # Bounds each kernel call, and what is made dense for i
 def summarise(origin: Origin, n_cells: int, factored: bool, table: Table, cells: Any) -> Summaries:
     """Summarise each cell of ``table``. Cell -1 is the last; with no ``cells`` there is one."""
     n_terms, width = origin.n_terms, origin.width
-    in_registers = width <= NARROW and not factored
+    n_entries = None if factored or width < 32 else entries_per_row(table, origin)
+    in_registers = width <= NARROW and not (factored or n_entries)
     shape = (n_cells, width if in_registers else n_terms + 1, width)
     stage = min(_stage_rows(n_cells, width, in_registers), table.n_rows)
-    piece_rows = stage * max(1, _PIECE_VALUES // (stage * width))
+    piece_rows = stage * max(1, _PIECE_VALUES // (stage * (8 * n_entries if n_entries else width)))
     add = _add_factors if factored else _add_grams
 
     def add_rows(sums: Floats, rows: tuple[int, int], first_cell: int, stop_cell: int) -> Floats:
@@ -51,10 +53,13 @@ def summarise(origin: Origin, n_cells: int, factored: bool, table: Table, cells:
         plan = (n_terms, origin.n_targets, stage, first_cell, stop_cell)
         for start in range(rows[0], rows[1], piece_rows):
             stop = min(start + piece_rows, rows[1])
-            piece = table.piece(start, stop)
             labels = _NO_CELLS if cells is None else cells[start:stop].astype(np.int32, copy=False)
             weights = table.read_weights(start, stop, origin.weight_unit)
-            add(*piece.rows, weights, labels, origin.shift, *plan, sums, work)
+            if n_entries:
+                add_sparse_grams(table, (start, stop), weights, labels, origin, plan[3:], sums)
+            else:
+                piece = table.piece(start, stop)
+                add(*piece.rows, weights, labels, origin.shift, *plan, sums, work)
             checkpoint()
         return sums
 
@@ -69,7 +74,8 @@ def summarise(origin: Origin, n_cells: int, factored: bool, table: Table, cells:
             parallel_map(lambda i: add_rows(sums, rows, edges[i], edges[i + 1]), range(n_shares))
         return Summaries(_trim(sums, origin) if in_registers else sums, origin, factored)
 
-    blocks = cut_rows(table.n_rows, width * (n_terms + 40) // 2, at_least=4 * n_cells * n_terms)
+    effort = 30 * n_entries**2 if n_entries else width * (n_terms + 40) // 2
+    blocks = cut_rows(table.n_rows, effort, at_least=4 * n_cells * n_terms)
     if len(blocks) == 1:
         return add_block(blocks[0])
     return parallel_reduce(add_block, blocks, add_into)
@@ -80,7 +86,7 @@ def _stage_rows(n_cells: int, width: int, in_registers: bool) -> int:
     if in_registers:
         per_cell = min(128, max(32, (1 << 15) // (n_cells * width)))
         return max(256, min(n_cells * per_cell, (1 << 20) // width))
-    return max(256, min(n_cells * (256 if width > NARROW else 128), (1 << 22) // width))
+    return max(512, min(n_cells * (256 if width > NARROW else 128), (1 << 22) // width))
 
 
 def _trim(squares: Floats, origin: Origin) -> Floats:

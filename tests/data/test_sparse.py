@@ -70,3 +70,24 @@ def test_never_dense_as_a_whole(shape, method):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 8 * shape[0] * shape[1] / 2
+
+
+@pytest.mark.parametrize("n_columns", [150, 300])
+@pytest.mark.parametrize(
+    "options", [{}, {"method": "timeseries", "gap": 9, "n_splits": 2}], ids=str
+)
+def test_rows_with_few_entries_are_summed_as_they_are(n_columns, options, monkeypatch):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(4000, n_columns)) * (random.uniform(size=(4000, n_columns)) < 0.03)
+    X[:, 5] = 1e9 * (np.arange(4000) % 50 > 0) + random.integers(2, size=4000)
+    X[:, -1] = np.arange(4000) % 7 > 0
+    y, weights = random.normal(size=(4000, 2)) + X[:, :2], random.uniform(size=4000)
+    tidy = sparse.csr_array(X)
+    halves = (np.repeat(tidy.data / 2, 2), np.repeat(tidy.indices, 2), 2 * tidy.indptr)
+    expected = fastcv.cross_validate(X, y, sample_weight=weights, **options)
+    monkeypatch.setattr(fastcv.summaries.accumulate, "_add_grams", None)
+    for matrix in (tidy, sparse.csr_array(halves, X.shape)):
+        n_stored = matrix.nnz
+        result = fastcv.cross_validate(matrix, y, sample_weight=weights, **options)
+        np.testing.assert_allclose(result.fold_scores, expected.fold_scores, rtol=1e-11)
+        assert matrix.nnz == n_stored

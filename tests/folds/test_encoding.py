@@ -94,3 +94,16 @@ def test_many_distinct_labels(convert):
     encoded = encode_labels(values, "groups")
     np.testing.assert_array_equal(encoded.codes, codes)
     np.testing.assert_array_equal(encoded.levels, levels)
+
+
+@pytest.mark.parametrize("offset", [0, 1e9])
+@pytest.mark.parametrize("dtype", ["f8", "f4", ">f8"])
+def test_many_distinct_numbers(offset, dtype):
+    values = np.random.default_rng(0).normal(size=20_000) + offset
+    values[:6] = [0.0, -0.0, np.inf, -np.inf, values[7], values[7]]
+    values = values.astype(dtype)
+    levels, codes = np.unique(values, return_inverse=True)
+    assert all(map(np.array_equal, encode_labels(values, "y"), (codes, levels)))
+    values[[700, 900]] = np.nan, -np.nan
+    with pytest.raises(ValueError, match="row 700"):
+        encode_labels(values, "y")
