@@ -1,9 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # Some machines hold OpenBLAS to old kernels, which would slow the peers.
-NATIVE_BLAS := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
+NATIVE := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
+ifeq ($(shell uname -m),x86_64)
+AVX2 := OPENBLAS_CORETYPE=Haswell NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=
+endif
+BENCH := FASTCV_DATA=$(DATA) $(BIN)/python -m pytest -q benchmarks --benchmark-columns=min,rounds
 
-.PHONY: demo test lint published bench
+.PHONY: demo test lint published bench bench-quick figures
 
 demo: .venv/with-all
 	$(BIN)/python docs/demo.py
@@ -23,7 +27,17 @@ published: .venv/with-dev
 	$(BIN)/python -m tests.published $(DATA)
 
 bench: .venv/with-bench
-	$(NATIVE_BLAS) $(BIN)/python -m pytest benchmarks
+	mkdir -p .benchmarks
+	$(NATIVE) $(BENCH) --benchmark-json=.benchmarks/native.json
+	$(NATIVE) $(AVX2) $(BENCH) -m quick --benchmark-json=.benchmarks/avx2.json
+	FASTCV_DATA=$(DATA) $(BIN)/python -m benchmarks.report .benchmarks/native.json .benchmarks/avx2.json
+
+bench-quick: .venv/with-bench
+	$(NATIVE) $(BENCH) -m quick --benchmark-autosave
+
+figures: .venv/with-bench
+	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/python -m benchmarks.simulations
 
 .venv/with-%: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -107,7 +107,7 @@ def main(native, avx2):
     machine, facts = native.machine, native.machine["fastcv"]
     versions = ", ".join(f"{name} {version}" for name, version in facts["versions"].items())
     parts = [
-        f"- Hardware: {machine['cpu']['brand_raw']}, {facts['threads']} threads, {machine['system']}.\n"
+        f"- Hardware: {machine['cpu']['brand_raw']}, {facts['threads']} threads.\n"
         f"- Python {machine['python_version']}, {versions}.\n"
         f"- Main run: {native.describe()}.\n"
         f"- AVX2 run: {avx2.describe()}."

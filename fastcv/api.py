@@ -186,14 +186,15 @@ def select(
 
 
 def _with_settings(run: Callable[[int], Result], n_jobs: int | None, progress: bool) -> Result:
-    if n_jobs is None and progress is True:
-        return run(1)
     token = progress_bar.wanted.set(progress is None or bool(progress))
     try:
         if n_jobs is None:
             return run(1)
         count = count_jobs(n_jobs)
         return with_threads(count, lambda: run(count))
+    except BaseException:
+        progress_bar.clear()
+        raise
     finally:
         progress_bar.wanted.reset(token)
 

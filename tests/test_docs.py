@@ -6,6 +6,10 @@ from pathlib import Path
 
 import pytest
 from matplotlib import pyplot
+from sklearn.datasets import load_diabetes
+from sklearn.model_selection import LeaveOneOut
+
+from tests import reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,4 +40,6 @@ def test_links(page):
 
 def test_the_demo(capsys):
     runpy.run_path(str(ROOT / "docs" / "demo.py"))
-    assert re.search(r"loo  mse 3002 ±", capsys.readouterr().out)
+    X, y = load_diabetes(return_X_y=True)
+    expected = reference.fold_scores(X, y, LeaveOneOut().split(X)).mean()
+    assert f"loo  mse {expected:.0f} ±" in capsys.readouterr().out

@@ -1,5 +1,6 @@
 """Sparse matrices, files, streams, Dask and whole processes."""
 
+import compileall
 import json
 import subprocess
 import sys
@@ -18,8 +19,7 @@ from benchmarks.case import Case, regression, size
 SCRATCH = tempfile.TemporaryDirectory()
 _SMALL = "import numpy as np; X = np.sin(np.arange(500.0) ** 2).reshape(100, 5); y = X[:, 0] ** 3\n"
 FASTCV_SCRIPT = _SMALL + (
-    "import fastcv\n"
-    "print(fastcv.cross_validate(X, y, cv=fastcv.Folds.from_labels(np.arange(100) // 10)).score)"
+    "import fastcv\nprint(fastcv.cross_validate(X, y, cv=fastcv.KFold(10)).score)"
 )
 _SKLEARN_IMPORTS = (
     "from sklearn.linear_model import LinearRegression, RidgeCV\n"
@@ -33,7 +33,11 @@ def output_of(*arguments, **options):
 
 
 def new_process():
-    score = "print(-cross_val_score(LinearRegression(), X, y, cv=10, scoring='neg_mean_squared_error').mean())"
+    compileall.compile_dir(Path(fastcv.__file__).parent, quiet=1)  # As an install would.
+    score = (
+        "mse = 'neg_mean_squared_error'\n"
+        "print(-cross_val_score(LinearRegression(), X, y, cv=10, scoring=mse).mean())"
+    )
     scripts = (FASTCV_SCRIPT, _SMALL + _SKLEARN_IMPORTS + score)
     return [lambda script=script: float(output_of("-c", script)) for script in scripts]
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import duckdb
 
+_WORD = re.compile(r"[^\W\d].*")
 _ENCODINGS = ("utf-8", "utf-16", "latin-1")
 # DuckDB finds the delimiter. Left to guess the rest, it can lose rows: as a preamble, as comments
 # (#DIV/0!), or between two apostrophes. Cells stay text, since it guesses types from a sample.
@@ -45,11 +46,18 @@ class DataFile:
 
     def _read_header(self, cells: list[str]) -> None:
         trimmed = ", ".join(f"coalesce(trim({cell}), '') AS {cell}" for cell in cells)
-        filled = f"SELECT {trimmed} FROM {self.table} WHERE trim(concat({', '.join(cells)})) != ''"
+        is_filled = " OR ".join(f"{cell} != ''" for cell in cells)
+        filled = f"FROM (SELECT {trimmed} FROM {self.table}) WHERE ({is_filled})"
         header = self.first_row(filled)
         if header is None:
             raise ValueError("The file has no rows. Check its name, and --skip-rows.")
-        self.table, self.names = f"({filled} OFFSET 1)", list(header)
+        self.names = self._parameters["header"] = list(header)
+        # OFFSET holds DuckDB to one thread. It is needed only if a row could equal the header.
+        if any(_WORD.fullmatch(name) for name in header) and len(header) > 1:
+            differs = " OR ".join(f"{c} != $header[{place}]" for place, c in enumerate(cells, 1))
+            self.table = f"({filled} AND ({differs}))"
+        else:
+            self.table = f"({filled} OFFSET 1)"
 
     def query(self, sql: str) -> Any:
         """Run ``sql`` on a cursor of its own, so that passes may overlap."""

@@ -12,6 +12,7 @@ from fastcv.data.naming import unknown_column
 from fastcv.data.stream import Stream
 
 _BATCH_VALUES = 1 << 21
+_HELD_VALUES = 1 << 25
 _SKIP_ROWS = "If lines stand above the header, pass their number as --skip-rows."
 
 
@@ -127,6 +128,8 @@ def as_stream(
             ]
             yield pyarrow.table(arrays, names=list(cells))
 
+    if n_rows * len(cells) <= _HELD_VALUES:  # Parsing costs a hundred times what a pass does.
+        return Stream(list(make_chunks()).copy, n_rows), n_all - n_rows
     return Stream(make_chunks, n_rows), n_all - n_rows
 
 

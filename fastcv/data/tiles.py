@@ -61,6 +61,9 @@ def _converter(code: str) -> int:
         elif stride == size:
             for i in range(count):
                 out[i] = read_number(source + i * size, code)
+        elif stride == 2 * size:  # A known stride is read as vectors, not one by one.
+            for i in range(count):
+                out[i] = read_number(source + i * 2 * size, code)
         else:
             for i in range(count):
                 out[i] = read_number(source + i * stride, code)

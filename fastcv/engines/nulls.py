@@ -1,7 +1,7 @@
 """Confirm suspected null directions against the rows, so that full sets of dummies stay fast.
 
 Cross-products cannot tell a dependent column from one that is dependent to seven digits. The rows
-can, in a pass that costs little more than reading them.
+can, in a pass that costs little more than reading them. Columns of whole numbers need no pass.
 """
 
 import operator
@@ -20,6 +20,7 @@ from fastcv.runtime.simd import padded
 from fastcv.runtime.threads import cut_rows, parallel_reduce
 from fastcv.summaries.dependence import find_dependence
 from fastcv.summaries.moments import CENTRE, MAGNITUDE, Design, Moments, rounding_noise
+from fastcv.summaries.origin import Origin
 from fastcv.summaries.summary import Summaries, TooFewDigitsError
 
 _RESOLUTION = 1e-6  # The smallest share of a column that cross-products can see.
@@ -32,20 +33,38 @@ def confirm_nulls(source: Source, total: Summaries, designs: list[Design]) -> bo
         suspects = {design: _suspects(total, design) for design in designs}
     except TooFewDigitsError:
         return False
-    _, coefs, allowed = zip(*suspects.values(), strict=True)
-    if not any(map(len, coefs)):
+    _, coefs, allowed = map(list, zip(*suspects.values(), strict=True))
+    combinations = np.vstack(coefs)
+    if len(combinations) == 0:
         return False
-    # Only the columns involved are read.
-    involved = np.flatnonzero(np.vstack(coefs)[:, 1:].any(axis=0))
-    terms = np.append(0, 1 + involved)
-    narrow = np.zeros((1 + sum(map(len, coefs)), padded(len(terms))))
-    narrow[:, : len(terms)] = np.vstack([origin.shift, *coefs])[:, terms]
-    work = partial(_sum_squares, narrow[0], narrow[None, 1:], origin.weight_unit)
-    squares = source.select(involved.tolist()).reduce(work, operator.add)
-    if not (np.sqrt(squares) <= np.concatenate(allowed)).all():
-        return False
+    if not _are_exactly_zero(combinations, total):
+        norms = _norms_on_rows(combinations, source, origin)
+        if not (norms <= np.concatenate(allowed)).all():
+            return False
     origin.nulls = {design: found[0] for design, found in suspects.items() if len(found[0])}
     return True
+
+
+def _are_exactly_zero(combinations: Floats, total: Summaries) -> bool:
+    """Small whole numbers are summed without rounding, so their cross-products are proof enough."""
+    terms = np.flatnonzero(combinations.any(axis=0) | (np.arange(total.origin.width) == 0))
+    if total.whole is None or not total.whole[terms].all():
+        return False
+    whole, upper = combinations[:, terms].round(), np.triu(total.matrices[0][np.ix_(terms, terms)])
+    gram, sizes = upper + np.triu(upper, 1).T, np.abs(whole) @ np.sqrt(upper.diagonal())
+    is_exact = np.array_equal(whole[:, 1:], combinations[:, terms[1:]]) and sizes.max() < 2**26
+    return bool(is_exact and not (whole @ gram).any())
+
+
+def _norms_on_rows(combinations: Floats, source: Source, origin: Origin) -> Floats:
+    """One pass, which reads only the columns involved."""
+    involved = np.flatnonzero(combinations[:, 1:].any(axis=0))
+    terms = np.append(0, 1 + involved)
+    narrow = np.zeros((1 + len(combinations), padded(len(terms))))
+    narrow[:, : len(terms)] = np.vstack([origin.shift, combinations])[:, terms]
+    work = partial(_sum_squares, narrow[0], narrow[None, 1:], origin.weight_unit)
+    squares: Floats = source.select(involved.tolist()).reduce(work, operator.add)
+    return np.sqrt(squares)
 
 
 def _suspects(total: Summaries, design: Design) -> tuple[Floats, Floats, Floats]:

@@ -5,6 +5,7 @@ signatures of one function when two processes compile at once.
 """
 
 import functools
+import gc
 import hashlib
 import os
 import threading
@@ -110,10 +111,16 @@ def _compile(function: Any, decorator: Any = _KERNEL, variant: str = "") -> Any:
     # Numba names cache files after the function, and notices changes to its own file only.
     function.__qualname__ = f"{function.__name__}{variant}_{_fingerprint()}"
     build = functools.partial(decorator, result(*arguments), **_OPTIONS)
+    # Numba makes many objects that stay, and collecting among them took a third of the loading.
+    collects = gc.isenabled()
+    gc.disable()
     try:
         return build(cache=True)(function)
     except (RuntimeError, OSError):  # No cache folder is writable.
         return build(cache=False)(function)
+    finally:
+        if collects:
+            gc.enable()
 
 
 @functools.cache

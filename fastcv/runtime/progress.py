@@ -4,13 +4,14 @@ import contextvars
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 
 _DELAY_SECONDS = 1.0
 wanted: contextvars.ContextVar[bool] = contextvars.ContextVar("progress", default=True)
-_tracking = contextvars.ContextVar("tracking", default=False)
+# While a loop is tracked, a list that holds its bar once it has one.
+_bars: contextvars.ContextVar[list[Any] | None] = contextvars.ContextVar("bars", default=None)
 
 
 def _has_audience() -> bool:
@@ -20,21 +21,27 @@ def _has_audience() -> bool:
 
 def tracked(items: Iterable[Item], total: int | None, unit: str) -> Iterator[Item]:
     """Yield ``items``. Once that has taken a second, show a bar, unless an outer loop has one."""
-    if total == 1 or _tracking.get() or not wanted.get():
+    if total == 1 or _bars.get() is not None or not wanted.get():
         yield from items
         return
-    deadline, bar = time.monotonic() + _DELAY_SECONDS, None
-    _tracking.set(True)
+    deadline, bars = time.monotonic() + _DELAY_SECONDS, list[Any]()
+    _bars.set(bars)
     try:
         for done, item in enumerate(items, 1):
             yield item
-            if bar is not None:
-                bar.update()
+            if bars:
+                bars[0].update()
             elif time.monotonic() > deadline and _has_audience():
                 from tqdm.auto import tqdm
 
-                bar = tqdm(total=total, initial=done, unit=unit, desc="fastcv", leave=False)
+                bars.append(tqdm(total=total, initial=done, unit=unit, desc="fastcv", leave=False))
     finally:
-        _tracking.set(False)
-        if bar is not None:
-            bar.close()
+        if _bars.get() is bars:
+            clear()
+
+
+def clear() -> None:
+    """Remove the bar. After an error, a traceback may keep its loop from ever doing so."""
+    for bar in _bars.get() or ():
+        bar.close()
+    _bars.set(None)

@@ -25,7 +25,7 @@ from fastcv.runtime.compile import (
 )
 from fastcv.runtime.memory import address_of, aligned, at, words_at
 from fastcv.runtime.products import NARROW, add_narrow_gram, add_wide_gram
-from fastcv.runtime.simd import LANES, padded
+from fastcv.runtime.simd import LANES, add, load, multiply, padded, splat, store, subtract
 from fastcv.runtime.threads import checkpoint, cut_rows, parallel_map, parallel_reduce, team_size
 from fastcv.summaries.householder import absorb_rows, rows_at_a_time, workspace_size
 from fastcv.summaries.merge import add_into
@@ -34,6 +34,8 @@ from fastcv.summaries.sparse import add_sparse_grams, entries_per_row
 from fastcv.summaries.summary import Summaries
 
 _NO_CELLS = np.empty(0, np.int32)
+_UNWATCHED = np.empty(0)
+_ROUNDER = 1.5 * 2**52  # Adding this and taking it away leaves the nearest whole number.
 _RUN_ROWS = 80  # Multiplied at a time: they stay in the first-level cache.
 _PIECE_VALUES = 1 << 22  # Bounds each kernel call, and what is made dense for it.
 
@@ -46,9 +48,10 @@ def summarise(origin: Origin, n_cells: int, factored: bool, table: Table, cells:
     shape = (n_cells, width if in_registers else n_terms + 1, width)
     stage = min(_stage_rows(n_cells, width, in_registers), table.n_rows)
     piece_rows = stage * max(1, _PIECE_VALUES // (stage * (8 * n_entries if n_entries else width)))
-    add = _add_factors if factored else _add_grams
+    watches = not (factored or n_entries) and _may_hold_dummies(table, origin)
 
     def add_rows(sums: Floats, rows: tuple[int, int], first_cell: int, stop_cell: int) -> Floats:
+        fractions = np.zeros(width) if watches else _UNWATCHED
         work = np.empty(_work_size(stage, n_cells, width))
         plan = (n_terms, origin.n_targets, stage, first_cell, stop_cell)
         for start in range(rows[0], rows[1], piece_rows):
@@ -59,26 +62,38 @@ def summarise(origin: Origin, n_cells: int, factored: bool, table: Table, cells:
                 add_sparse_grams(table, (start, stop), weights, labels, origin, plan[3:], sums)
             else:
                 piece = table.piece(start, stop)
-                add(*piece.rows, weights, labels, origin.shift, *plan, sums, work)
+                given = (*piece.rows, weights, labels, origin.shift, *plan, sums, work)
+                _add_factors(*given) if factored else _add_grams(*given, fractions)
             checkpoint()
-        return sums
+        return fractions
 
     def add_block(rows: tuple[int, int]) -> Summaries:
         sums = np.zeros(shape)
         # Wide summaries are too large to have many copies of, so threads share out the cells.
         n_shares = min(n_cells, team_size()) if width > NARROW or n_cells > 100 else 1
         if n_shares == 1:
-            add_rows(sums, rows, 0, n_cells)
+            fractions = add_rows(sums, rows, 0, n_cells)
         else:
             edges = [n_cells * share // n_shares for share in range(n_shares + 1)]
-            parallel_map(lambda i: add_rows(sums, rows, edges[i], edges[i + 1]), range(n_shares))
-        return Summaries(_trim(sums, origin) if in_registers else sums, origin, factored)
+            shares = parallel_map(
+                lambda i: add_rows(sums, rows, *edges[i : i + 2]), range(n_shares)
+            )
+            fractions = np.sum(shares, axis=0)
+        sums = _trim(sums, origin) if in_registers else sums
+        return Summaries(sums, origin, factored, fractions == 0 if watches else None)
 
     effort = 30 * n_entries**2 if n_entries else width * (n_terms + 40) // 2
     blocks = cut_rows(table.n_rows, effort, at_least=4 * n_cells * n_terms)
     if len(blocks) == 1:
         return add_block(blocks[0])
     return parallel_reduce(add_block, blocks, add_into)
+
+
+def _may_hold_dummies(table: Table, origin: Origin) -> bool:
+    """Whether to note which columns are whole numbers, which may save a pass; see ``nulls``."""
+    if table.n_rows < 4096 or table.weights is not None:
+        return False
+    return bool(np.count_nonzero(origin.feature_shift == np.rint(origin.feature_shift)) > 1)
 
 
 def _stage_rows(n_cells: int, width: int, in_registers: bool) -> int:
@@ -149,6 +164,19 @@ def _sort_stage(
     return tile, ends
 
 
+@inner
+def _add_fractions(fractions: OutVector, rows: Pointer, n_rows: int) -> None:
+    """Add each column's squared distances from whole numbers."""
+    width, rounder = len(fractions), splat(_ROUNDER)
+    for j in range(0, width, LANES):
+        total = splat(0.0)
+        for i in range(n_rows):
+            values = load(rows, i * width + j)
+            rest = subtract(values, subtract(add(values, rounder), rounder))
+            total = add(total, multiply(rest, rest))
+        store(fractions, j, add(load(fractions, j), total))
+
+
 @kernel
 def _add_grams(
     layout: IndexTable,
@@ -165,6 +193,7 @@ def _add_grams(
     stop_cell: int,
     sums: OutStack,
     work: OutVector,
+    fractions: OutVector,
 ) -> None:
     n_cells, height, width = sums.shape
     plan = (stage, width, n_cells, first_cell, stop_cell, 1)
@@ -185,8 +214,11 @@ def _add_grams(
                     prefetch_rest(layout, picks, first + start + stage + top, stop - top)
                     rows, soon = at(tile, top * width), ahead + top * row_bytes
                     add_narrow_gram(gram, rows, stop - top, width, soon, row_bytes)
+                    _add_fractions(fractions, rows, stop - top)
             elif size > 0:
                 add_wide_gram(gram, at(tile, row * width), size, width, n_terms, n_targets)
+                for top in range(row, row + size, 8):
+                    _add_fractions(fractions, at(tile, top * width), min(8, row + size - top))
             row = ends[cell]
 
 

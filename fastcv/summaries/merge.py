@@ -13,10 +13,11 @@ _NO_RANGES = np.empty((0, 6), np.int64)
 
 def add_into(total: Summaries, other: Summaries) -> Summaries:
     """Merge ``other`` into ``total``, summary by summary."""
-    if not total.matrices.flags.writeable:  # As when it came from another process.
-        total = Summaries(total.matrices.copy(), total.origin, total.factored)
-    (_add_factors if total.factored else _add_grams)(other.matrices, total.matrices)
-    return total
+    # It is read-only if it came from another process.
+    sums = total.matrices if total.matrices.flags.writeable else total.matrices.copy()
+    (_add_factors if total.factored else _add_grams)(other.matrices, sums)
+    whole = None if total.whole is None or other.whole is None else total.whole & other.whole
+    return Summaries(sums, total.origin, total.factored, whole)
 
 
 class MergeTree:
@@ -35,9 +36,9 @@ class MergeTree:
 
     def total(self) -> Summaries:
         cells = self.cells
-        return (
-            cells if len(cells) == 1 else Summaries(self._nodes[1:2], cells.origin, cells.factored)
-        )
+        if len(cells) == 1:
+            return cells
+        return Summaries(self._nodes[1:2], cells.origin, cells.factored, cells.whole)
 
     def split(self, ranges: Ints, with_total: bool = False) -> tuple[Summaries, Summaries]:
         """The training and the test summaries for ranges laid out as in a ``CellRound``.

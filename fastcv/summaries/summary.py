@@ -9,7 +9,7 @@ squares: the whole sum for cross-products, and what the terms leave unexplained 
 import numpy as np
 
 from fastcv.runtime.blas import LEFT, LOWER, NO, YES, dtrmm
-from fastcv.runtime.compile import Floats, OutStack, Stack, kernel
+from fastcv.runtime.compile import Bools, Floats, OutStack, Stack, kernel
 from fastcv.runtime.memory import at
 from fastcv.summaries.origin import Origin
 
@@ -22,12 +22,17 @@ class TooFewDigitsError(ArithmeticError):
 
 
 class Summaries:
-    """A stack of summaries, of shape ``(n, n_terms + 1, width)``."""
+    """A stack of summaries, of shape ``(n, n_terms + 1, width)``.
 
-    __slots__ = ("factored", "matrices", "origin")
+    ``whole``, if known, says which columns of Z held only whole numbers.
+    """
 
-    def __init__(self, matrices: Floats, origin: Origin, factored: bool) -> None:
-        self.matrices, self.origin, self.factored = matrices, origin, factored
+    __slots__ = ("factored", "matrices", "origin", "whole")
+
+    def __init__(
+        self, matrices: Floats, origin: Origin, factored: bool, whole: Bools | None = None
+    ) -> None:
+        self.matrices, self.origin, self.factored, self.whole = matrices, origin, factored, whole
 
     def __len__(self) -> int:
         return len(self.matrices)

@@ -170,13 +170,30 @@ def test_dummies_do_not_need_the_stable_route():
                 assert "stable" not in str(cross_validate(X, data.y, model, sample_weight=weights))
 
 
-def test_hundreds_of_rows_of_leverage_one_take_three_passes(monkeypatch):
+@pytest.fixture
+def passes(monkeypatch):
+    """A list that gains an entry for each pass over the rows."""
+    made, reduce = [], fastcv.data.table.Table.reduce
+    monkeypatch.setattr(
+        fastcv.data.table.Table, "reduce", lambda *given: made.append(1) or reduce(*given)
+    )
+    return made
+
+
+@pytest.mark.parametrize("n_columns", [5, 300])
+def test_whole_dummies_take_one_pass_unless_one_value_is_off(n_columns, passes):
+    X, y = reference.make_data(5000, n_columns)
+    X = np.c_[X, np.eye(4)[np.arange(5000) % 4]]
+    result = cross_validate(X, y, n_splits=3)
+    assert (len(passes), result.rank) == (1, n_columns + 3)
+    assert_allclose(result.fold_scores, reference.fold_scores(X, y, result.folds), rtol=1e-10)
+    X[[10, 14, 18, 22, 4002, 4006], -1] = [1e-9, -1e-9] * 3
+    assert cross_validate(X, y, n_splits=3).rank == n_columns + 4
+
+
+def test_hundreds_of_rows_of_leverage_one_take_three_passes(passes):
     X, y = reference.make_data(700, 3)
     X = np.c_[X, np.eye(700)[:, :300]]
-    passes, reduce = [], fastcv.data.table.Table.reduce
-    monkeypatch.setattr(
-        fastcv.data.table.Table, "reduce", lambda *given: passes.append(1) or reduce(*given)
-    )
     result = cross_validate(X, y, method="loo")
     splits = [(np.delete(np.arange(700), row), [row]) for row in (0, 299, 300)]
     assert_allclose(

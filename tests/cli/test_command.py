@@ -60,6 +60,7 @@ AS_SAVED = {
     "spaces": (CLEAN.replace(",", " , "),),
     "windows": ("\ufeff" + CLEAN.replace("\n", "\r\n"),),
     "blank rows": ("\n" + with_lines({5: f"\n,,,,\n{LINES[5]}"}) + "\n\n,,,,\n",),
+    "repeated header": (with_lines({5: f"{LINES[0]}\n{LINES[5]}"}),),
     "trailing separator": (CLEAN.replace("\n", ",\n"),),
     "title": ("Survey\n\n" + CLEAN, "--skip-rows", "2"),
     "padded title": ("Survey,,,,\n,,,,\n" + CLEAN, "--skip-rows", "1"),
@@ -137,6 +138,16 @@ def test_what_is_ambiguous_gets_one_line(run, case):
 
 def test_dropped_rows_are_counted(run):
     assert "Left out 2 rows" in run(CLEAN + "1,,3,red,5\n" * 2, "--drop-missing").stderr
+
+
+def test_a_row_that_equals_a_header_of_numbers_is_kept(read):
+    assert read("0,1\n0,1\n2,3\n5,4\n", "--method", "loo", target="1")["folds"]["n_rows"] == 3
+
+
+def test_a_file_too_large_to_keep_gives_the_same_result(read, monkeypatch):
+    kept = read(CLEAN, "--method", "loo")
+    monkeypatch.setattr(fastcv.cli.rows, "_HELD_VALUES", 0)
+    assert read(CLEAN, "--method", "loo") == kept
 
 
 def test_parquet(read, run):
