@@ -1,7 +1,7 @@
 """Exact cross-validation for linear models, in closed form and in parallel."""
 
 from fastcv.api import cross_validate, select
-from fastcv.data.stream import Stream
+from fastcv.data.chunked.stream import Stream
 from fastcv.engines.refit import FitError
 from fastcv.folds import (
     Folds,

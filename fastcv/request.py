@@ -9,7 +9,7 @@ from fastcv.data.dataset import Dataset, Needs, Roles
 from fastcv.data.load import load
 from fastcv.folds import Folds, RowRound, given_folds, make_folds, takes_groups
 from fastcv.folds.generator import choose_seed
-from fastcv.folds.splitter import Splitter
+from fastcv.folds.splitters.base import Splitter
 from fastcv.folds.time_order import rank_times
 from fastcv.models.entries import line_up
 from fastcv.results.choice import RULES

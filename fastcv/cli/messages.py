@@ -2,7 +2,7 @@
 
 import re
 
-from fastcv.data.levels import ColumnError
+from fastcv.data.frames.levels import ColumnError
 
 _COLUMN_ADVICE = {
     "numbers": (

@@ -8,8 +8,8 @@ import pyarrow
 from fastcv.cli.cells import Cells
 from fastcv.cli.file import DataFile
 from fastcv.cli.spellings import Spellings
-from fastcv.data.naming import unknown_column
-from fastcv.data.stream import Stream
+from fastcv.data.chunked.stream import Stream
+from fastcv.data.frames.naming import unknown_column
 
 _BATCH_VALUES = 1 << 21
 _HELD_VALUES = 1 << 25

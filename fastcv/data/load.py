@@ -6,10 +6,10 @@ import numpy as np
 
 from fastcv.data.arrays import feature_panel, sign_panel
 from fastcv.data.checks import check_enough_rows, check_weights, refuse_zero_weights
+from fastcv.data.chunked.stream import Stream
 from fastcv.data.dataset import Dataset, Features, Needs, Roles
+from fastcv.data.frames.naming import refuse_names
 from fastcv.data.kinds import is_dask, is_frame, is_from, is_series
-from fastcv.data.naming import refuse_names
-from fastcv.data.stream import Stream
 from fastcv.data.table import Panel, Table
 from fastcv.data.targets import check_classes, check_indexes, read_targets, read_weights
 from fastcv.folds.encoding import Encoded
@@ -20,11 +20,11 @@ def load(X: Any, roles: Roles, needs: Needs) -> Dataset:
     """Values are not scanned here: bad ones show in the first pass's sums."""
     if type(X) is not np.ndarray:
         if isinstance(X, Stream) or is_dask(X):
-            from fastcv.data.survey import load_chunks
+            from fastcv.data.chunked.survey import load_chunks
 
             return load_chunks(X, roles, needs)
         if is_frame(X) or (needs.columns and is_series(X)):
-            from fastcv.data.frames import read_frame
+            from fastcv.data.frames.frame import read_frame
 
             check_indexes(X, roles)
             n_rows = len(X)

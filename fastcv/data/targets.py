@@ -46,7 +46,7 @@ def read_weights(given: Any, n_rows: int, offset: int = 0) -> NDArray[Any]:
 def _numbers(values: Any, role: str, offset: int) -> NDArray[Any]:
     if type(values) is not np.ndarray:
         if is_series(values) or is_frame(values):
-            from fastcv.data.frames import numbers_in
+            from fastcv.data.frames.frame import numbers_in
 
             values = numbers_in(values, role, offset)
         elif is_sparse(values):

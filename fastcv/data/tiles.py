@@ -12,10 +12,11 @@ import numpy as np
 from numba import carray
 from numpy.typing import NDArray
 
-from fastcv.runtime.compile import IndexTable, Indices, Ints, Pointer, callback, inner
+from fastcv.runtime.compile import Floats, IndexTable, Indices, Ints, Pointer, callback, inner
 from fastcv.runtime.memory import (
     CACHE_LINE,
     address_of,
+    aligned,
     at,
     call_back,
     pointer_to,
@@ -173,12 +174,20 @@ def _loader() -> int:
 
 
 @inner
-def in_order(workspace: Pointer, count: int) -> tuple[Pointer, Pointer]:
-    """Places and scales that leave ``count`` rows as they are, in ``2 * count`` values."""
-    places, scales = words_at(address_of(workspace)), at(workspace, count)
-    for i in range(count):
+def new_tile(
+    n_rows: int, width: int, shift: Pointer, n_spare: int
+) -> tuple[Floats, Target, Pointer, Pointer]:
+    """Room for rows that stay in order and unscaled, and for ``n_spare`` more values, all zero.
+
+    Returns the memory to keep alive, ``load_tile``'s target and scratch, and the spare values.
+    """
+    memory = np.zeros(n_rows * (2 + width) + scratch_size(width) + n_spare + LANES)
+    places, scales = words_at(address_of(at(memory, 0))), at(memory, n_rows)
+    for i in range(n_rows):
         places[i], scales[i] = i, 1.0
-    return places, scales
+    scratch = at(memory, 2 * n_rows)
+    tile = aligned(at(scratch, scratch_size(width)))
+    return memory, (tile, width, places, shift, scales), scratch, at(tile, n_rows * width)
 
 
 @inner

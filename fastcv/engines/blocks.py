@@ -10,7 +10,7 @@ import itertools
 import numpy as np
 
 from fastcv.data.table import Table
-from fastcv.data.tiles import in_order, load_tile, prefetch_rest, scratch_size
+from fastcv.data.tiles import load_tile, new_tile, prefetch_rest
 from fastcv.engines.leverages import as_multiplier
 from fastcv.engines.study import Study
 from fastcv.engines.summaries import score_chosen
@@ -32,7 +32,7 @@ from fastcv.runtime.compile import (
     inner,
     kernel,
 )
-from fastcv.runtime.memory import aligned, at, keep_alive
+from fastcv.runtime.memory import at, keep_alive
 from fastcv.runtime.products import multiply_tile, set_dots
 from fastcv.runtime.simd import LANES, add, lane_sum, load, multiply, padded, splat, store
 from fastcv.runtime.threads import cut_rows, parallel_each
@@ -130,11 +130,9 @@ def _predict_left_out(
     for block in range(n_blocks):
         room = max(room, bounds[block + 1] - bounds[block])
     room = padded(room) + LANES
-    memory = np.zeros(room * (5 + width + rank + n_fitted) + rank + scratch_size(width) + LANES)
-    places, ones = in_order(at(memory, 0), room)
-    scratch = at(memory, 2 * room)
-    tile = aligned(at(scratch, scratch_size(width)))
-    whitened = at(tile, room * width)
+    n_spare = room * (2 + rank + n_fitted) + rank
+    memory, target, scratch, whitened = new_tile(room, width, at(shift, 0), n_spare)
+    tile, ones = target[0], target[4]
     fitted = at(whitened, room * rank)
     work = at(fitted, room * n_fitted)
     terms, total = at(work, rank), at(work, rank + room)
@@ -145,9 +143,7 @@ def _predict_left_out(
         while stop < n_blocks and bounds[stop + 1] - top <= _TILE_ROWS:
             stop += 1
         n_rows = bounds[stop] - top
-        load_tile(
-            (layout, picks, first + top, n_rows), (tile, width, places, at(shift, 0), ones), scratch
-        )
+        load_tile((layout, picks, first + top, n_rows), target, scratch)
         multiply_tile(fitted, tile, n_rows, width, at(coefs, 0), n_terms, n_fitted, False, 0, 0)
         multiply_tile(
             whitened, tile, n_rows, width, at(basis, 0), n_terms, rank, is_triangular, 0, 0

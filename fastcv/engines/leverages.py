@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastcv.data.table import Table
-from fastcv.data.tiles import in_order, load_tile, next_rows, prefetch_rest, scratch_size
+from fastcv.data.tiles import load_tile, new_tile, next_rows, prefetch_rest
 from fastcv.engines.predict import pieces
 from fastcv.engines.row_space import StableRows
 from fastcv.engines.study import Study
@@ -33,7 +33,7 @@ from fastcv.runtime.compile import (
     inner,
     kernel,
 )
-from fastcv.runtime.memory import aligned, at, keep_alive
+from fastcv.runtime.memory import at, keep_alive
 from fastcv.runtime.products import NARROW, multiply_tile, set_square_sums
 from fastcv.runtime.simd import LANES, padded
 from fastcv.runtime.threads import cut_rows, parallel_reduce
@@ -160,15 +160,10 @@ def _predict_left_out(
     """Write each row's held-out outputs. List in ``found``, and count, the rows to set aside."""
     (n_terms, rank), width, n_outputs = basis.shape, len(shift), outputs.shape[1]
     n_fitted, n_filters = coefs.shape[1], filters.shape[1] if len(filters) else 1
-    run, n_candidates = rows_per_tile(width), n_outputs // n_targets
-    stage = max(run, 256 // run * run)  # Columns are read best in long runs.
-    memory = np.empty(
-        stage * (2 + width) + run * (rank + n_fitted + n_filters) + scratch_size(width) + LANES
-    )
-    places, scales = in_order(at(memory, 0), stage)
-    scratch = at(memory, 2 * stage)
-    rows = aligned(at(scratch, scratch_size(width)))
-    whitened = at(rows, stage * width)
+    run, n_candidates = min(rows_per_tile(width), padded(count)), n_outputs // n_targets
+    stage = max(run, min(256, count) // run * run)  # Columns are read best in long runs.
+    n_spare = run * (rank + n_fitted + n_filters)
+    memory, target, scratch, whitened = new_tile(stage, width, at(shift, 0), n_spare)
     fitted = at(whitened, run * rank)
     leverages = at(fitted, run * n_fitted)
     watched, n_found = n_candidates if len(filters) else 0, 0
@@ -176,8 +171,8 @@ def _predict_left_out(
     for start in range(0, count, run):
         if start % stage == 0:
             source = (layout, picks, first + start, min(stage, count - start))
-            load_tile(source, (rows, width, places, at(shift, 0), scales), scratch)
-        n_rows, tile = min(run, count - start), at(rows, start % stage * width)
+            load_tile(source, target, scratch)
+        n_rows, tile = min(run, count - start), at(target[0], start % stage * width)
         prefetch_rest(layout, picks, first + start + stage, n_rows)
         ahead, row_bytes = next_rows(layout, picks, first + start + stage, n_rows)
         multiply_tile(fitted, tile, n_rows, width, at(coefs, 0), n_terms, n_fitted, False, 0, 0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastcv.data.source import Source
 from fastcv.data.table import Table
-from fastcv.data.tiles import in_order, load_tile, prefetch_rest, scratch_size
+from fastcv.data.tiles import load_tile, new_tile, prefetch_rest
 from fastcv.results.losses import ONE_SPLIT
 from fastcv.results.scorer import Scorer
 from fastcv.results.tally import Tally
@@ -23,7 +23,7 @@ from fastcv.runtime.compile import (
     Vector,
     kernel,
 )
-from fastcv.runtime.memory import aligned, at, keep_alive
+from fastcv.runtime.memory import at, keep_alive
 from fastcv.runtime.products import set_dots
 from fastcv.runtime.simd import LANES, add, lane_sum, load, multiply, splat, store
 from fastcv.runtime.threads import checkpoint, cut_rows, parallel_reduce
@@ -109,17 +109,14 @@ def _predict(
 ) -> None:
     _, n_outputs, width = coefs.shape
     run = 256 if width < 128 else 32
-    memory = np.zeros(2 * run + width + scratch_size(width) + run * width + LANES)
-    places, scales = in_order(at(memory, 0), run)
-    ones, scratch = at(memory, 2 * run), at(memory, 2 * run + width)
-    tile = aligned(at(scratch, scratch_size(width)))
+    memory, target, scratch, ones = new_tile(run, width, at(shift, 0), width)
+    tile, places = target[0], target[2]
     for j in range(width):
         ones[j] = 1.0
     for start in range(0, count, run):
         n_rows, own = min(run, count - start), at(splits, start)
         for i in range(n_rows if len(splits) else 0):
             places[i] = i if own[i] >= 0 else -1
-        target = (tile, width, places, at(shift, 0), scales)
         load_tile((layout, picks, first + start, n_rows), target, scratch)
         prefetch_rest(layout, picks, first + start + run, n_rows)
         out = at(outputs, start * n_outputs)

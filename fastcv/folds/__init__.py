@@ -3,12 +3,14 @@
 from fastcv.folds.encoding import Encoded, encode_labels
 from fastcv.folds.folds import Folds
 from fastcv.folds.given import given_folds, takes_groups
-from fastcv.folds.holdout_splitters import (
+from fastcv.folds.methods import METHODS, make_folds
+from fastcv.folds.rounds import CellRound, PairRound, Round, RowRound
+from fastcv.folds.splitters.holdout import (
     GroupShuffleSplit,
     ShuffleSplit,
     StratifiedShuffleSplit,
 )
-from fastcv.folds.kfold_splitters import (
+from fastcv.folds.splitters.kfold import (
     GroupKFold,
     KFold,
     RepeatedKFold,
@@ -16,10 +18,8 @@ from fastcv.folds.kfold_splitters import (
     StratifiedGroupKFold,
     StratifiedKFold,
 )
-from fastcv.folds.methods import METHODS, make_folds
-from fastcv.folds.rounds import CellRound, PairRound, Round, RowRound
-from fastcv.folds.seedless_splitters import LeaveOneGroupOut, LeaveOneOut, TimeSeriesSplit
-from fastcv.folds.train_test import train_test_split
+from fastcv.folds.splitters.seedless import LeaveOneGroupOut, LeaveOneOut, TimeSeriesSplit
+from fastcv.folds.splitters.train_test import train_test_split
 
 __all__ = [
     "METHODS",

@@ -15,7 +15,7 @@ from fastcv.folds.strata import warn_user
 from fastcv.runtime.compile import Ints
 
 
-class Design(NamedTuple):
+class Provenance(NamedTuple):
     """How splits were made, as far as that is known."""
 
     method: str = "given"
@@ -26,8 +26,8 @@ class Design(NamedTuple):
     leave_one_out: bool = False
 
     @classmethod
-    def of(cls, method: str, stratified: bool, grouped: bool) -> "Design":
-        """The design of a named method."""
+    def of(cls, method: str, stratified: bool, grouped: bool) -> "Provenance":
+        """The provenance of a named method."""
         ordered, leave_one_out = method == "timeseries", method == "loo"
         shuffled = not (ordered or leave_one_out)
         return cls(method, shuffled, stratified, grouped, ordered, leave_one_out)
@@ -50,20 +50,20 @@ class Folds:
     'shuffled 3-fold'
     """
 
-    __slots__ = ("_design", "_n_repeats", "_n_rows", "_rounds", "_seed", "_sizes", "_unsorted")
+    __slots__ = ("_n_repeats", "_n_rows", "_provenance", "_rounds", "_seed", "_sizes", "_unsorted")
 
     def __init__(
         self,
         n_rows: int,
         rounds: tuple[Round, ...],
-        design: Design,
+        provenance: Provenance,
         random_state: int | None = None,
         n_repeats: int | None = None,
         unsorted: Mapping[int, Pair] | None = None,
     ) -> None:
         self._n_rows = n_rows
         self._rounds = rounds
-        self._design = design
+        self._provenance = provenance
         self._seed = random_state
         self._n_repeats = n_repeats or len(rounds)
         self._unsorted = unsorted  # The given splits whose order of rows the cells lose.
@@ -85,7 +85,7 @@ class Folds:
         [[1], [0, 2], [3]]
         """
         rounds = label_rounds(labels)
-        return cls(len(rounds[0].cells), rounds, Design())
+        return cls(len(rounds[0].cells), rounds, Provenance())
 
     @classmethod
     def from_test_mask(cls, mask: Any) -> "Folds":
@@ -102,7 +102,7 @@ class Folds:
         [(array([0, 2]), array([1]))]
         """
         rounds = mask_rounds(mask)
-        return cls(len(rounds[0].cells), rounds, Design())
+        return cls(len(rounds[0].cells), rounds, Provenance())
 
     @property
     def n_rows(self) -> int:
@@ -117,7 +117,7 @@ class Folds:
     @property
     def method(self) -> str:
         """The method's name, or ``"given"``."""
-        return self._design.method
+        return self._provenance.method
 
     @property
     def random_state(self) -> int | None:
@@ -132,22 +132,22 @@ class Folds:
     @property
     def stratified(self) -> bool:
         """Whether the splits are known to keep the shares of strata."""
-        return self._design.stratified
+        return self._provenance.stratified
 
     @property
     def grouped(self) -> bool:
         """Whether the splits were made from groups."""
-        return self._design.grouped
+        return self._provenance.grouped
 
     @property
     def ordered(self) -> bool:
         """Whether the splits train on the past and test on the future."""
-        return self._design.ordered
+        return self._provenance.ordered
 
     @property
     def leave_one_out(self) -> bool:
         """Whether each row, or each group, is a test set."""
-        return self._design.leave_one_out
+        return self._provenance.leave_one_out
 
     @property
     def train_sizes(self) -> Ints:
@@ -198,17 +198,17 @@ class Folds:
 
     def describe(self) -> str:
         """The splits in a few words, such as ``"shuffled 10-fold, repeated 3 times"``."""
-        design, n_splits = self._design, len(self)
-        if design.leave_one_out:
-            return "leave-one-group-out" if design.grouped else "leave-one-out"
-        if design.method in ("given", "timeseries"):
-            kind = "given" if design.method == "given" else "time-series"
+        provenance, n_splits = self._provenance, len(self)
+        if provenance.leave_one_out:
+            return "leave-one-group-out" if provenance.grouped else "leave-one-out"
+        if provenance.method in ("given", "timeseries"):
+            kind = "given" if provenance.method == "given" else "time-series"
             return f"{n_splits} {kind} split{'s' * (n_splits > 1)}"
-        words = ["stratified"] * design.stratified + ["grouped"] * design.grouped
-        if design.method == "holdout":
+        words = ["stratified"] * provenance.stratified + ["grouped"] * provenance.grouped
+        if provenance.method == "holdout":
             words = [*(words or ["random"]), "hold-out"]
         else:
-            words = words or ["shuffled" if design.shuffled else "unshuffled"]
+            words = words or ["shuffled" if provenance.shuffled else "unshuffled"]
             words.append(f"{n_splits // self._n_repeats}-fold")
         return " ".join(words) + f", repeated {self._n_repeats} times" * (self._n_repeats > 1)
 
@@ -245,11 +245,11 @@ class Folds:
         return hash((self._n_rows, len(self)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        state = self._n_rows, self._rounds, self._design, self._seed, self._n_repeats
+        state = self._n_rows, self._rounds, self._provenance, self._seed, self._n_repeats
         return type(self), (*state, self._unsorted)
 
     def __repr__(self) -> str:
-        seed = f", random_state={self._seed}" if self._design.shuffled else ""
+        seed = f", random_state={self._seed}" if self._provenance.shuffled else ""
         return f"<Folds of {self._n_rows:,} rows: {self.describe()}{seed}>"
 
     def _all_sizes(self) -> Pair:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from fastcv.folds.encoding import Encoded
-from fastcv.folds.folds import Design, Folds
+from fastcv.folds.folds import Folds, Provenance
 from fastcv.folds.packing import checked_pairs, pack_splits
-from fastcv.folds.seedless_splitters import LeaveOneGroupOut, LeaveOneOut, TimeSeriesSplit
-from fastcv.folds.splitter import Splitter
+from fastcv.folds.splitters.base import Splitter
+from fastcv.folds.splitters.seedless import LeaveOneGroupOut, LeaveOneOut, TimeSeriesSplit
 
 # Our twins of these give the same splits without making each one's index arrays.
 _TWINS: dict[str, type[Splitter]] = {
@@ -64,8 +64,8 @@ def given_folds(
     if hasattr(cv, "split"):
         rows = np.empty((n_rows, 0)) if X is None else X
         cv = cv.split(rows, _decoded(y), _decoded(groups))
-    design = Design(stratified="Stratified" in name, grouped=groups is not None)
-    return pack_splits(checked_pairs(cv, n_rows), n_rows, design, name.endswith("ShuffleSplit"))
+    provenance = Provenance(stratified="Stratified" in name, grouped=groups is not None)
+    return pack_splits(checked_pairs(cv, n_rows), n_rows, provenance, name.endswith("ShuffleSplit"))
 
 
 def takes_groups(cv: Any) -> bool:

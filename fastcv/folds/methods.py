@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from fastcv.folds import schemes
 from fastcv.folds.encoding import encode_rows
-from fastcv.folds.folds import Design, Folds
+from fastcv.folds.folds import Folds, Provenance
 from fastcv.folds.generator import RandomState, choose_seed, repeat_seed
 from fastcv.folds.sizes import whole_number
 from fastcv.folds.strata import read_strata
@@ -110,20 +110,22 @@ def make_folds(
         | (groups is not None) << 6
         | (times is not None) << 7
     )
-    defaults, design = _check_request(method if isinstance(method, str) else repr(method), given)
+    defaults, provenance = _check_request(
+        method if isinstance(method, str) else repr(method), given
+    )
     n_rows = whole_number(n_rows, "n_rows", 1)
     is_seed = type(random_state) is int and random_state >= 0
     seed: Any = random_state if is_seed else choose_seed(random_state)
     if groups is not None:
         groups = encode_rows(groups, "groups", n_rows)
     if method == "loo":
-        return Folds(n_rows, (schemes.leave_one_out(n_rows, groups),), design, seed)
+        return Folds(n_rows, (schemes.leave_one_out(n_rows, groups),), provenance, seed)
 
     least = 1 if method == "timeseries" else 2
     n_splits = defaults.n_splits if n_splits is None else whole_number(n_splits, "n_splits", least)
     if method == "timeseries":
         forecasts = forecast_round(n_rows, n_splits, test_size, gap, max_train_size, times)
-        return Folds(n_rows, (forecasts,), design, seed)
+        return Folds(n_rows, (forecasts,), provenance, seed)
 
     n_repeats = defaults.n_repeats if n_repeats is None else whole_number(n_repeats, "n_repeats", 1)
     strata = None if stratify is None else read_strata(stratify, "stratify", n_rows)
@@ -134,12 +136,12 @@ def make_folds(
     else:
         deal = schemes.kfold(n_rows, n_splits, strata, groups)
     if n_repeats == 1:
-        return Folds(n_rows, (deal(repeat_seed(seed, 0)),), design, seed)
-    return Folds(n_rows, tuple(schemes.repeats(deal, seed, n_repeats)), design, seed)
+        return Folds(n_rows, (deal(repeat_seed(seed, 0)),), provenance, seed)
+    return Folds(n_rows, tuple(schemes.repeats(deal, seed, n_repeats)), provenance, seed)
 
 
 @functools.lru_cache(maxsize=256)
-def _check_request(method: str, given_bits: int) -> tuple[_Method, Design]:
+def _check_request(method: str, given_bits: int) -> tuple[_Method, Provenance]:
     if method not in _METHODS:
         raise ValueError(f"method={method!r} is unknown. Use one of: {', '.join(METHODS)}.")
     given = [option for bit, option in enumerate(_OPTIONS) if given_bits >> bit & 1]
@@ -151,7 +153,7 @@ def _check_request(method: str, given_bits: int) -> tuple[_Method, Design]:
             'method="stratified" needs stratify, the values whose shares each fold keeps. '
             'Pass them, or use method="kfold".'
         )
-    return _METHODS[method], Design.of(method, "stratify" in given, "groups" in given)
+    return _METHODS[method], Provenance.of(method, "stratify" in given, "groups" in given)
 
 
 def _way_out(method: str, option: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastcv.folds.cells import label_type
-from fastcv.folds.folds import Design, Folds
+from fastcv.folds.folds import Folds, Provenance
 from fastcv.folds.indices import Pair
 from fastcv.folds.rounds import CellRound, PairRound, Round, RowRound
 from fastcv.folds.schemes import single_split
@@ -34,7 +34,9 @@ def checked_pairs(splits: Iterable[Any], n_rows: int) -> Iterator[Pair]:
         )
 
 
-def pack_splits(pairs: Iterable[Pair], n_rows: int, design: Design, are_repeats: bool) -> Folds:
+def pack_splits(
+    pairs: Iterable[Pair], n_rows: int, provenance: Provenance, are_repeats: bool
+) -> Folds:
     """Folds that yield ``pairs`` again. With ``are_repeats``, no two splits share a round."""
     rounds: list[Round] = []
     unsorted: dict[int, Pair] = {}
@@ -67,8 +69,8 @@ def pack_splits(pairs: Iterable[Pair], n_rows: int, design: Design, are_repeats:
         by_rows = True
         if _is_increasing(only.cells[:]):
             rounds = [RowRound(n_rows)]
-    design = design._replace(ordered=ordered and n_splits > 1, leave_one_out=by_rows)
-    return Folds(n_rows, tuple(rounds), design, None, n_repeats, unsorted)
+    provenance = provenance._replace(ordered=ordered and n_splits > 1, leave_one_out=by_rows)
+    return Folds(n_rows, tuple(rounds), provenance, None, n_repeats, unsorted)
 
 
 class _Batch:

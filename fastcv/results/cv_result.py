@@ -73,10 +73,8 @@ class CVResult(Result, Reported):
     @property
     def target_scores(self) -> Floats | None:
         """The score for each column of a two-dimensional y, under a named metric."""
-        scores = self._scores
-        return (
-            None if scores.wants.flat_targets or scores.metric.loss is None else scores.by_target[0]
-        )
+        scores = self._scores.target_scores
+        return None if scores is None else scores[0]
 
     @property
     def predictions(self) -> NDArray[Any] | None:

@@ -66,6 +66,11 @@ class Scores:
         return self._rooted(np.add.reduce(scores) / len(scores))
 
     @property
+    def target_scores(self) -> Floats | None:
+        """``by_target``, if y has two dimensions and the metric scores each column."""
+        return None if self.wants.flat_targets or self.metric.loss is None else self.by_target
+
+    @property
     def score(self) -> Floats:
         by_target = self.by_target
         return by_target[:, 0] if by_target.shape[1] == 1 else by_target.mean(axis=1)

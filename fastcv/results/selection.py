@@ -92,8 +92,7 @@ class Selection(Result, Reported):
     @property
     def target_scores(self) -> Floats | None:
         """Candidates by targets, for a two-dimensional y and a named metric."""
-        scores = self._scores
-        return None if scores.wants.flat_targets or scores.metric.loss is None else scores.by_target
+        return self._scores.target_scores
 
     @property
     def _winner(self) -> int:

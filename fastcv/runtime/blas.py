@@ -18,7 +18,6 @@ from fastcv.runtime.compile import intrinsic
 from fastcv.runtime.memory import INT32
 
 LEFT = LOWER = np.uint8(ord("L"))
-UPPER = np.uint8(ord("U"))
 NO = np.uint8(ord("N"))
 YES = np.uint8(ord("T"))
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fastcv.data.table import Table
-from fastcv.data.tiles import in_order, load_tile, scratch_size
+from fastcv.data.tiles import load_tile, new_tile, scratch_size
 from fastcv.runtime.compile import (
     Floats,
     IndexTable,
@@ -105,12 +105,12 @@ def _sample_shift(
 ) -> float:
     """Set ``shift``, which is zero. Returns the spread of y, or minus a column with too little."""
     width = len(shift)
-    memory = np.empty(2 + _N_SAMPLES * width + scratch_size(width))
-    places, scales = in_order(at(memory, 0), 1)
-    rows, scratch = at(memory, 2), at(memory, 2 + _N_SAMPLES * width)
+    memory, target, scratch, _ = new_tile(_N_SAMPLES, width, at(shift, 0), 0)
+    rows, places = target[0], target[2]
     for i in range(_N_SAMPLES):
-        source = (layout, picks, first + (2 * i + 1) * count // (2 * _N_SAMPLES), 1)
-        load_tile(source, (at(rows, i * width), width, places, at(shift, 0), scales), scratch)
+        places[0] = i
+        row = first + (2 * i + 1) * count // (2 * _N_SAMPLES)
+        load_tile((layout, picks, row, 1), target, scratch)
     shift[0], result = -1.0, 0.0
     for j in range(width - 1, 0, -1):
         for i in range(3):
@@ -131,9 +131,7 @@ def _sample_shift(
 def _load(
     layout: IndexTable, picks: Indices, first: int, count: int, shift: Vector, out: OutMatrix
 ) -> None:
-    width = len(shift)
-    memory = np.empty(2 * count + scratch_size(width))
-    places, scales = in_order(at(memory, 0), count)
-    target = (at(out, 0), width, places, at(shift, 0), scales)
-    load_tile((layout, picks, first, count), target, at(memory, 2 * count))
-    keep_alive(memory)
+    places, scales, scratch = np.arange(count), np.ones(count), np.empty(scratch_size(len(shift)))
+    target = (at(out, 0), len(shift), at(places, 0), at(shift, 0), at(scales, 0))
+    load_tile((layout, picks, first, count), target, at(scratch, 0))
+    keep_alive((places, scales, scratch))

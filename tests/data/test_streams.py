@@ -10,9 +10,10 @@ from scipy import sparse
 from sklearn.tree import DecisionTreeRegressor
 
 import fastcv
-from fastcv.data import chunked, stream
+from fastcv.data.chunked import source as chunked
+from fastcv.data.chunked import stream
+from fastcv.data.chunked.feed import merge_pairwise
 from fastcv.data.dataset import Needs, Roles
-from fastcv.data.feed import merge_pairwise
 from fastcv.data.load import load
 from tests import reference
 from tests.data.cases import COLUMNS, REQUESTS, X, Y, assert_same, check_request

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from fastcv.data.arrays import feature_panel, sign_panel
 from fastcv.data.checks import check_weights
+from fastcv.data.chunked.digest import digest_of, label_numbers, refuse_change
+from fastcv.data.chunked.feed import Chunk
 from fastcv.data.dataset import Needs, Roles
-from fastcv.data.digest import digest_of, label_numbers, refuse_change
-from fastcv.data.feed import Chunk
-from fastcv.data.frames import Frame, with_dummies
+from fastcv.data.frames.frame import Frame, with_dummies
+from fastcv.data.frames.levels import ColumnError, Labels, recode
+from fastcv.data.frames.naming import Naming, refuse_names
 from fastcv.data.kinds import is_frame, is_series
-from fastcv.data.levels import ColumnError, Labels, recode
-from fastcv.data.naming import Naming, refuse_names
 from fastcv.data.table import Panel, Table
 from fastcv.data.targets import check_indexes, read_targets, read_weights
 from fastcv.folds.encoding import Encoded

@@ -9,11 +9,11 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from fastcv.data.columns import read_column, read_labels, read_numbers
 from fastcv.data.dataset import Features, Needs, Roles
+from fastcv.data.frames.columns import read_column, read_labels, read_numbers
+from fastcv.data.frames.levels import Census, Labels, dummy_panel
+from fastcv.data.frames.naming import Naming
 from fastcv.data.kinds import is_from, is_series
-from fastcv.data.levels import Census, Labels, dummy_panel
-from fastcv.data.naming import Naming
 from fastcv.data.table import Panel, as_panel
 
 _SMALL_FRAME = 1 << 16  # Up to this many values, a copy is quicker than a view of each column.

@@ -6,7 +6,7 @@ from fastcv.folds import schemes
 from fastcv.folds.encoding import Encoded
 from fastcv.folds.generator import RandomState
 from fastcv.folds.sizes import whole_number
-from fastcv.folds.splitter import Splitter
+from fastcv.folds.splitters.base import Splitter
 from fastcv.folds.strata import Strata
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 from fastcv.folds.encoding import Encoded, encode_rows
-from fastcv.folds.folds import Design, Folds, count_rows
+from fastcv.folds.folds import Folds, Provenance, count_rows
 from fastcv.folds.generator import RandomState, choose_seed
 from fastcv.folds.indices import Pair
 from fastcv.folds.schemes import Dealer, repeats
@@ -47,9 +47,11 @@ class Splitter(ABC):
         """The splits of ``n_rows`` rows as a `Folds`, with no index arrays made."""
         deal, seed = self._prepare(n_rows, y, groups)
         method, shuffled = self._method, self._is_shuffled
-        design = Design.of(method, self._stratified, self.uses_groups)._replace(shuffled=shuffled)
+        provenance = Provenance.of(method, self._stratified, self.uses_groups)._replace(
+            shuffled=shuffled
+        )
         rounds = tuple(repeats(deal, seed, self._n_rounds))
-        return Folds(n_rows, rounds, design, seed if shuffled else None)
+        return Folds(n_rows, rounds, provenance, seed if shuffled else None)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """The number of splits."""

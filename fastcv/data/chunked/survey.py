@@ -5,15 +5,15 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from fastcv.data.checks import check_enough_rows, check_length
-from fastcv.data.chunked import Chunked
-from fastcv.data.chunks import Rows, placed_at
+from fastcv.data.chunked.chunks import Rows, placed_at
+from fastcv.data.chunked.feed import Feed
+from fastcv.data.chunked.joining import join_labels, keep_labels
+from fastcv.data.chunked.passes import Passes, unchanged
+from fastcv.data.chunked.source import Chunked
+from fastcv.data.chunked.stream import Stream, StreamFeed
 from fastcv.data.dataset import Dataset, Needs, Roles
-from fastcv.data.feed import Feed
-from fastcv.data.joining import join_labels, keep_labels
+from fastcv.data.frames.levels import Census, Labels
 from fastcv.data.kinds import is_pandas
-from fastcv.data.levels import Census, Labels
-from fastcv.data.passes import Passes, unchanged
-from fastcv.data.stream import Stream, StreamFeed
 from fastcv.data.targets import check_classes
 from fastcv.folds.encoding import Encoded
 from fastcv.folds.folds import count_rows
@@ -84,7 +84,7 @@ def load_chunks(X: Any, roles: Roles, needs: Needs) -> Dataset:
 def _feed(X: Any, roles: Roles) -> Feed:
     if isinstance(X, Stream):
         return StreamFeed(X)
-    from fastcv.data.dask_feed import DaskFeed
+    from fastcv.data.chunked.dask_feed import DaskFeed
 
     return DaskFeed(X, roles)
 

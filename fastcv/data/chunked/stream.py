@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from typing import Any
 
+from fastcv.data.chunked.feed import Assign, Chunk, Result, merge_pairwise
+from fastcv.data.chunked.joining import form_of, join, own_copy
 from fastcv.data.dataset import Roles
-from fastcv.data.feed import Assign, Chunk, Result, merge_pairwise
-from fastcv.data.joining import form_of, join, own_copy
 from fastcv.data.kinds import is_frame, is_series
 from fastcv.folds.folds import count_rows
 from fastcv.folds.sizes import whole_number

@@ -10,8 +10,8 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
+from fastcv.data.frames.levels import Census, ColumnError, Labels
 from fastcv.data.kinds import is_from, is_pandas
-from fastcv.data.levels import Census, ColumnError, Labels
 from fastcv.data.table import Panel, Rows, as_panel
 from fastcv.runtime.compile import Ints
 

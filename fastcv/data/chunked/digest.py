@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastcv.data.table import Table
-from fastcv.data.tiles import in_order, load_tile, scratch_size
+from fastcv.data.tiles import load_tile, new_tile
 from fastcv.runtime.compile import IndexTable, Indices, Ints, inner, kernel, writes
-from fastcv.runtime.memory import address_of, aligned, at, keep_alive, words_at
-from fastcv.runtime.simd import LANES, padded
+from fastcv.runtime.memory import address_of, at, keep_alive, words_at
+from fastcv.runtime.simd import padded
 from fastcv.runtime.threads import checkpoint, cut_rows, parallel_map
 
 _Words: TypeAlias = Annotated[Ints, writes(np.uint64)]
@@ -86,19 +86,15 @@ def _add_hashes(
     total: _Words,
 ) -> None:
     run = 256 if width < 1024 else 32
-    memory = np.zeros(2 * run + width + scratch_size(width) + run * width + LANES)
-    places, scales = in_order(at(memory, 0), run)
-    shift, scratch = at(memory, 2 * run), at(memory, 2 * run + width)
-    tile = aligned(at(scratch, scratch_size(width)))
-    words = words_at(address_of(tile))
+    no_shift = np.zeros(width)
+    memory, target, scratch, _ = new_tile(run, width, at(no_shift, 0), 0)
+    words = words_at(address_of(target[0]))
     for start in range(0, count, run):
         n_rows = min(run, count - start)
-        load_tile(
-            (layout, picks, first + start, n_rows), (tile, width, places, shift, scales), scratch
-        )
+        load_tile((layout, picks, first + start, n_rows), target, scratch)
         digest, key = np.uint64(0), np.uint64((position + start) * width) * _ODD
         for i in range(n_rows * width):
             digest += _mix(np.uint64(words[i]) + key)
             key += _ODD
         total[0] += digest
-    keep_alive(memory)
+    keep_alive((memory, no_shift))

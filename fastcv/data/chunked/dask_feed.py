@@ -11,8 +11,8 @@ from dask.delayed import Delayed, delayed
 from dask.highlevelgraph import HighLevelGraph
 
 from fastcv.data.checks import check_length
+from fastcv.data.chunked.feed import Assign, Chunk, Result, merge_pairwise
 from fastcv.data.dataset import Roles
-from fastcv.data.feed import Assign, Chunk, Result, merge_pairwise
 from fastcv.data.kinds import is_dask
 from fastcv.folds.folds import count_rows
 from fastcv.runtime.blas import single_threaded_blas

@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from fastcv.data.checks import check_enough_rows
-from fastcv.data.chunks import Reader, Rows, refuse_two_targets
+from fastcv.data.chunked.chunks import Reader, Rows, refuse_two_targets
+from fastcv.data.chunked.digest import Ledger, refuse_change
+from fastcv.data.chunked.feed import Chunk, Feed, Result
 from fastcv.data.dataset import Needs, Roles
-from fastcv.data.digest import Ledger, refuse_change
-from fastcv.data.feed import Chunk, Feed, Result
 from fastcv.folds.folds import count_rows
 
 Entry = tuple[int, int, int]  # A chunk's first row, the row after its last, and its digest.

@@ -6,7 +6,7 @@ from fastcv.folds import schemes
 from fastcv.folds.encoding import Encoded, encode_labels
 from fastcv.folds.folds import count_rows
 from fastcv.folds.sizes import whole_number
-from fastcv.folds.splitter import Splitter
+from fastcv.folds.splitters.base import Splitter
 from fastcv.folds.strata import Strata
 from fastcv.folds.time_order import forecast_round
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from fastcv.data.checks import refuse_zero_weights
-from fastcv.data.chunks import Rows
-from fastcv.data.copies import copy_of, quantiles, stacked, thinned, thinned_pair
-from fastcv.data.feed import Result, merge_pairwise
-from fastcv.data.passes import SKIP, Passes, unchanged
+from fastcv.data.chunked.chunks import Rows
+from fastcv.data.chunked.copies import copy_of, quantiles, stacked, thinned, thinned_pair
+from fastcv.data.chunked.feed import Result, merge_pairwise
+from fastcv.data.chunked.passes import SKIP, Passes, unchanged
+from fastcv.data.chunked.subsets import Listed, Matching, Picker, cut, shipped, window
 from fastcv.data.source import Source
-from fastcv.data.subsets import Listed, Matching, Picker, cut, shipped, window
 from fastcv.data.table import Table
 from fastcv.runtime.compile import Ints
 from fastcv.runtime.limits import require_memory

@@ -1,0 +1,1 @@
+"""Rows that come a chunk at a time: streams and Dask collections."""
