@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import numpy as np
-
 from fastcv.data.dataset import Dataset, Roles
 from fastcv.engines.closed_form import ClosedForm
 from fastcv.engines.contest import Contest
-from fastcv.engines.nested import MAX_OUTER_SPLITS, Choice, make_choice, score_nested
+from fastcv.engines.nested import Choice, make_choice, score_nested
+from fastcv.inner_loop import InnerLoop
 from fastcv.models.entries import Entry
-from fastcv.request import InnerLoop, Request, SplitOptions, refuse_without_candidates
+from fastcv.request import Request, SplitOptions, refuse_without_candidates
 from fastcv.results.base import Context
 from fastcv.results.cv_result import CVResult
 from fastcv.results.scores import Scores
@@ -230,12 +229,6 @@ def _nest(
     request: Request, inner: InnerLoop, rule: str, predictions: bool, n_refits: int
 ) -> CVResult:
     data, folds, lineup = request.data, request.folds, request.lineup
-    if len(folds) > MAX_OUTER_SPLITS:
-        raise ValueError(
-            f"Nesting the choice in each of {len(folds):,} outer splits is past the limit of "
-            f"{MAX_OUTER_SPLITS:,}. To choose on these splits, use fastcv.select. For an honest "
-            'error, use fewer, as with method="kfold", inner="loo".'
-        )
     wants = request.wants(data, folds, False, predictions)
 
     def choose_in(part: Dataset, errors: bool = rule != "best") -> Choice:
@@ -244,13 +237,7 @@ def _nest(
         return make_choice(part, lineup, inner_folds, inner_wants, rule, n_refits)
 
     with_X = inner.is_splitter or lineup.is_foreign
-    whole = data
-    if inner.is_splitter and data.times is not None:
-        rows = inner.in_time_order(np.arange(data.source.n_rows))
-        whole = data.subset(data.source.take(rows), rows, with_X)
-    final = choose_in(whole, errors=True)  # First, so that bad values are named by their own row.
-    scores, models, engines = score_nested(
-        data, folds, wants, choose_in, with_X, inner.in_time_order
-    )
+    final = choose_in(data, errors=True)  # First, so that bad values are named by their own row.
+    scores, models, engines = score_nested(data, folds, wants, choose_in, with_X)
     context = _context(data, final.contest, {"nested"} | (engines & {"refit"}))
     return CVResult(scores, final.fitted, context, _selection(final, rule), models)

@@ -7,16 +7,13 @@ import numpy as np
 
 from fastcv.data.dataset import Dataset, Needs, Roles
 from fastcv.data.load import load
-from fastcv.folds import Folds, RowRound, given_folds, make_folds, takes_groups
-from fastcv.folds.generator import choose_seed
+from fastcv.folds import Folds, RowRound, given_folds, make_folds
 from fastcv.folds.splitters.base import Splitter
-from fastcv.folds.time_order import rank_times
 from fastcv.models.entries import line_up
 from fastcv.results.choice import RULES
 from fastcv.results.metrics import find_metric
 from fastcv.results.scorer import Wants, count_batches
 from fastcv.results.scores import uses_row_losses
-from fastcv.runtime.compile import Ints
 
 _UNSTRATIFIED = ("loo", "timeseries")
 
@@ -35,7 +32,7 @@ class SplitOptions(NamedTuple):
 class Request:
     """``nests`` says that an inner loop will use the groups, strata and times too."""
 
-    __slots__ = ("data", "folds", "lineup", "metric", "options")
+    __slots__ = ("data", "folds", "insists_on_strata", "lineup", "metric", "options")
 
     def __init__(
         self,
@@ -58,12 +55,20 @@ class Request:
         self.options, given = options, options.cv is not None
 
         classifies = lineup.classifies or self.metric.for_classes
+        if classifies and not (lineup.columns or self.metric.for_classes):
+            # Several labels per row concern only the estimator and the function.
+            classifies = isinstance(roles.y, str) or np.shape(roles.y)[1:] in ((), (1,))
         outer_strata = not given and options.method not in _UNSTRATIFIED
         by_y = roles.stratify is True or (
             roles.stratify is None
-            and (options.method == "stratified" or (lineup.classifies and (outer_strata or nests)))
+            and (
+                options.method == "stratified"
+                or (classifies and lineup.classifies and (outer_strata or nests))
+            )
         )
-        insisted = roles.stratify is not None and roles.stratify is not False
+        insisted = self.insists_on_strata = (
+            roles.stratify is not None and roles.stratify is not False
+        )
         if roles.stratify is True or roles.stratify is False:
             roles = roles._replace(stratify=None)
         target = "numbers" if lineup.columns or self.metric.loss is not None else "anything"
@@ -114,7 +119,7 @@ class Request:
         # Ready-made splits may honour the groups already; a splitter that ignores them cannot.
         ready_made = isinstance(cv, Folds) or not hasattr(cv, "split")
         n_rows, elsewhere = data.source.n_rows, nests and ready_made
-        if _reads_y(cv):
+        if reads_y(cv):
             data.hold_y()
         folds = given_folds(
             cv, n_rows, data.X, data.y, data.groups, groups_used_elsewhere=elsewhere
@@ -137,68 +142,11 @@ class Request:
             n_batches = count_batches(folds.n_rows, choosing)
             row_losses = not (choosing or metric.pooled) and (data.in_memory or predictions)
         moments = n_batches > 0 or (errors and uses_row_losses(folds))
-        return Wants(
-            metric, data.classes, data.flat_targets, predictions, moments, row_losses, n_batches
-        )
+        rows = (moments, row_losses, n_batches, choosing and self.lineup.per_target)
+        return Wants(metric, data.classes, data.flat_targets, predictions, *rows)
 
 
-class InnerLoop:
-    """Makes folds within a training set. They inherit the outer groups, strata and time order."""
-
-    def __init__(self, request: Request, inner: Any) -> None:
-        data, outer, options = request.data, request.folds, request.options
-        self.inner, self.options = inner, options
-        self.ordered = outer.ordered or data.times is not None
-        self.seed = outer.random_state if options.cv is None else choose_seed(options.random_state)
-        self.by_y = outer.stratified and data.stratify is None
-        self.is_splitter = hasattr(inner, "split") and not isinstance(inner, str | Folds)
-        self.ranks = None if data.times is None else rank_times(data.times, data.source.n_rows)
-        is_count = isinstance(inner, Integral) and not isinstance(inner, bool) and int(inner) >= 2
-        if not (self.is_splitter or is_count or (isinstance(inner, str) and inner == "loo")):
-            raise ValueError(
-                f'inner={inner!r} must be a number of folds, 2 or more, or "loo", or a splitter.'
-            )
-        if self.by_y or _reads_y(inner):
-            data.hold_y()
-        if self.is_splitter and data.groups is not None and not takes_groups(inner):
-            raise ValueError(
-                f"inner ({type(inner).__name__}) ignores groups, so a group could be on both sides "
-                "of an inner split. Use a number of folds, or a group splitter."
-            )
-
-    def in_time_order(self, rows: Ints) -> Ints:
-        """A splitter knows no times, so it must get the rows in their order."""
-        if self.ranks is None or not self.is_splitter:
-            return rows
-        return rows[np.argsort(self.ranks[rows], kind="stable")]
-
-    def folds(self, data: Dataset) -> Folds:
-        inner, n_rows = self.inner, data.source.n_rows
-        if self.is_splitter:
-            folds = given_folds(inner, n_rows, data.X, data.y, data.groups)
-        elif inner == "loo":
-            folds = make_folds(n_rows, "loo", groups=data.groups)
-        elif self.ordered:
-            windows = {"gap": self.options.gap, "max_train_size": self.options.max_train_size}
-            folds = make_folds(n_rows, "timeseries", n_splits=inner, times=data.times, **windows)
-        else:
-            stratify = data.y if self.by_y else data.stratify
-            folds = make_folds(
-                n_rows,
-                n_splits=inner,
-                random_state=self.seed,
-                stratify=stratify,
-                groups=data.groups,
-            )
-        if self.ordered and not folds.ordered:
-            raise ValueError(
-                f"The outer splits keep time order, but inner={inner!r} would train on the future. "
-                "Use a number of splits, or TimeSeriesSplit."
-            )
-        return folds
-
-
-def _reads_y(cv: Any) -> bool:
+def reads_y(cv: Any) -> bool:
     """Whether a splitter may look at y. Of ours, only the stratified ones do."""
     if isinstance(cv, Splitter) and type(cv).split is Splitter.split:
         return cv._stratified

@@ -20,6 +20,7 @@ LAYERS = [
     "results",
     "engines",
     "request",
+    "inner_loop",
     "api",
 ]
 COVERS = ["sklearn", "cli", "__init__", "__main__"]

@@ -71,18 +71,23 @@ class Dual:
     def score_round(self, splits: Round) -> Tally:
         """One decomposition serves a round that leaves rows out; others need one per split."""
         by_rows = isinstance(splits, RowRound)
-        leaves_out = isinstance(splits, CellRound) and splits.is_partition and self.counts.all()
+        wants = self.study.scorer.wants
+        # Rows of zero weight are not in the decomposition, so this way they get no prediction.
+        can_skip = self.counts.all() or not (wants.predictions or wants.metric.loss is None)
+        leaves_out = isinstance(splits, CellRound) and splits.is_partition and can_skip
         if not self.model.has_hat or isinstance(splits, PairRound) or not (by_rows or leaves_out):
             return self._score_each_split(splits)
         scorer, n_rows, space = self.study.scorer, self.table.n_rows, self.whole()
         outputs = np.zeros((n_rows, len(space.alphas) * self.table.n_targets))
         if isinstance(splits, CellRound):
             split_of_row = splits.split_of_cell[splits.cells[0:n_rows]]
-            tests = [test for _, test in splits.pairs()]
-            results = parallel_map(space.leave_out, tests)
+            tests = [test[self.counts[test]] for _, test in splits.pairs()]
+            refuse_weightless_rows(int(self.counts.sum()) - max(map(len, tests)))
+            places, tests = self.counts.cumsum() - 1, [test for test in tests if len(test)]
+            results = parallel_map(space.leave_out, [places[test] for test in tests])
             for test, (own, _) in zip(tests, results, strict=True):
                 outputs[test] = own
-            rank = min(rank for _, rank in results)
+            rank = min((rank for _, rank in results), default=space.rank)
         else:
             refuse_weightless_rows(int(self.counts.sum()) - 1)
             split_of_row = scorer.batches(np.arange(n_rows))

@@ -50,12 +50,7 @@ def leave_rows_out(study: Study, model: RidgeFamily, fit_total: bool) -> Tally:
     work = partial(_score_table, study.scorer, study.origin, hat)
     tally, set_aside = study.source.reduce(work, _merge)
     rank = int(hat.rank)
-    if set_aside and model.judges_each_fit:
-        rows = np.array(set_aside)
-        study.use_factors()
-        tally.add(refits := score_chosen(study, [model], None, study.source.n_rows, rows))
-        rank = min(rank, *refits.ranks)
-    elif set_aside:
+    if set_aside:
         rank = min(rank, _score_exactly(study, model, np.array(set_aside), tally))
     tally.ranks = [rank] * len(tally.ranks)
     return tally
@@ -128,6 +123,10 @@ def _score_exactly(study: Study, model: RidgeFamily, rows: Ints, tally: Tally) -
         refuse_weightless(others)
     table = study.source.gather(rows)
     space = StableRows(table, origin, model, others.matrices[0, :-1])
+    # Dropping a row with rank of its own lowers no other singular value below the smallest.
+    if model.judges_each_fit and not space.has_own_rank.all():
+        tally.add(refits := score_chosen(study, [model], None, study.source.n_rows, rows))
+        return min(refits.ranks)
     outputs, rank = space.leave_each_out()
     part = scorer.empty(scorer.wants.n_batches, len(tally.ranks))
     scorer.add_outputs(part, table, (0, len(rows)), scorer.batches(rows), outputs)

@@ -20,8 +20,6 @@ from fastcv.results.tally import Tally, join_rounds
 from fastcv.runtime.compile import Ints
 from fastcv.runtime.progress import tracked
 
-MAX_OUTER_SPLITS = 10_000
-
 
 class Choice(NamedTuple):
     """``best`` is a candidate's number, or one per target."""
@@ -68,17 +66,21 @@ def score_nested(
     wants: Wants,
     choose_in: Callable[[Dataset], Choice],
     with_X: bool,
-    in_time_order: Callable[[Ints], Ints],
 ) -> tuple[Scores, list[Any], set[str]]:
     """The outer scores, each outer split's model, and the engines that ran."""
     scorer, models, engines = target_study(data, wants).scorer, list[Any](), set[str]()
-    shown = tracked(_splits(data, folds, wants, in_time_order), len(folds), "fold")
+    shown = tracked(_splits(data, folds, wants), len(folds), "fold")
     tallies = []
     for splits in folds.rounds:
         tally, first = scorer.empty(wants.n_batches or splits.n_splits, 1), len(models)
         for number in range(splits.n_splits):
             split = next(shown)
-            contest, _, _, fitted = choose_in(data.subset(split.train, split.train_rows, with_X))
+            try:
+                contest, _, _, fitted = choose_in(
+                    data.subset(split.train, split.train_rows, with_X)
+                )
+            except ValueError as error:
+                raise ValueError(f"Choosing within outer split {len(models)}: {error}") from error
             part = _score_choice(data, scorer, fitted, len(models), split)
             tally.add(part, number % len(tally.losses))
             models.append(fitted.model)
@@ -88,14 +90,11 @@ def score_nested(
     return Scores(join_rounds(tallies), scorer, folds), models, engines
 
 
-def _splits(
-    data: Dataset, folds: Folds, wants: Wants, in_time_order: Callable[[Ints], Ints]
-) -> Iterator[_Split]:
+def _splits(data: Dataset, folds: Folds, wants: Wants) -> Iterator[_Split]:
     source = data.source
     needs_rows = data.has_row_values or wants.predictions or wants.metric.loss is None
     if needs_rows or not all(isinstance(splits, CellRound) for splits in folds.rounds):
         for train, test in folds:
-            train = in_time_order(train)
             yield _Split(source.take(train), source.take(test), train, test)
         return
     for splits in folds.rounds:

@@ -24,6 +24,7 @@ class Provenance(NamedTuple):
     grouped: bool = False
     ordered: bool = False
     leave_one_out: bool = False
+    window: tuple[int | None, int | None] = (None, None)
 
     @classmethod
     def of(cls, method: str, stratified: bool, grouped: bool) -> "Provenance":
@@ -150,6 +151,11 @@ class Folds:
         return self._provenance.leave_one_out
 
     @property
+    def window(self) -> tuple[int | None, int | None]:
+        """The ``gap`` and ``max_train_size`` of time-series splits, where they were given."""
+        return self._provenance.window
+
+    @property
     def train_sizes(self) -> Ints:
         """The number of training rows in each split."""
         return self._all_sizes()[0]
@@ -187,6 +193,10 @@ class Folds:
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """The number of splits, as scikit-learn asks of a ``cv``."""
         return len(self)
+
+    def with_rounds(self, n_rows: int, rounds: tuple[Round, ...]) -> "Folds":
+        """Splits that were made in the same way, of other rows."""
+        return Folds(n_rows, rounds, self._provenance, self._seed, self._n_repeats)
 
     def check_rows(self, n_rows: int) -> None:
         """Raise unless these folds split ``n_rows`` rows."""

@@ -125,7 +125,7 @@ def make_folds(
     n_splits = defaults.n_splits if n_splits is None else whole_number(n_splits, "n_splits", least)
     if method == "timeseries":
         forecasts = forecast_round(n_rows, n_splits, test_size, gap, max_train_size, times)
-        return Folds(n_rows, (forecasts,), provenance, seed)
+        return Folds(n_rows, (forecasts,), provenance._replace(window=(gap, max_train_size)), seed)
 
     n_repeats = defaults.n_repeats if n_repeats is None else whole_number(n_repeats, "n_repeats", 1)
     strata = None if stratify is None else read_strata(stratify, "stratify", n_rows)

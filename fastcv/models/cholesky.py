@@ -51,7 +51,7 @@ def _solve(
     status = _SOLVED
     for k in range(n_sets):
         matrix, sides = at(gram, k * size * size), at(cross, k * n_targets * size)
-        ranks[k], smallest, largest = size - len(nulls), math.inf, 0.0
+        ranks[k], smallest, largest = size, math.inf, 0.0
         for j in range(size):
             largest = max(largest, stats[k, MAGNITUDE, j])
         for j in range(size):
@@ -61,16 +61,8 @@ def _solve(
                 magnitude = matrix[j * size + j] = largest if largest > 0.0 else 1.0
             matrix[j * size + j] += alpha
             sizes[j], smallest = magnitude + alpha, min(smallest, magnitude)
-        for null in range(len(nulls)):
-            norm = 0.0
-            for j in range(size):
-                if nulls[null, j] != 0.0 and stats[k, MAGNITUDE, j] == 0.0:
-                    return _INACCURATE  # The same lost rank might be counted twice.
-                work[j] = nulls[null, j] * stats[k, SCALE, j]
-                norm += work[j] ** 2 / sizes[j]
-            for i in range(size):
-                for j in range(i, size if work[i] != 0.0 else i):
-                    matrix[i * size + j] += work[i] * work[j] / norm
+        if len(nulls):
+            ranks[k] -= _add_nulls(matrix, nulls, stats[k], sizes)
         if size == 0:
             continue
         if dpotrf(LOWER, size, matrix, size) != 0:
@@ -96,6 +88,44 @@ def _solve(
                 return _INACCURATE
     keep_alive(memory)
     return status
+
+
+@inner
+def _add_nulls(matrix: Pointer, nulls: Matrix, stats: Matrix, sizes: Pointer) -> int:
+    """Add ``v v'`` for each null direction, and return how many are independent.
+
+    Columns that are zero in this set are left out of them, which may make some alike.
+    """
+    size, count = nulls.shape[1], 0
+    added = np.empty(nulls.shape)
+    for null in range(len(nulls)):
+        v = at(added, count * size)
+        for j in range(size):
+            v[j] = 0.0 if stats[MAGNITUDE, j] == 0.0 else nulls[null, j] * stats[SCALE, j]
+        before = _scaled_dot(v, v, sizes, size)
+        for earlier in range(count):
+            overlap = _scaled_dot(at(added, earlier * size), v, sizes, size)
+            for j in range(size):
+                v[j] -= overlap * added[earlier, j]
+        after = _scaled_dot(v, v, sizes, size)
+        if after <= 1e-10 * before:
+            continue  # Were it independent after all, the factorisation would fail.
+        for j in range(size):
+            v[j] /= math.sqrt(after)
+        for i in range(size):
+            for j in range(i, size if v[i] != 0.0 else i):
+                matrix[i * size + j] += v[i] * v[j]
+        count += 1
+    keep_alive(added)
+    return count
+
+
+@inner
+def _scaled_dot(left: Pointer, right: Pointer, sizes: Pointer, size: int) -> float:
+    total = 0.0
+    for j in range(size):
+        total += left[j] * right[j] / sizes[j]
+    return total
 
 
 @inner

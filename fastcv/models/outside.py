@@ -1,6 +1,5 @@
 """Estimators from other libraries, and the closed-form models that can stand in for them."""
 
-import sys
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, ClassVar
@@ -102,8 +101,6 @@ def stand_in(estimator: Any) -> LinearModel | None:
         return None
     kind, settings = _STAND_INS[name]
     given = {ours: getattr(estimator, theirs) for ours, theirs in settings.items()}
-    if name == "LinearRegression" and _sklearn_version() < (1, 9):
-        given["cutoff"] = 1e-7  # Its own was smaller, and grew with the rows.
     try:
         # A sequence would be one alpha per target, and not our candidates.
         if all(isinstance(value, Real) for value in given.values()) and _fits_plainly(estimator):
@@ -120,7 +117,7 @@ def _fits_plainly(estimator: Any) -> bool:
     if estimator.positive is not False or getattr(estimator, "class_weight", None) is not None:
         return False
     if name == "LinearRegression":  # The dual form's own check covers cut-offs up to this.
-        return bool(0 <= getattr(estimator, "tol", 0) <= 1e-3)
+        return bool(0 <= estimator.tol <= 1e-3)
     if name in ("Lasso", "ElasticNet"):  # Stopping early is a way to regularise.
         converges = estimator.alpha > 0 and estimator.tol <= 1e-4 and estimator.max_iter >= 1000
         return converges and isinstance(estimator.precompute, bool)
@@ -147,10 +144,6 @@ def can_stand_in(model: LinearModel, X: Any, n_rows: int, n_features: int) -> bo
     """Whether a stand-in suits this X. On sparse input scikit-learn takes other solvers."""
     limit = model.max_columns
     return not is_sparse(X) and (limit is None or n_features <= min(limit, max(n_rows, _WIDEST)))
-
-
-def _sklearn_version() -> tuple[int, ...]:
-    return tuple(int(part) for part in sys.modules["sklearn"].__version__.split(".")[:2])
 
 
 _STAND_INS: dict[str, tuple[Any, dict[str, str]]] = {

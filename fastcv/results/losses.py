@@ -6,7 +6,6 @@ from fastcv.results.metrics import ABSOLUTE_ERROR, SQUARED_ERROR, SUM, SUM_OF_SQ
 from fastcv.runtime.compile import (
     Labels,
     Matrix,
-    OutMatrix,
     OutStack,
     OutVector,
     Pointer,
@@ -41,7 +40,7 @@ def add_losses(
     loss_unit: float,
     losses: OutStack,
     targets: OutStack,
-    moments: OutMatrix,
+    moments: OutStack,
     row_losses: OutVector,
 ) -> None:
     """Tally ``outputs`` (rows, candidates * k) against ``truth - shift``. Split -1 is skipped.
@@ -68,7 +67,7 @@ def _add_one_output(
     scale: float,
     losses: OutStack,
     targets: OutStack,
-    moments: OutMatrix,
+    moments: OutStack,
     row_losses: OutVector,
 ) -> None:
     """Vectors run along the rows, so nothing branches on one."""
@@ -87,10 +86,10 @@ def _add_one_output(
         total, weight, first, second = total + loss, weight + w, first + w * y, second + w * y * y
         loss_squares, loss_sum = loss_squares + (loss * scale) ** 2, loss_sum + w * loss * scale
         weight_squares, count = weight_squares + w * w, count + (1.0 if w > 0.0 else 0.0)
-    moments[LOSS_SQUARES, 0] += loss_squares
-    moments[LOSS_SUM, 0] += loss_sum
-    moments[WEIGHT_SQUARES, 0] += weight_squares
-    moments[COUNT, 0] += count
+    moments[LOSS_SQUARES, 0, 0] += loss_squares
+    moments[LOSS_SUM, 0, 0] += loss_sum
+    moments[WEIGHT_SQUARES, 0, 0] += weight_squares
+    moments[COUNT, 0, 0] += count
     sums, target_sums = at(losses, 0), at(targets, 0)
     if len(losses) == 1:
         _add_to_split(sums, target_sums, total, weight, first, second)
@@ -113,12 +112,13 @@ def _add_to_split(
 
 @inner
 def _add_outputs(
-    rows: _Rows, kind: int, scale: float, losses: OutStack, targets: OutStack, moments: OutMatrix
+    rows: _Rows, kind: int, scale: float, losses: OutStack, targets: OutStack, moments: OutStack
 ) -> None:
     outputs, truth, shift, weights, splits, n_rows = rows
     _, n_candidates, k = losses.shape
-    squares_of = at(moments, LOSS_SQUARES * n_candidates)
-    sum_of = at(moments, LOSS_SUM * n_candidates)
+    places = moments.shape[2]
+    squares_of = at(moments, LOSS_SQUARES * n_candidates * places)
+    sum_of = at(moments, LOSS_SUM * n_candidates * places)
     weight_squares, count = 0.0, 0.0
     for i in range(n_rows):
         split, w = splits[i] if len(splits) else 0, weights[i] if len(weights) else 1.0
@@ -145,8 +145,12 @@ def _add_outputs(
                 loss = w * _loss(kind, actual[t] - centres[t], row[c * k + t])
                 sums[c * k + t] += loss
                 total += loss * scale
-            squares_of[c] += total**2
-            sum_of[c] += w * total
+            squares_of[c * places] += total**2
+            sum_of[c * places] += w * total
+            for t in range(places - 1):
+                loss = k * scale * w * _loss(kind, actual[t] - centres[t], row[c * k + t])
+                squares_of[c * places + 1 + t] += loss**2
+                sum_of[c * places + 1 + t] += w * loss
     for c in range(n_candidates):
-        moments[WEIGHT_SQUARES, c] += weight_squares
-        moments[COUNT, c] += count
+        moments[WEIGHT_SQUARES, c, 0] += weight_squares
+        moments[COUNT, c, 0] += count

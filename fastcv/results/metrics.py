@@ -88,6 +88,11 @@ def find_metric(
     metric: Any, greater_is_better: bool | None, classifies: bool, any_kind: bool
 ) -> Metric:
     """The metric that the user's arguments name. ``any_kind`` models may suit any metric."""
+    if hasattr(metric, "_score_func"):
+        raise TypeError(
+            f"metric={metric!r} is a scorer, which takes an estimator. Pass a function of "
+            "(y_true, y_pred), or use fastcv.sklearn.cross_val_score."
+        )
     if callable(metric):
         name = getattr(metric, "__name__", type(metric).__name__)
         return Metric(name, greater_is_better, function=metric)

@@ -1,7 +1,5 @@
 """Turn held-out predictions into tallies, whichever engine made them."""
 
-import math
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastcv.data.table import NO_WEIGHTS, Table
+from fastcv.results.functions import apply_function, concatenate, score_single_rows
 from fastcv.results.losses import add_losses
 from fastcv.results.metrics import HIT, SQUARED_ERROR, WEIGHT, Metric
 from fastcv.results.tally import HeldOut, Tally
@@ -33,6 +32,7 @@ class Wants(NamedTuple):
     row_moments: bool = False
     row_losses: bool = False
     n_batches: int = 0
+    target_moments: bool = False
 
 
 def count_batches(n_rows: int, choosing: bool) -> int:
@@ -66,7 +66,7 @@ class Scorer:
         self.needs_rows = metric.loss != SQUARED_ERROR or wants.predictions or wants.row_moments
 
     def empty(self, n_splits: int, n_candidates: int) -> Tally:
-        return Tally(n_splits, n_candidates, self.k)
+        return Tally(n_splits, n_candidates, self.k, self.wants.target_moments)
 
     def batches(self, rows: Ints) -> Ints:
         """The split under which each row is tallied in leave-one-out."""
@@ -198,59 +198,22 @@ class Scorer:
             rows = order[bounds[split] : bounds[split + 1]]
             if held.weights is None or held.weights[rows].any():
                 tally.losses[split, :, 0] = apply_function(
-                    self.wants, held, rows, first_split + split
+                    self.wants.metric, self.wants.classes, held, rows, first_split + split
                 )
                 tally.targets[split, WEIGHT] = 1.0
         return tally
 
     def _score_each_row(self, tally: Tally, held: HeldOut) -> None:
-        unweighted = held._replace(
-            weights=None if held.weights is None else np.ones(len(held.rows))
-        )
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            try:
-                scores_one_row = all(
-                    map(math.isfinite, apply_function(self.wants, unweighted, [0]))
-                )
-            except ValueError:
-                scores_one_row = False
-        tally.row_losses = []
-        if not scores_one_row:  # As with R², only the pooled predictions have a score.
-            tally.losses[:] = tally.targets[:] = 0.0
-            tally.losses[0, :, 0] = apply_function(self.wants, held, slice(None))
+        values, tally.row_losses = score_single_rows(self.wants.metric, held), []
+        if values is None:  # As with R², only the pooled predictions have a score.
+            tally.losses[0, :, 0] = apply_function(
+                self.wants.metric, self.wants.classes, held, slice(None)
+            )
             tally.targets[0, WEIGHT] = 1.0
             return
-        values = np.array(
-            [apply_function(self.wants, unweighted, [i]) for i in range(len(held.rows))]
-        )
         weights = NO_WEIGHTS if held.weights is None else held.weights / self.weight_unit
         self._add_hits(tally, values, held.splits, weights, held.splits)
         tally.row_losses = [(held.rows, values[:, 0])]
-
-
-def concatenate(parts: Sequence[HeldOut]) -> HeldOut:
-    fields = zip(*parts, strict=True)
-    return HeldOut(*(None if each[0] is None else np.concatenate(each) for each in fields))  # type: ignore[arg-type]
-
-
-def apply_function(wants: Wants, held: HeldOut, rows: Any, split: int | None = None) -> list[float]:
-    """Each candidate's score on some of the held-out rows."""
-    metric, truth = wants.metric, held.truth[rows]
-    assert metric.function is not None
-    options = {} if held.weights is None else {"sample_weight": held.weights[rows]}
-    outputs = (held.predicted if held.scores is None else held.scores)[rows]
-    if metric.ranks_rows and wants.classes is not None:
-        present = np.bincount(truth, options.get("sample_weight"), len(wants.classes))
-        if not present.all():
-            raise ValueError(
-                f"metric={metric.name!r} needs every class in each test set. Split {split} "
-                f"has no {wants.classes.tolist()[present.argmin()]!r}. "
-                'Use fewer, stratified folds, or metric="balanced_accuracy".'
-            )
-    return [
-        float(metric.function(truth, outputs[:, c], **options)) for c in range(outputs.shape[1])
-    ]
 
 
 def _comparable(outputs: Floats, log_odds: Sequence[bool]) -> Floats:

@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastcv.folds import Folds
+from fastcv.results.functions import apply_function, concatenate
+from fastcv.results.losses import COUNT, LOSS_SQUARES, LOSS_SUM, WEIGHT_SQUARES
 from fastcv.results.metrics import SUM_OF_SQUARES, WEIGHT, mean_loss
-from fastcv.results.scorer import Scorer, apply_function, concatenate
+from fastcv.results.scorer import Scorer
 from fastcv.results.tally import HeldOut, Tally
 from fastcv.runtime.compile import Floats
 
@@ -81,7 +83,7 @@ class Scores:
         if self.metric.function is None:
             return float(self._pooled_by_target().mean())
         held = concatenate([part for kept in self.tally.kept for part in kept])
-        return apply_function(self.wants, held, slice(None))[0]
+        return apply_function(self.metric, self.wants.classes, held, slice(None))[0]
 
     def settle(self) -> None:
         """Work out now whatever needs the held-out rows, which may be views of the user's y."""
@@ -130,18 +132,35 @@ class Scores:
     @cached_property
     def std_error(self) -> Floats:
         """NaN where nothing measures it: a function's score on a single split."""
-        wants = self.wants
-        if wants.n_batches or (wants.row_moments and self.metric.loss is not None):
-            return self._error_from_rows()
+        if self._has_row_moments:
+            return self._error_from_rows(0, self._mean_losses().mean(axis=1), self.score)
+        if self.metric.pooled:  # The scores of small folds swing far more than the pooled one.
+            return self._error_from_splits(self.influences.mean(axis=2).T)
         assert self.by_split is not None
-        scores = self.by_split[:, self._counted]
-        if self.metric.pooled and np.isnan(scores).any():  # Folds too small for their own score.
-            scores = self.influences.mean(axis=2).T
-        return self._error_from_splits(scores)
+        return self._error_from_splits(self.by_split[:, self._counted])
 
     def std_error_by_target(self) -> Floats:
-        """(candidates, targets)"""
-        return self._error_from_splits(self.influences.transpose(1, 2, 0))
+        """(candidates, targets), as each target would have alone."""
+        n_targets = self.by_target.shape[1]
+        if n_targets == 1:
+            return self.std_error[:, None]
+        if self._has_row_moments:
+            means, scores = self._mean_losses().T, self.by_target.T
+            each = (self._error_from_rows(1 + t, means[t], scores[t]) for t in range(n_targets))
+            return np.column_stack(list(each))
+        by_split = self._rooted(self._finish(self._losses, self._targets))
+        values = self.influences if self.metric.pooled else by_split
+        return self._error_from_splits(values.transpose(1, 2, 0))
+
+    @property
+    def _has_row_moments(self) -> bool:
+        return self.wants.n_batches > 0 or (self.wants.row_moments and self.metric.loss is not None)
+
+    def _mean_losses(self) -> Floats:
+        """(candidates, k), over all rows. A class that was never tested has 0."""
+        weights = self._targets[:, WEIGHT].sum(axis=0)
+        means: Floats = self._losses.sum(axis=0) / np.where(weights > 0, weights, 1)
+        return means
 
     def _error_from_splits(self, scores: Floats) -> Floats:
         n_splits = scores.shape[-1]
@@ -153,34 +172,27 @@ class Scores:
         errors: Floats = spread / np.sqrt(max(1.0, n_splits / self.folds.n_repeats))
         return errors
 
-    def _error_from_rows(self) -> Floats:
-        losses, targets = (
-            self._losses.sum(axis=0, keepdims=True),
-            self._targets.sum(axis=0, keepdims=True),
-        )
-        loss_squares, loss_sum, weight_squares, count = self.tally.moments
-        repeats, weights = self.folds.n_repeats, targets[0, WEIGHT]
-        if count[0] < 2:
-            return np.full(len(count), np.nan)
+    def _error_from_rows(self, place: int, means: Floats, scores: Floats) -> Floats:
+        """``place`` is 0 for the mean over the targets, or 1 plus a target's number."""
+        loss_squares, loss_sum = self.tally.moments[[LOSS_SQUARES, LOSS_SUM], :, place]
+        weight_squares, count = self.tally.moments[[WEIGHT_SQUARES, COUNT], 0, 0]
+        repeats, weights = self.folds.n_repeats, self._targets[:, WEIGHT].sum(axis=0)
+        if count < 2:
+            return np.full(len(means), np.nan)
         if self.metric.per_class:
             seen = weights > 0
-            shares = losses[0][:, seen] / weights[seen]
-            effective = weights[seen] ** 2 / targets[0, SUM_OF_SQUARES, seen]
-            errors: Floats = (
-                np.sqrt(repeats * (shares * (1 - shares) / effective).sum(axis=1)) / seen.sum()
-            )
-            return errors
-        means = mean_loss(losses, targets)[0].mean(axis=1)
-        scaled = means / self._loss_unit
-        spread = np.maximum(0, loss_squares - 2 * scaled * loss_sum + scaled**2 * weight_squares)
-        error: Floats = np.sqrt(spread * repeats * count / (count - 1)) * (
-            self._loss_unit / weights[0]
-        )
-        if self.metric.root or self.metric.pooled:  # Carried through the metric by its slope.
-            relative = np.divide(error, means, out=np.zeros_like(error), where=means > 0)
-            carried: Floats = relative * (self.score / 2 if self.metric.root else 1 - self.score)
-            return carried
-        return error
+            shares = self._mean_losses()[:, seen]
+            effective = weights[seen] ** 2 / self._targets[:, SUM_OF_SQUARES, seen].sum(axis=0)
+            variances = (shares * (1 - shares) / effective).sum(axis=1) / seen.sum() ** 2
+        else:
+            scaled = means / self._loss_unit
+            spread = loss_squares - 2 * scaled * loss_sum + scaled**2 * weight_squares
+            variances = np.maximum(0, spread) * count / (count - 1) / weights[0] ** 2
+        errors: Floats = np.sqrt(repeats * variances) * self._loss_unit
+        if self.metric.root or self.metric.finish is not mean_loss:  # Through the metric's slope.
+            relative = np.divide(errors, means, out=np.zeros_like(errors), where=means > 0)
+            errors = relative * (scores / 2 if self.metric.root else 1 - scores)
+        return errors
 
     @cached_property
     def predictions(self) -> NDArray[Any] | None:

@@ -28,17 +28,18 @@ class Tally:
     """Weighted sums per split, candidate and k: a target, or a class for per-class metrics.
 
     ``losses`` is (splits, candidates, k). ``targets`` (splits, 3, k) sums 1, y and y squared.
-    ``moments`` (4, candidates) is over all rows. ``ranks`` is each candidate's least, or -1.
-    ``kept`` lists rounds, each a list of ``HeldOut``. ``row_losses``, for leave-one-out, lists
-    rows and their losses; later entries override earlier ones.
+    ``moments`` (4, candidates, 1) is over all rows, for the mean over k; ``by_target`` adds a place
+    for each k. ``ranks`` is each candidate's least, or -1. ``kept`` lists rounds, each a list of
+    ``HeldOut``. ``row_losses``, for leave-one-out, lists rows and their losses; later entries
+    override earlier ones.
     """
 
     __slots__ = ("kept", "losses", "moments", "ranks", "row_losses", "targets")
 
-    def __init__(self, n_splits: int, n_candidates: int, k: int) -> None:
+    def __init__(self, n_splits: int, n_candidates: int, k: int, by_target: bool = False) -> None:
         self.losses = np.zeros((n_splits, n_candidates, k))
         self.targets = np.zeros((n_splits, 3, k))
-        self.moments = np.zeros((4, n_candidates))
+        self.moments = np.zeros((4, n_candidates, 1 + k if by_target and k > 1 else 1))
         self.ranks = [-1] * n_candidates
         self.kept: list[list[HeldOut]] = [[]]
         self.row_losses: list[tuple[slice | Ints, Floats]] = []

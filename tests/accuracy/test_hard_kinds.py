@@ -210,3 +210,14 @@ def test_standardize_on_hard_columns():
         plain = data.X - data.X[30]
         expected = reference.fold_scores(plain, data.y, result.folds, alpha=3.0, standardize=True)
         assert_allclose(result.fold_scores, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("alpha", [0.0, 1.0])
+def test_leaving_out_groups_that_have_their_own_dummies_stays_with_cross_products(alpha):
+    X, y = reference.make_data(200, 3)
+    groups = np.arange(200) // 5
+    dummies = np.eye(40)[groups]
+    X = np.c_[X, dummies, dummies[:, [7, 7, 39]], np.eye(2)[groups % 2]]
+    result = cross_validate(X, y, Ridge(alpha), method="loo", groups=groups)
+    assert_allclose(result.fold_scores, reference.fold_scores(X, y, result.folds, alpha=alpha))
+    assert result.rank == 3 + 38

@@ -21,8 +21,9 @@ def noisy(n_columns=8):
 
 
 def by_time(rows):
-    order = np.argsort(TIMES[rows], kind="stable")
-    return [(order[a], order[b]) for a, b in model_selection.TimeSeriesSplit(3).split(rows)]
+    times = np.unique(TIMES[rows])
+    pairs = model_selection.TimeSeriesSplit(3).split(times)
+    return [[np.flatnonzero(np.isin(TIMES[rows], times[side])) for side in pair] for pair in pairs]
 
 
 CASES = {
@@ -52,6 +53,10 @@ CASES = {
     "times": (
         {"method": "timeseries", "times": TIMES, "n_splits": 2, "gap": 1, "inner": 2},
         lambda rows: make_folds(len(rows), "timeseries", n_splits=2, gap=1, times=TIMES[rows]),
+    ),
+    "a given window": (
+        {"cv": model_selection.TimeSeriesSplit(2, gap=3, max_train_size=15), "inner": 2},
+        lambda rows: model_selection.TimeSeriesSplit(2, gap=3, max_train_size=15).split(rows),
     ),
     "times, inner splitter": (
         {"method": "timeseries", "times": TIMES, "n_splits": 2, "inner": TimeSeriesSplit(3)},
@@ -131,6 +136,11 @@ def test_on_noise_the_tuning_score_is_optimistic_and_the_nested_one_is_not():
         ({"groups": GROUPS, "inner": model_selection.KFold()}, "ignores groups"),
         ({"cv": make_folds(60, groups=GROUPS)}, "Pass groups"),
         ({"cv": model_selection.KFold(), "groups": GROUPS}, "would ignore it"),
+        ({"cv": make_folds(60), "groups": GROUPS}, "on both sides"),
+        ({"cv": TimeSeriesSplit(), "times": TIMES}, "times that are not before"),
+        ({"method": "timeseries", "stratify": GROUPS}, "can use stratify"),
+        ({"method": "loo", "inner": "loo", "stratify": GROUPS}, "can use stratify"),
+        ({"groups": GROUPS % 5, "n_splits": 5}, r"outer split 0: inner=5 cannot split.*has 4\.$"),
         ({"method": "timeseries", "inner": "loo"}, "would train on the future"),
         ({"cv": TimeSeriesSplit(), "inner": model_selection.KFold()}, "would train on the future"),
     ],

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn import linear_model, metrics, model_selection
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.neighbors import KNeighborsRegressor
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
@@ -108,3 +108,33 @@ def test_a_function_that_one_row_cannot_feed_is_pooled_in_loo():
     result = cross_validate(X, y, method="loo", metric=metrics.r2_score)
     assert result.fold_scores is None
     assert result.score == pytest.approx(cross_validate(X, y, method="loo", metric="r2").score)
+
+
+@pytest.mark.parametrize(
+    ("metric", "model", "target"),
+    [
+        (metrics.explained_variance_score, Ridge(1.0), y),
+        (metrics.f1_score, fastcv.LDA(), y > y.mean()),
+        (metrics.matthews_corrcoef, fastcv.LDA(), y > y.mean()),
+    ],
+    ids=["always 1", "warns on some rows", "always 0"],
+)
+def test_a_function_that_means_nothing_for_one_row_is_pooled_in_loo(metric, model, target):
+    result = cross_validate(X, target, model, method="loo", metric=metric, return_predictions=True)
+    assert result.fold_scores is None
+    assert result.score == pytest.approx(metric(target, result.predictions))
+
+
+def test_several_labels_per_row():
+    model, labels = KNeighborsClassifier(), X[:, :2] > X[:, :2].mean(axis=0)
+    result = cross_validate(X, labels, model, metric=metrics.accuracy_score)
+    assert_allclose(
+        result.fold_scores, model_selection.cross_val_score(model, X, labels, cv=result.folds)
+    )
+
+
+def test_metrics_of_the_wrong_form():
+    with pytest.raises(TypeError, match="is a scorer"):
+        cross_validate(X, y, metric=metrics.get_scorer("r2"))
+    with pytest.raises(TypeError, match="returned 6 values, but must return one"):
+        cross_validate(X, y, metric=np.subtract)

@@ -115,3 +115,9 @@ def test_results_do_not_depend_on_the_data_afterwards():
     result = cross_validate(own_X, own_y, method="loo", return_predictions=True)
     own_X[:], own_y[:] = 0, 0
     assert result.to_dict() == cross_validate(X, y, method="loo", return_predictions=True).to_dict()
+
+
+@pytest.mark.parametrize("n_splits", [10, 20, 30])
+def test_the_error_of_r2_does_not_grow_as_folds_shrink(n_splits):
+    by_rows = cross_validate(X, y, method="loo", metric="r2").std_error
+    assert 0.5 < cross_validate(X, y, n_splits=n_splits, metric="r2").std_error / by_rows < 2

@@ -126,3 +126,17 @@ def test_names_stay_text():
         assert "&lt;script&gt;" in shown._repr_html_()
         assert "\x1b" not in str(shown)
         assert json.loads(json.dumps(shown.to_dict(), allow_nan=False))["names"] == found.names
+
+
+@pytest.mark.parametrize("metric", ["mse", "rmse", "r2"])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"method": "holdout"}, {"method": "loo"}, {"stratify": y}],
+    ids=["kfold", "holdout", "loo", "strata"],
+)
+def test_one_standard_error_per_target(metric, options):
+    alphas, Y = np.logspace(-1, 3, 200), np.c_[y, 10 * NOISY]
+    options = {"metric": metric, "rule": "one_se", **options}
+    found = select(X, Y, Ridge(alphas, alpha_per_target=True), **options)
+    alone = [select(X, column, Ridge(alphas), **options).best_index for column in Y.T]
+    assert found.best_index.tolist() == alone

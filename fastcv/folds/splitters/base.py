@@ -48,7 +48,8 @@ class Splitter(ABC):
         deal, seed = self._prepare(n_rows, y, groups)
         method, shuffled = self._method, self._is_shuffled
         provenance = Provenance.of(method, self._stratified, self.uses_groups)._replace(
-            shuffled=shuffled
+            shuffled=shuffled,
+            window=(getattr(self, "gap", None), getattr(self, "max_train_size", None)),
         )
         rounds = tuple(repeats(deal, seed, self._n_rounds))
         return Folds(n_rows, rounds, provenance, seed if shuffled else None)
