@@ -41,6 +41,10 @@ CHANGES = {
     "every other column": (lambda X: np.repeat(X, 2, axis=1)[:, ::2], 1.5),
     "pandas": (lambda X: pd.DataFrame(_columns(X)), 1.5),
     "Polars": (lambda X: pl.DataFrame(_columns(X)), 1.5),
+    "Arrow in 8 batches": (
+        lambda X: pa.Table.from_batches(pa.table(_columns(X)).to_batches(1 << 17)),
+        1.5,
+    ),
     "Arrow": (lambda X: pa.table(_columns(X)), 1.5),
 }
 

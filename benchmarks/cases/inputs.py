@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import tempfile
+import warnings
 from functools import cache, partial
 from pathlib import Path
 
@@ -101,7 +102,8 @@ def dask_arrays():
     X, y = regression(2 * 10**6, 20)
     labels = fastcv.make_folds(len(y)).labels[0]
     chunked = (da.from_array(each, chunks=(250_000, -1)[: each.ndim]) for each in (X, y, labels))
-    X, y, labels = dask.persist(*chunked)
+    with warnings.catch_warnings(action="ignore"):  # About the size of this one upload.
+        X, y, labels = dask.persist(*chunked)
 
     def least_squares_per_fold():
         design, scores = da.concatenate([da.ones_like(y)[:, None], X], axis=1).rechunk({1: -1}), []

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from fastcv.data.source import Source
 from fastcv.data.table import Table
-from fastcv.runtime.threads import checkpoint
 
 LARGEST_VALUE = 1e140
 
@@ -49,7 +48,6 @@ def refuse_bad_values(source: Source, name_of: Callable[[int], str]) -> None:
 def _find_faults(table: Table, _: Any) -> _Faults:
     faults = _Faults()
     for start, stop in table.spans():
-        checkpoint()
         values = np.hstack([table.read_features(start, stop), table.read_targets(start, stop)])
         if values.size == 0:
             break

@@ -1,5 +1,6 @@
 """Rows held in this process: what every source of data is made of."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
@@ -8,12 +9,14 @@ from numpy.typing import NDArray
 
 from fastcv.data.tiles import describe, is_readable
 from fastcv.runtime.compile import Floats, Ints
+from fastcv.runtime.threads import checkpoint
 
 Result = TypeVar("Result")
 Rows = slice | Ints
 
 NO_PICKS = np.empty(0, np.int64)
 NO_WEIGHTS = np.empty(0)
+_LONG_BUFFER = 8192  # Shorter ones are quicker joined than read one by one.
 _MAX_VIEWS = 32  # More scattered columns than this are quicker copied than read one by one.
 
 
@@ -125,10 +128,25 @@ class Table:
         weights = np.ascontiguousarray(self.weights[self.rows(start, stop)], np.float64)
         return weights if unit == 1.0 else weights / unit
 
-    def spans(self, n_values: int = 1 << 20) -> Iterator[tuple[int, int]]:
-        """Cover the rows with ranges of about ``n_values`` values each."""
-        step = max(1, n_values // (1 + self.n_features + self.n_targets))
-        return ((start, min(start + step, self.n_rows)) for start in range(0, self.n_rows, step))
+    def spans(
+        self, rows: tuple[int, int] | None = None, step: int = 0
+    ) -> Iterator[tuple[int, int]]:
+        """Cover ``rows``, or all, with ranges of at most ``step`` rows, or a million values.
+
+        Where columns lie in several long buffers, no range crosses from one to the next.
+        """
+        start, stop = rows or (0, self.n_rows)
+        step = step or max(1, (1 << 20) // (1 + self.n_features + self.n_targets))
+        seams = (
+            getattr(self.features[0], "starts", ()) if self.features and self.picks is None else ()
+        )
+        while start < stop:
+            end = min(start + step, stop)
+            if seams and self.n_rows >= _LONG_BUFFER * len(seams):
+                end = min(end, seams[bisect_right(seams, start)])
+            yield start, end
+            start = end
+            checkpoint()
 
     def take(self, rows: Ints, offset: int = 0) -> "Table":
         """A view of the given rows, in that order."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastcv.data.table import Table
 from fastcv.data.tiles import load_tile, new_tile, next_rows, prefetch_rest
-from fastcv.engines.predict import pieces
+from fastcv.engines.predict import piece_rows
 from fastcv.engines.row_space import StableRows
 from fastcv.engines.study import Study
 from fastcv.engines.summaries import refuse_weightless, score_chosen
@@ -78,7 +78,7 @@ def _score_table(scorer: Scorer, origin: Origin, hat: Hat, table: Table, _: Any)
     def score_block(rows: tuple[int, int]) -> Scored:
         tally, set_aside = scorer.empty(wants.n_batches, n_outputs // origin.n_targets), []
         found = np.empty(4 * origin.n_terms, np.int64)  # Leverages sum to the rank.
-        for span in pieces(rows, origin.width, n_outputs):
+        for span in table.spans(rows, piece_rows(origin.width, n_outputs)):
             piece, first = table.piece(*span), table.offset + span[0]
             weights = table.read_weights(*span, origin.weight_unit)
             outputs = np.empty((span[1] - span[0], n_outputs))

@@ -13,7 +13,7 @@ from scipy.linalg import lapack
 
 from fastcv.data.source import Source
 from fastcv.data.table import Table
-from fastcv.engines.predict import pieces, predict
+from fastcv.engines.predict import piece_rows, predict
 from fastcv.results.losses import ONE_SPLIT
 from fastcv.runtime.compile import Floats
 from fastcv.runtime.simd import padded
@@ -98,7 +98,7 @@ def _sum_squares(shift: Floats, coefs: Floats, weight_unit: float, table: Table,
 
     def add_block(rows: tuple[int, int]) -> Floats:
         squares = np.zeros(n_outputs)
-        for span in pieces(rows, width, n_outputs):
+        for span in table.spans(rows, piece_rows(width, n_outputs)):
             outputs = predict(table, span, ONE_SPLIT, coefs, shift)
             if table.weights is not None:
                 outputs *= np.sqrt(table.read_weights(*span, weight_unit))[:, None]

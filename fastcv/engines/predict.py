@@ -1,6 +1,6 @@
 """The second pass: apply each split's coefficients to its own test rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -26,18 +26,15 @@ from fastcv.runtime.compile import (
 from fastcv.runtime.memory import at, keep_alive
 from fastcv.runtime.products import set_dots
 from fastcv.runtime.simd import LANES, add, lane_sum, load, multiply, splat, store
-from fastcv.runtime.threads import checkpoint, cut_rows, parallel_reduce
+from fastcv.runtime.threads import cut_rows, parallel_reduce
 from fastcv.summaries.origin import read_shifted
 
 _CACHED_COEFS = 1 << 13  # Past this many per split, sorting the rows for BLAS is quicker.
 
 
-def pieces(rows: tuple[int, int], width: int, n_outputs: int) -> Iterator[tuple[int, int]]:
-    """Cut a block of rows so that each piece's outputs stay in cache."""
-    step = max(64, min((1 << 22) // width, (1 << 17) // n_outputs))
-    for start in range(rows[0], rows[1], step):
-        checkpoint()
-        yield start, min(start + step, rows[1])
+def piece_rows(width: int, n_outputs: int) -> int:
+    """How many rows to take at a time, so that their outputs stay in cache."""
+    return max(64, min((1 << 22) // width, (1 << 17) // n_outputs))
 
 
 def predict(
@@ -86,7 +83,7 @@ def _score_table(
 
     def score_block(rows: tuple[int, int]) -> Tally:
         tally = scorer.empty(n_splits, n_outputs // table.n_targets)
-        for span in pieces(rows, width, n_outputs):
+        for span in table.spans(rows, piece_rows(width, n_outputs)):
             splits = ONE_SPLIT if lookup is None else lookup.take(cells[span[0] : span[1]])
             outputs = predict(table, span, splits, coefs, shift)
             scorer.add_outputs(tally, table, span, splits, outputs, log_odds)

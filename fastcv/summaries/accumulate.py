@@ -26,7 +26,7 @@ from fastcv.runtime.compile import (
 from fastcv.runtime.memory import address_of, aligned, at, words_at
 from fastcv.runtime.products import NARROW, add_narrow_gram, add_wide_gram
 from fastcv.runtime.simd import LANES, add, load, multiply, padded, splat, store, subtract
-from fastcv.runtime.threads import checkpoint, cut_rows, parallel_map, parallel_reduce, team_size
+from fastcv.runtime.threads import cut_rows, parallel_map, parallel_reduce, team_size
 from fastcv.summaries.householder import absorb_rows, rows_at_a_time, workspace_size
 from fastcv.summaries.merge import add_into
 from fastcv.summaries.origin import Origin
@@ -54,8 +54,7 @@ def summarise(origin: Origin, n_cells: int, factored: bool, table: Table, cells:
         fractions = np.zeros(width) if watches else _UNWATCHED
         work = np.empty(_work_size(stage, n_cells, width))
         plan = (n_terms, origin.n_targets, stage, first_cell, stop_cell)
-        for start in range(rows[0], rows[1], piece_rows):
-            stop = min(start + piece_rows, rows[1])
+        for start, stop in table.spans(rows, piece_rows):
             labels = _NO_CELLS if cells is None else cells[start:stop].astype(np.int32, copy=False)
             weights = table.read_weights(start, stop, origin.weight_unit)
             if n_entries:
@@ -64,7 +63,6 @@ def summarise(origin: Origin, n_cells: int, factored: bool, table: Table, cells:
                 piece = table.piece(start, stop)
                 given = (*piece.rows, weights, labels, origin.shift, *plan, sums, work)
                 _add_factors(*given) if factored else _add_grams(*given, fractions)
-            checkpoint()
         return fractions
 
     def add_block(rows: tuple[int, int]) -> Summaries:

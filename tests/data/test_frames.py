@@ -263,3 +263,17 @@ def test_importing_fastcv_imports_no_optional_library():
     heavy = {"narwhals", "pandas", "polars", "pyarrow", "dask", "duckdb", "typer"}
     code = f"import sys, fastcv; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("options", [{"metric": "mae"}, {"method": "loo"}], ids=str)
+def test_long_buffers_are_read_in_place(options):
+    X, y = reference.make_data(100_000, 40)
+    whole = pa.table({f"x{i}": column for i, column in enumerate(X.T)})
+    table = pa.Table.from_batches(whole.to_batches(17_001))
+    expected = fastcv.cross_validate(X, y, **options).fold_scores
+    tracemalloc.start()
+    found = fastcv.cross_validate(table, y, n_jobs=1, **options).fold_scores
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-12)
+    assert peak < X.nbytes / 8

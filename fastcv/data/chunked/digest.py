@@ -12,7 +12,7 @@ from fastcv.data.tiles import load_tile, new_tile
 from fastcv.runtime.compile import IndexTable, Indices, Ints, inner, kernel, writes
 from fastcv.runtime.memory import address_of, at, keep_alive, words_at
 from fastcv.runtime.simd import padded
-from fastcv.runtime.threads import checkpoint, cut_rows, parallel_map
+from fastcv.runtime.threads import cut_rows, parallel_map
 
 _Words: TypeAlias = Annotated[Ints, writes(np.uint64)]
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -60,10 +60,9 @@ def digest_of(table: Table) -> int:
 
     def of_block(rows: tuple[int, int]) -> int:
         total = np.zeros(1, np.uint64)
-        for start in range(*rows, step):
-            piece = table.piece(start, min(start + step, rows[1]))
-            _add_hashes(*piece.rows, table.offset + start, width, total)
-            checkpoint()
+        for span in table.spans(rows, step):
+            piece = table.piece(*span)
+            _add_hashes(*piece.rows, table.offset + span[0], width, total)
         return int(total[0])
 
     return sum(parallel_map(of_block, cut_rows(table.n_rows, 20 * width))) % _MODULUS

@@ -26,6 +26,8 @@ class _Converted:
         self.casts = type(series.dtype).__name__ in _NEED_CAST
 
     def __getitem__(self, rows: Rows, /) -> NDArray[Any]:
+        if isinstance(rows, slice):  # Some versions of narwhals refuse a slice with no ends.
+            rows = slice(*rows.indices(self.shape[0])[:2])
         part = self.series[rows]
         return as_panel((part.cast(nw.Float64) if self.casts else part).to_numpy()[:, None])[:]
 
