@@ -62,7 +62,7 @@ def nested(by_loo):
 
 
 def himalaya(estimator, shape, n_targets, n_splits):
-    """Each target's best score. himalaya reports a fold's sum of squares, negated."""
+    """Each target's best score."""
     X, y = regression(*shape, 0.0, n_targets)
     model, cv = fastcv.Ridge(ALPHAS, alpha_per_target=True, fit_intercept=False), KFold(n_splits)
     options = {"alphas": ALPHAS, "cv": cv, "fit_intercept": False}
@@ -70,7 +70,7 @@ def himalaya(estimator, shape, n_targets, n_splits):
         options["warn"] = False
     return [
         lambda: fastcv.select(X, y, model, cv=cv).target_scores.min(axis=0),
-        lambda: -estimator(**options).fit(X, y).cv_scores_ * n_splits / len(y),
+        lambda: -estimator(**options).fit(X, y).cv_scores_,
     ]
 
 
