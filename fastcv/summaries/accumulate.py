@@ -202,11 +202,13 @@ def _add_grams(
             source, at(weights, start), at(cells, start), has, at(shift, 0), plan, at(work, 0)
         )
         ahead, row_bytes = next_rows(layout, picks, first + start + stage, stage)
+        # Columns are prefetched in bursts between runs, and a CPU can queue only about 100 lines.
+        run_rows = _RUN_ROWS if row_bytes or width > 32 else min(_RUN_ROWS, 768 // width)
         row = 0
         for cell in range(first_cell, stop_cell):
             gram, size = at(sums, cell * height * width), ends[cell] - row
             if width <= NARROW:
-                n_runs = (size + _RUN_ROWS - 1) // _RUN_ROWS
+                n_runs = (size + run_rows - 1) // run_rows
                 for run in range(n_runs):
                     top, stop = row + size * run // n_runs, row + size * (run + 1) // n_runs
                     prefetch_rest(layout, picks, first + start + stage + top, stop - top)
