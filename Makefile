@@ -31,6 +31,7 @@ bench: .venv/with-bench
 	$(NATIVE) $(BENCH) --benchmark-json=.benchmarks/native.json
 	$(NATIVE) $(AVX2) $(BENCH) -m quick --benchmark-json=.benchmarks/avx2.json
 	FASTCV_DATA=$(DATA) $(BIN)/python -m benchmarks.report .benchmarks/native.json .benchmarks/avx2.json
+	$(NATIVE) $(BIN)/python -m benchmarks.memory
 
 bench-quick: .venv/with-bench
 	$(NATIVE) $(BENCH) -m quick --benchmark-autosave

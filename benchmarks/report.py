@@ -47,7 +47,7 @@ def duration(seconds):
 
 
 def times(ratio):
-    return f"{rounded(ratio, 2 if ratio >= 3 else 3)}×"
+    return f"{rounded(ratio)}×"
 
 
 def speed_row(case, native, avx2):
@@ -81,7 +81,7 @@ def cost_row(case, native, _):
 
 
 def draw_chart(cases, run):
-    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    figure = Figure(figsize=(9, 4.2), layout="constrained")
     for ax, section in zip(
         figure.subplots(1, 2, sharey=True), ("10-fold", "Leave-one-out"), strict=True
     ):
@@ -94,11 +94,13 @@ def draw_chart(cases, run):
             bars = ax.barh(places, [ratio - 1 for ratio in ratios], height, left=1, **style)
             ax.bar_label(bars, list(map(times, ratios)), padding=2, fontsize=7)
         ax.set_yticks(range(len(own)), [case.name for case in own])
-        ax.set(xscale="log", xlim=(1, 600), ylim=(len(own) - 0.5, -0.5))
-        ax.set(xlabel="times faster than", title=section)
+        ax.set(xscale="log", xlim=(0.2, 2000), ylim=(len(own) - 0.5, -0.5))
+        ax.set_xlabel("times faster than the peer")
+        ax.set_title(section, pad=22)
+        ax.axvline(1, color="black", linewidth=0.8)
         ax.xaxis.set_major_formatter("{x:g}")
         ax.spines[["top", "right"]].set_visible(False)
-        ax.legend(frameon=False, fontsize=8, loc="lower right")
+        ax.legend(frameon=False, fontsize=8, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
     figure.savefig(DOCS / "speed.png", dpi=130)
 
 

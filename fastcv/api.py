@@ -236,7 +236,7 @@ def _nest(
         inner_wants = request.wants(part, inner_folds, True, False, errors)
         return make_choice(part, lineup, inner_folds, inner_wants, rule, n_refits)
 
-    with_X = inner.is_splitter or lineup.is_foreign
+    with_X = inner.reads_X or lineup.is_foreign
     final = choose_in(data, errors=True)  # First, so that bad values are named by their own row.
     scores, models, engines = score_nested(data, folds, wants, choose_in, with_X)
     context = _context(data, final.contest, {"nested"} | (engines & {"refit"}))

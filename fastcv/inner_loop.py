@@ -30,6 +30,9 @@ class InnerLoop:
         self.seed = outer.random_state if options.cv is None else choose_seed(options.random_state)
         self.by_y = outer.stratified and data.stratify is None
         self.is_splitter = hasattr(inner, "split") and not isinstance(inner, str | Folds)
+        # Ours and scikit-learn's only count the rows, so X need not be copied for them.
+        is_known = type(inner).__module__.startswith(("fastcv.", "sklearn.model_selection"))
+        self.reads_X = self.is_splitter and not is_known
         is_count = isinstance(inner, Integral) and not isinstance(inner, bool) and int(inner) >= 2
         if not (self.is_splitter or is_count or (isinstance(inner, str) and inner == "loo")):
             raise ValueError(

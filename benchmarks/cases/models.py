@@ -34,6 +34,7 @@ def lasso(shape, l1_ratio=1.0):
 
 def pls(shape):
     X, y = regression(*shape, 0.5)
+    X = X * np.geomspace(1, 100, shape[1])  # In equal units, a few components exhaust the fit.
     labels = fastcv.make_folds(len(y)).labels[0]
 
     def mse(truth, predicted):

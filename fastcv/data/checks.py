@@ -49,8 +49,8 @@ def _find_faults(table: Table, _: Any) -> _Faults:
     faults = _Faults()
     for start, stop in table.spans():
         values = np.hstack([table.read_features(start, stop), table.read_targets(start, stop)])
-        if values.size == 0:
-            break
+        if -LARGEST_VALUE <= values.min(initial=0) <= values.max(initial=0) <= LARGEST_VALUE:
+            continue
         is_bad = ~np.isfinite(values)
         cells = []
         for at in (is_bad.argmax(), np.where(is_bad, 0, np.abs(values)).argmax()):

@@ -203,8 +203,8 @@ def _predict_left_out(
             for c in range(i * n_filters, (i + 1) * n_filters):
                 leverages[c] = leverages[c] * weight if weight > 0.0 else 0.0
         n_high = 0
-        for i in range(n_rows):
-            n_high += leverages[i * n_filters + watched] > 1.0 - margin
+        for i in range(n_rows * n_filters):  # No candidate's is higher than the watched one.
+            n_high += leverages[i] > 1.0 - margin
         for i in range(n_rows if n_high else 0):
             if leverages[i * n_filters + watched] > 1.0 - margin and n_found < len(found):
                 found[n_found] = start + i
