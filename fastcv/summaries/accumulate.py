@@ -195,6 +195,9 @@ def _add_grams(
 ) -> None:
     n_cells, height, width = sums.shape
     plan = (stage, width, n_cells, first_cell, stop_cell, 1)
+    # Columns are prefetched in bursts between runs, and a CPU can queue only about 100 lines.
+    # Every layout takes the same runs, so that all give the same bits.
+    run_rows = _RUN_ROWS if width > 32 else min(_RUN_ROWS, 768 // width)
     has = (len(weights) > 0, len(cells) > 0)
     for start in range(0, count, stage):
         source = (layout, picks, first + start, min(stage, count - start))
@@ -202,8 +205,6 @@ def _add_grams(
             source, at(weights, start), at(cells, start), has, at(shift, 0), plan, at(work, 0)
         )
         ahead, row_bytes = next_rows(layout, picks, first + start + stage, stage)
-        # Columns are prefetched in bursts between runs, and a CPU can queue only about 100 lines.
-        run_rows = _RUN_ROWS if row_bytes or width > 32 else min(_RUN_ROWS, 768 // width)
         row = 0
         for cell in range(first_cell, stop_cell):
             gram, size = at(sums, cell * height * width), ends[cell] - row
