@@ -120,7 +120,7 @@ class ClosedForm:
             self.engines.add("dual")
             return [([0], self._guarded(lambda: dual.score_round(splits), paths))]
         has_hats = type(splits) is RowRound or (
-            type(splits) is CellRound and splits.n_cells > 100 and blocks.suits(study, splits)
+            type(splits) is CellRound and blocks.suits(study, splits)
         )
         tallies, others = [], []
         for number, path in enumerate(paths):

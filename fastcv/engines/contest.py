@@ -63,7 +63,7 @@ class Contest:
         for group, members in self._groups:
             for number, path in zip(members, group.paths, strict=True):
                 self._places[number] = group, path
-                if path is not (linear := entries[number].linear) and linear and linear.needs_grid:
+                if (linear := entries[number].linear) is not None and linear.needs_grid:
                     filled = linear.along(path.path_values)
                     entries[number] = Entry(filled, filled, entries[number].key)
         self.entries = entries

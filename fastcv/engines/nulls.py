@@ -19,7 +19,7 @@ from fastcv.runtime.compile import Floats
 from fastcv.runtime.simd import padded
 from fastcv.runtime.threads import cut_rows, parallel_reduce
 from fastcv.summaries.dependence import find_dependence
-from fastcv.summaries.moments import CENTRE, MAGNITUDE, Design, Moments, rounding_noise
+from fastcv.summaries.moments import CENTRE, MAGNITUDE, Design, Moments, mirrored, rounding_noise
 from fastcv.summaries.origin import Origin
 from fastcv.summaries.summary import Summaries, TooFewDigitsError
 
@@ -51,7 +51,7 @@ def _are_exactly_zero(combinations: Floats, total: Summaries) -> bool:
     if total.whole is None or not total.whole[terms].all():
         return False
     whole, upper = combinations[:, terms].round(), np.triu(total.matrices[0][np.ix_(terms, terms)])
-    gram, sizes = upper + np.triu(upper, 1).T, np.abs(whole) @ np.sqrt(upper.diagonal())
+    gram, sizes = mirrored(upper), np.abs(whole) @ np.sqrt(upper.diagonal())
     is_exact = np.array_equal(whole[:, 1:], combinations[:, terms[1:]]) and sizes.max() < 2**26
     return bool(is_exact and not (whole @ gram).any())
 
@@ -81,9 +81,8 @@ def _suspects(total: Summaries, design: Design) -> tuple[Floats, Floats, Floats]
         root = np.zeros((max(rank, 1), n_columns))
         root[:rank, pivots - 1] = np.triu(factor[:rank])
         kept, dropped, mix, _, _ = find_dependence(root * sizes, _RESOLUTION * sizes)
-        whole = (
-            mix.round()
-        )  # As with dummies: exact values are kinder to the check than close ones.
+        # As with dummies: exact values are kinder to the check than close ones.
+        whole = mix.round()
         directions = np.zeros((len(dropped), n_columns))
         directions[:, kept] = np.where(np.abs(mix - whole) < 1e-12 * np.abs(whole), whole, mix).T
         directions[np.arange(len(dropped)), dropped] = -1.0

@@ -27,9 +27,7 @@ Models = Sequence[LinearModel]
 
 
 def count_candidates(models: Models) -> int:
-    return (
-        len(models[0].path_values) if len(models) == 1 else sum(len(m.path_values) for m in models)
-    )
+    return sum(len(model.path_values) for model in models)
 
 
 def log_odds_flags(models: Models) -> list[bool]:
@@ -62,7 +60,7 @@ def refuse_weightless_rows(n_weighted_rows: int) -> None:
 def score_round(study: Study, models: Models, splits: CellRound, fit_total: bool) -> Tally:
     """Score a round. With ``fit_total``, the one model is also fitted to all rows."""
     is_partition = splits.is_partition
-    if is_partition and splits.n_cells > _FEW_CELLS and splits.n_cells > _batch_size(study, 0):
+    if is_partition and splits.n_cells > _batch_size(study, 0):
         return score_chosen(study, models, splits.cells, splits.n_cells, splits.ranges[:, 0])
     tree = study.tree(splits.cells, splits.n_cells + (not is_partition))
     return _score_splits(study, models, study.source, splits, tree, fit_total)

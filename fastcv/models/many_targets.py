@@ -10,6 +10,7 @@ import numpy as np
 
 from fastcv.models.spectrum import Spectrum
 from fastcv.runtime.compile import Floats
+from fastcv.summaries.moments import mirrored
 from fastcv.summaries.summary import MAX_GROWTH
 
 _CLOSE = 1e-4
@@ -33,8 +34,7 @@ def path_errors(
     if len(j) > _MAX_CLOSE_PAIRS * len(eigenvalues):
         return None
 
-    upper = np.triu(test[:n_terms, :n_terms])
-    gram = upper + np.triu(upper, 1).T
+    gram = mirrored(np.triu(test[:n_terms, :n_terms]))
     cross, squares = np.split(test[:, n_terms : n_terms + n_targets], [n_terms])
     rotated = basis @ gram @ basis.T
     quotients = np.divide(rotated, gaps, out=np.zeros_like(gaps), where=~is_close)

@@ -82,8 +82,6 @@ def summarise(origin: Origin, n_cells: int, factored: bool, table: Table, cells:
 
     effort = 30 * n_entries**2 if n_entries else width * (n_terms + 40) // 2
     blocks = cut_rows(table.n_rows, effort, at_least=4 * n_cells * n_terms)
-    if len(blocks) == 1:
-        return add_block(blocks[0])
     return parallel_reduce(add_block, blocks, add_into)
 
 

@@ -36,6 +36,11 @@ def rounding_noise(shifted_squares: Floats, raw_squares: Floats) -> Floats:
     return noise
 
 
+def mirrored(upper: Floats) -> Floats:
+    """Symmetric matrices from their upper triangles, which have zeros below."""
+    return upper + np.triu(upper, 1).mT
+
+
 class Moments:
     """Cross-products for a stack of n training sets, with p columns and t targets.
 
@@ -68,7 +73,7 @@ class Moments:
         return int(self.gram.shape[1])
 
     def symmetric_gram(self) -> Floats:
-        return self.gram + np.triu(self.gram, 1).transpose(0, 2, 1)
+        return mirrored(self.gram)
 
     def coefficients(self, slopes: Floats, levels: Floats | None = None) -> Floats:
         """Turn slopes (n, candidates * t, p) into coefficients for rows measured from the origin.
