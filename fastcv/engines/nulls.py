@@ -37,7 +37,7 @@ def confirm_nulls(source: Source, total: Summaries, designs: list[Design]) -> bo
     combinations = np.vstack(coefs)
     if len(combinations) == 0:
         return False
-    if not _are_exactly_zero(combinations, total):
+    if not _are_exactly_zero(combinations, total, all(each.centres for each in designs)):
         norms = _norms_on_rows(combinations, source, origin)
         if not (norms <= np.concatenate(allowed)).all():
             return False
@@ -45,15 +45,16 @@ def confirm_nulls(source: Source, total: Summaries, designs: list[Design]) -> bo
     return True
 
 
-def _are_exactly_zero(combinations: Floats, total: Summaries) -> bool:
+def _are_exactly_zero(combinations: Floats, total: Summaries, centred: bool) -> bool:
     """Small whole numbers are summed without rounding, so their cross-products are proof enough."""
     terms = np.flatnonzero(combinations.any(axis=0) | (np.arange(total.origin.width) == 0))
     if total.whole is None or not total.whole[terms].all():
         return False
     whole, upper = combinations[:, terms].round(), np.triu(total.matrices[0][np.ix_(terms, terms)])
     gram, sizes = mirrored(upper), np.abs(whole) @ np.sqrt(upper.diagonal())
-    is_exact = np.array_equal(whole[:, 1:], combinations[:, terms[1:]]) and sizes.max() < 2**26
-    return bool(is_exact and not (whole @ gram).any())
+    fixed = slice(1 if centred else 0, None)  # Only centring leaves the constant term free.
+    is_exact = np.array_equal(whole[:, fixed], combinations[:, terms[fixed]])
+    return bool(is_exact and sizes.max() < 2**26 and not (whole @ gram).any())
 
 
 def _norms_on_rows(combinations: Floats, source: Source, origin: Origin) -> Floats:

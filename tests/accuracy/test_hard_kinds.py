@@ -221,3 +221,11 @@ def test_leaving_out_groups_that_have_their_own_dummies_stays_with_cross_product
     result = cross_validate(X, y, Ridge(alpha), method="loo", groups=groups)
     assert_allclose(result.fold_scores, reference.fold_scores(X, y, result.folds, alpha=alpha))
     assert result.rank == 3 + 38
+
+
+def test_without_an_intercept_a_tiny_offset_between_dummies_is_not_null():
+    X, y = reference.make_data(5000, 2)
+    dummies = np.eye(10)[np.arange(5000) % 10, :2]
+    X = np.c_[X, dummies, dummies[:, 0] + 2.0**-41]
+    assert cross_validate(X, y, OLS(fit_intercept=False), n_splits=3).rank == 5
+    assert cross_validate(X, y, n_splits=3).rank == 4
