@@ -72,6 +72,8 @@ class ClosedForm:
         self._dual = None
         for model, features in paths:
             path = _placed(model, features, union)
+            if path.factors_targets:
+                self.study.origin.n_factored = self.study.origin.n_terms + source.n_targets
             if wide:
                 self._dual = Dual(self.study, path)  # type: ignore[arg-type]
             if path.needs_grid:

@@ -8,6 +8,7 @@ from fastcv.engines.kernel_rows import KernelRows, read_columns
 from fastcv.engines.row_space import RowSpace, StableRows
 from fastcv.engines.study import Study
 from fastcv.engines.summaries import refuse_weightless_rows, score_test_rows
+from fastcv.engines.swamping import refuse_swamping_rows
 from fastcv.folds import CellRound, PairRound, Round, RowRound
 from fastcv.models.base import NotClosedFormError
 from fastcv.models.classes import bar_absent_classes, class_shares
@@ -30,7 +31,7 @@ class Dual:
         weights = self.table.read_weights(0, self.table.n_rows)
         self.counts = weights > 0 if len(weights) else np.ones(self.table.n_rows, bool)
         self._whole: RowSpace | None = None
-        self._checked = False
+        self._checked, self._may_be_swamped = False, True
 
     def _decompose(self, rows: Ints, model: RidgeFamily) -> RowSpace:
         study, rows = self.study, rows[self.counts[rows]]
@@ -44,9 +45,18 @@ class Dual:
             return KernelRows(table, study.origin, model)
         except TooFewDigitsError:
             refuse_bad_values(self.table, study.name_of)
+        self._refuse_swamping_rows()
         if model.judges_each_fit:
             raise NotClosedFormError
         return StableRows(table, study.origin, model)
+
+    def _refuse_swamping_rows(self) -> None:
+        if self._may_be_swamped:
+            self._may_be_swamped, table, origin = False, self.table, self.study.origin
+            rows = read_shifted(table, origin.shift)[:, : origin.n_terms + origin.n_targets]
+            weights = table.read_weights(0, table.n_rows, origin.weight_unit)
+            squares = (weights if len(weights) else self.counts) @ rows**2
+            refuse_swamping_rows(table, origin, squares, self.study.name_of)
 
     def whole(self) -> RowSpace:
         if self._whole is None:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from fastcv.data.checks import refuse_bad_values
 from fastcv.data.source import Source
 from fastcv.engines.nulls import confirm_nulls
+from fastcv.engines.swamping import refuse_swamping_rows
 from fastcv.models.base import LinearModel
 from fastcv.results.scorer import Scorer, Wants
 from fastcv.runtime.compile import Floats
@@ -68,8 +69,11 @@ class Study:
 
     def _checked(self, total: Summaries) -> Summaries:
         # Any bad value shows in the sums, so the rows need no pass of their own.
-        if not total.matrices.item(total.matrices.argmax()) < LARGEST_SQUARES:
+        largest = total.matrices.item(total.matrices.argmax())
+        if not largest < LARGEST_SQUARES:
             refuse_bad_values(self.source, self.name_of)
+        if largest > self.origin.suspect_squares and not self.factored:
+            refuse_swamping_rows(self.source, self.origin, total.squares(), self.name_of)
         return total
 
     def use_factors(self) -> None:

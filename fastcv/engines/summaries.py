@@ -148,9 +148,7 @@ def score_chosen(study: Study, models: Models, cells: Any, n_cells: int, chosen:
         splits = CellRound.partition(places[rows] - first, count + 1, np.arange(count))
         part = source.take(rows)
         summaries = study.summarise(part, splits.cells, count + 1)
-        matrices = np.concatenate(
-            [summaries.matrices[:-1], others.split(outer[[batch]])[0].matrices]
-        )
+        matrices = np.concatenate([summaries.stored[:-1], others.split(outer[[batch]])[0].stored])
         tree = MergeTree(Summaries(matrices, study.origin, study.factored))
         scored = _score_splits(study, models, part, splits, tree, by_rows=cells is None)
         tally.add(

@@ -56,6 +56,8 @@ class LinearModel:
     """Whether a classifier's outputs are log probabilities, up to a term common to a row."""
     uses_nulls: ClassVar[bool] = False
     """Whether knowing ``Origin.nulls`` can save a fit from needing factors."""
+    factors_targets: ClassVar[bool] = False
+    """Whether the stable route must factor the targets too; see ``Summaries.stored``."""
     max_columns: ClassVar[int | None] = None
 
     design: Design = field(init=False, compare=False)

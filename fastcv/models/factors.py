@@ -12,7 +12,7 @@ def factor_rows(train: Summaries, moments: Moments) -> Floats:
     origin, design = train.origin, moments.design
     targets = np.arange(origin.n_terms, origin.n_terms + origin.n_targets)
     columns = np.concatenate([1 + design.positions(origin.n_terms - 1), targets])
-    rows = train.matrices[:, :-1, columns]
+    rows = train.stored[:, :-1, columns]
     means = rows[:, 0] + train.matrices[:, 0, :1] * origin.shift[columns]
     rows[:, 0] = 0.0 if design.centres else means
     rows *= ((moments.stats[:, MAGNITUDE] > 0) / moments.stats[:, SCALE])[:, None]

@@ -27,6 +27,8 @@ from fastcv.summaries.dependence import reduce_problem
 from fastcv.summaries.moments import CENTRE, EPSILON, MAGNITUDE, SQUARES, Moments
 from fastcv.summaries.summary import Summaries
 
+_BLUR = 1e-3  # The largest rounding error that is allowed in a log probability.
+
 
 @dataclass(frozen=True, repr=False)
 class LDA(LinearModel):
@@ -54,6 +56,7 @@ class LDA(LinearModel):
     is_classifier: ClassVar[bool] = True
     outputs_log_odds: ClassVar[bool] = True
     uses_nulls: ClassVar[bool] = True
+    factors_targets: ClassVar[bool] = True
     max_columns: ClassVar[int] = MAX_COLUMNS
 
     def __post_init__(self) -> None:
@@ -75,6 +78,8 @@ class LDA(LinearModel):
         parts = []
         for solved in solver(train, moments, sizes, self.path_values):
             slopes = _by_class(solved) * (weights / (2 * sizes))
+            if train.factored:
+                _refuse_blurred_classes(slopes, offsets, shares)
             levels = np.log(np.where(shares > 0, shares, 1.0)) - np.vecdot(slopes, offsets) / 2
             if shares.shape[1] == 2:
                 slopes, levels = np.diff(slopes, axis=1), np.diff(levels, axis=1)
@@ -129,16 +134,25 @@ def _solve_by_factors(
 def _within_roots(train: Summaries, moments: Moments, sizes: Floats) -> Floats:
     """Rows (n, height, p) whose cross-products are the sums of squares within classes.
 
-    With A the rows of X and C those of the classes' unit indicators, the sums are ``A'(I - CC')A``.
+    They are the rows of X, less their projection on the classes' indicators.
     """
     rows, p = factor_rows(train, moments), moments.n_columns
     indicators = _by_class(rows[:, :, p:].mT) / (2 * np.sqrt(sizes))
-    _, correlations, directions = np.linalg.svd(indicators, full_matrices=False)
-    unexplained = 1 - correlations**2
-    unexplained[unexplained < 256 * EPSILON] = 0.0
-    if train.origin.n_targets == 1:  # The summary holds this one without the cancellation.
-        leftover, whole = train.matrices[:, -1, train.origin.n_terms], moments.stats[:, SQUARES, p]
-        np.divide(leftover, whole, out=unexplained[:, 0], where=whole > 0)
-    removed = (1 - np.sqrt(unexplained))[:, :, None] * (directions @ rows[:, :, :p])
-    roots: Floats = rows[:, :, :p] - directions.mT @ removed
+    _, lengths, directions = np.linalg.svd(indicators, full_matrices=False)
+    directions *= lengths[:, :, None] > 0.5  # Each is 1 or 0.
+    roots: Floats = rows[:, :, :p] - directions.mT @ (directions @ rows[:, :, :p])
     return roots
+
+
+def _refuse_blurred_classes(slopes: Floats, offsets: Floats, shares: Floats) -> None:
+    """Outputs grow as squared distances, so a far class can drown the gap between two near ones."""
+    farthest = np.vecdot(slopes, offsets).max(axis=1)
+    for k in np.flatnonzero(farthest * EPSILON > _BLUR):
+        own, means = slopes[k, shares[k] > 0], offsets[k, shares[k] > 0]
+        gaps = (np.vecdot(own[:i] - own[i], means[:i] - means[i]).min() for i in range(1, len(own)))
+        if min(gaps) * _BLUR < farthest[k] * EPSILON:
+            raise ValueError(
+                f"A class lies {np.sqrt(farthest[k]):.0e} standard deviations from others that "
+                "are close together, so float64 cannot tell those apart. Drop the column that "
+                "gives that class away, or the class itself."
+            )

@@ -11,7 +11,7 @@ import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, ParamSpec, TypeAlias, TypeVar, cast, get_type_hints
+from typing import Annotated, Any, ParamSpec, TypeAlias, TypeVar, cast, get_origin, get_type_hints
 
 import numba
 import numpy as np
@@ -107,7 +107,7 @@ def callback(function: Callable[..., None], variant: str = "") -> int:
 
 def _compile(function: Any, decorator: Any = _KERNEL, variant: str = "") -> Any:
     hints = get_type_hints(function, include_extras=True)
-    *arguments, result = (_SCALARS.get(hint) or hint.__metadata__[0] for hint in hints.values())
+    *arguments, result = map(_numba_type, hints.values())
     # Numba names cache files after the function, and notices changes to its own file only.
     function.__qualname__ = f"{function.__name__}{variant}_{_fingerprint()}"
     build = functools.partial(decorator, result(*arguments), **_OPTIONS)
@@ -121,6 +121,12 @@ def _compile(function: Any, decorator: Any = _KERNEL, variant: str = "") -> Any:
     finally:
         if collects:
             gc.enable()
+
+
+def _numba_type(hint: Any) -> Any:
+    if get_origin(hint) is tuple:
+        return types.Tuple([_numba_type(each) for each in hint.__args__])
+    return _SCALARS.get(hint) or hint.__metadata__[0]
 
 
 @functools.cache

@@ -42,7 +42,7 @@ _PIECE_VALUES = 1 << 22  # Bounds each kernel call, and what is made dense for i
 
 def summarise(origin: Origin, n_cells: int, factored: bool, table: Table, cells: Any) -> Summaries:
     """Summarise each cell of ``table``. Cell -1 is the last; with no ``cells`` there is one."""
-    n_terms, width = origin.n_terms, origin.width
+    n_terms, width = origin.n_factored if factored else origin.n_terms, origin.width
     n_entries = None if factored or width < 32 else entries_per_row(table, origin)
     in_registers = width <= NARROW and not (factored or n_entries)
     shape = (n_cells, width if in_registers else n_terms + 1, width)

@@ -14,8 +14,8 @@ _NO_RANGES = np.empty((0, 6), np.int64)
 def add_into(total: Summaries, other: Summaries) -> Summaries:
     """Merge ``other`` into ``total``, summary by summary."""
     # It is read-only if it came from another process.
-    sums = total.matrices if total.matrices.flags.writeable else total.matrices.copy()
-    (_add_factors if total.factored else _add_grams)(other.matrices, sums)
+    sums = total.stored if total.stored.flags.writeable else total.stored.copy()
+    (_add_factors if total.factored else _add_grams)(other.stored, sums)
     whole = None if total.whole is None or other.whole is None else total.whole & other.whole
     return Summaries(sums, total.origin, total.factored, whole)
 
@@ -31,8 +31,8 @@ class MergeTree:
     def __init__(self, cells: Summaries) -> None:
         self.cells = cells
         self._merge = _merge_factors if cells.factored else _merge_grams
-        self._nodes = np.zeros(cells.matrices.shape)
-        self._merge(cells.matrices, self._nodes, _NO_RANGES, self._nodes[:0])
+        self._nodes = np.zeros(cells.stored.shape)
+        self._merge(cells.stored, self._nodes, _NO_RANGES, self._nodes[:0])
 
     def total(self) -> Summaries:
         cells = self.cells
@@ -46,8 +46,8 @@ class MergeTree:
         ``with_total`` appends the summary of all cells to the training ones.
         """
         cells, n_splits = self.cells, len(ranges)
-        out = np.zeros((2 * n_splits + with_total, *cells.matrices.shape[1:]))
-        self._merge(cells.matrices, self._nodes, ranges, out)
+        out = np.zeros((2 * n_splits + with_total, *cells.stored.shape[1:]))
+        self._merge(cells.stored, self._nodes, ranges, out)
         return (
             Summaries(out[n_splits:], cells.origin, cells.factored),
             Summaries(out[:n_splits], cells.origin, cells.factored),

@@ -29,6 +29,8 @@ from fastcv.runtime.simd import padded
 _N_SAMPLES = 9
 SMALLEST_SPREAD = 1e-120  # Below this, squares of rounding errors underflow.
 
+Spreads = tuple[float, float]  # That of y, and the finest step in any column.
+
 
 class Origin:
     """What all summaries of the same data share.
@@ -36,16 +38,23 @@ class Origin:
     ``shift`` is subtracted from rows of ``[0, X, y]``. Weights are divided by ``weight_unit``, and
     losses by a power of ``target_unit`` before they are squared, so that neither overflows.
     ``nulls`` holds, per model design, the directions in which every row is known to be zero.
+
+    Sums of squares past ``suspect_squares`` may hold a row that swamps the others. Factors have a
+    row for each of the first ``n_factored`` columns: the terms, unless a model needs the targets'.
     """
 
-    __slots__ = ("is_weighted", "n_targets", "n_terms", "nulls", "shift", "target_unit",
-                 "weight_unit", "width")  # fmt: skip
+    __slots__ = ("is_weighted", "least_weight", "n_factored", "n_targets", "n_terms", "nulls",
+                 "shift", "suspect_squares", "target_unit", "weight_unit", "width")  # fmt: skip
 
-    def __init__(self, table: Table, shift: Floats, weight_unit: float, target_unit: float) -> None:
+    def __init__(
+        self, table: Table, shift: Floats, spreads: Spreads, weight_unit: float, least_weight: float
+    ) -> None:
         self.shift, self.width = shift, len(shift)
-        self.n_terms, self.n_targets = 1 + table.n_features, table.n_targets
-        self.is_weighted = table.weights is not None
-        self.weight_unit, self.target_unit = weight_unit, target_unit
+        self.n_terms = self.n_factored = 1 + table.n_features
+        self.n_targets, self.is_weighted = table.n_targets, table.weights is not None
+        self.weight_unit, self.least_weight = weight_unit, least_weight
+        self.target_unit = spreads[0] or 1.0
+        self.suspect_squares = suspect_squares(spreads[1], least_weight)
         self.nulls: dict[Any, Floats] = {}
 
     @property
@@ -57,32 +66,42 @@ class Origin:
         return self.shift[self.n_terms : self.n_terms + self.n_targets]
 
 
-def weight_unit_of(weights: Floats) -> float:
-    """A power of four near the largest weight: dividing by it changes no digit of a root."""
-    return math.ldexp(1.0, (math.frexp(weights.max())[1] - 1) & -2)
+def measure_weights(weights: Floats) -> tuple[float, float]:
+    """A unit for weights, and the least positive weight in it.
+
+    The unit is a power of four near the largest: dividing by it changes no digit of a root.
+    """
+    most, least = weights.max(), weights.min()
+    unit = math.ldexp(1.0, (math.frexp(most)[1] - 1) & -2)
+    return unit, float(least or weights.min(where=weights > 0, initial=most)) / unit
+
+
+@inner
+def suspect_squares(finest_step: float, least_weight: float) -> float:
+    return (1e11 * finest_step) ** 2 * least_weight
 
 
 def find_origin(table: Table, name_of: Callable[[int], str]) -> Origin:
     """Choose the origin from nine rows spread over those that count."""
-    weight_unit, n_terms = 1.0, 1 + table.n_features
+    weighing, n_terms = (1.0, 1.0), 1 + table.n_features
     if table.weights is not None:
         weights = table.read_weights(0, table.n_rows)
-        weight_unit = weight_unit_of(weights)
-        if weights.min() == 0 < weights.max():
+        weighing = measure_weights(weights)
+        if weights.min() == 0 < weighing[1]:
             table = table.take(np.flatnonzero(weights))
     if table.n_rows * n_terms > 4096 and not table.is_in_place:
         table = table.take(np.arange(1, 2 * _N_SAMPLES, 2) * table.n_rows // (2 * _N_SAMPLES))
     shift = np.zeros(padded(n_terms + table.n_targets))
     piece = table.piece(0, table.n_rows)
-    spread = _sample_shift(*piece.rows, n_terms, shift)
-    if spread < 0:
-        column = int(-spread) - 1
+    spreads = sample_shift(*piece.rows, n_terms, shift)
+    if spreads[0] < 0:
+        column = int(-spreads[0]) - 1
         name = f"Column {name_of(column)} of X" if column < table.n_features else "y"
         raise ValueError(
             f"{name} varies by less than {SMALLEST_SPREAD:g}, too little to square in float64. "
             "Multiply it by a large number."
         )
-    return Origin(table, shift, weight_unit, spread or 1.0)
+    return Origin(table, shift, spreads, *weighing)
 
 
 def read_shifted(table: Table, shift: Floats) -> Floats:
@@ -100,10 +119,10 @@ def _median(a: float, b: float, c: float) -> float:
 
 
 @kernel
-def _sample_shift(
+def sample_shift(
     layout: IndexTable, picks: Indices, first: int, count: int, n_terms: int, shift: OutVector
-) -> float:
-    """Set ``shift``, which is zero. Returns the spread of y, or minus a column with too little."""
+) -> Spreads:
+    """Set ``shift``, which is zero. In place of y's spread comes minus a column with too little."""
     width = len(shift)
     memory, target, scratch, _ = new_tile(_N_SAMPLES, width, at(shift, 0), 0)
     rows, places = target[0], target[2]
@@ -111,7 +130,7 @@ def _sample_shift(
         places[0] = i
         row = first + (2 * i + 1) * count // (2 * _N_SAMPLES)
         load_tile((layout, picks, row, 1), target, scratch)
-    shift[0], result = -1.0, 0.0
+    shift[0], result, finest = -1.0, 0.0, 1.0
     for j in range(width - 1, 0, -1):
         for i in range(3):
             third = at(rows, i * width + j)
@@ -119,12 +138,14 @@ def _sample_shift(
         shift[j], spread = _median(scratch[0], scratch[1], scratch[2]), 0.0
         for i in range(_N_SAMPLES):
             spread = max(spread, abs(rows[i * width + j] - shift[j]))
+            step = abs(rows[i * width + j] - rows[max(i - 1, 0) * width + j])
+            finest = step if 0.0 < step < finest else finest
         if 0.0 < spread < SMALLEST_SPREAD:
             result = -j
         elif j >= n_terms and result >= 0.0:
             result = max(result, spread)
     keep_alive(memory)
-    return result
+    return result, finest
 
 
 @kernel

@@ -24,27 +24,38 @@ class TooFewDigitsError(ArithmeticError):
 class Summaries:
     """A stack of summaries, of shape ``(n, n_terms + 1, width)``.
 
-    ``whole``, if known, says which columns of Z held only whole numbers.
+    ``whole``, if known, says which columns of Z held only whole numbers. ``stored`` is the form
+    that merges. It differs from ``matrices`` where factors also have rows for the targets.
     """
 
-    __slots__ = ("factored", "matrices", "origin", "whole")
+    __slots__ = ("factored", "matrices", "origin", "stored", "whole")
 
     def __init__(
         self, matrices: Floats, origin: Origin, factored: bool, whole: Bools | None = None
     ) -> None:
-        self.matrices, self.origin, self.factored, self.whole = matrices, origin, factored, whole
+        self.stored, self.origin, self.factored, self.whole = matrices, origin, factored, whole
+        if factored and matrices.shape[1] > origin.n_terms + 1:
+            matrices = matrices[:, : origin.n_terms + 1].copy()
+            matrices[:, -1] = (self.stored[:, origin.n_terms : -1] ** 2).sum(axis=1)
+        self.matrices = matrices
 
     def __len__(self) -> int:
         return len(self.matrices)
 
     def __getitem__(self, which: slice) -> "Summaries":
-        return Summaries(self.matrices[which], self.origin, self.factored)
+        return Summaries(self.stored[which], self.origin, self.factored)
 
     @property
     def weights(self) -> Floats:
         """Each set's total weight, in the origin's unit."""
         corners = self.matrices[:, 0, 0]
         return corners**2 if self.factored else corners
+
+    def squares(self) -> Floats:
+        """The sum of squares of each column of Z, for the one set of cross-products."""
+        (products,), origin = self.matrices, self.origin
+        targets = products[-1, origin.n_terms : origin.n_terms + origin.n_targets]
+        return np.concatenate([products[:-1].diagonal(), targets])
 
     def squared_errors(self, coefs: Floats, errors: Floats, targets: Floats) -> bool:
         """Score each set's own ``coefs``, of shape ``(n, candidates * targets, width)``.

@@ -148,11 +148,25 @@ def test_lda_takes_the_pseudo_inverse_of_a_singular_covariance(n_classes):
         assert_allclose(cross_validate(X, y, LDA(), n_splits=2).coef, expected, atol=1e-8)
 
 
-@pytest.mark.parametrize(("n_classes", "distance"), [(2, 1e4), (2, 1e10), (4, 1e4), (4, 1e6)])
+@pytest.mark.parametrize(("n_classes", "distance"), [(2, 1e4), (2, 1e10), (4, 1e4), (4, 1e10)])
 def test_lda_on_classes_that_are_far_apart(n_classes, distance):
     X, y = make_classes(n_classes)
     X[:, 0] += distance * y
     assert cross_validate(X, y, LDA(), n_splits=3).score == 1
+
+
+@pytest.mark.parametrize("method", ["kfold", "loo"])
+def test_lda_tells_near_classes_apart_beside_a_far_one_or_refuses(method):
+    X, y = make_classes(3)
+    X[:, 0] += 1e6 * (y == 2)
+    result = cross_validate(X, y, LDA(), method=method, return_predictions=True)
+    for train, test in result.folds:
+        assert_array_equal(
+            result.predictions[test], exact.lda_outputs(X, y, train, test, 0).argmax(1)
+        )
+    X[:, 0] += 1e9 * (y == 2)
+    with pytest.raises(ValueError, match=r"A class lies \de\+0[89] standard deviations"):
+        cross_validate(X, y, LDA(), method=method)
 
 
 def test_choosing_prefers_a_high_score_and_then_more_shrinkage():

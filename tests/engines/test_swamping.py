@@ -1,0 +1,62 @@
+"""Rows that drown the others are refused, and rows that only look as if they might are not."""
+
+import numpy as np
+import pytest
+
+from fastcv import OLS, PLS, Lasso, Ridge, Stream, cross_validate
+from tests import reference
+from tests.accuracy.exact import ExactRefits, correct_digits
+
+
+def as_stream(X, y):
+    return Stream(lambda: [(X[:25], y[:25]), (X[25:], y[25:])]), None
+
+
+@pytest.mark.parametrize("give", [lambda X, y: (X, y), as_stream], ids=["array", "stream"])
+@pytest.mark.parametrize("method", ["kfold", "loo", "holdout"])
+@pytest.mark.parametrize("shape", [(60, 5), (30, 40), (9000, 3)])
+@pytest.mark.parametrize("model", [OLS(), Ridge(1.0), Lasso(0.1), PLS(2)], ids=repr)
+def test_a_row_of_fill_values_is_named(give, method, shape, model):
+    X, y = reference.make_data(*shape)
+    X[27] = 9.97e36
+    with pytest.raises(ValueError, match=r"Row 27 is so large .* 9.97e\+36 in column \d+ of X"):
+        cross_validate(*give(X, y), model, method=method)
+
+
+@pytest.mark.parametrize("every", [2, 3, 7, 60])
+@pytest.mark.parametrize("columns", [[0, 1], [2, 5], range(6)])
+def test_fill_values_in_many_rows_or_few_columns(every, columns):
+    table = np.column_stack(reference.make_data())
+    table[1::every, columns] = 1e20
+    with pytest.raises(ValueError, match="Row 1 is so large"):
+        cross_validate(table[:, :5], table[:, 5])
+
+
+@pytest.mark.parametrize("give", [lambda X, y: (X, y), as_stream], ids=["array", "stream"])
+def test_a_weight_that_swamps_the_others(give):
+    weights = np.where(np.arange(60) == 7, 1e30, 1)
+    with pytest.raises(ValueError, match="sample_weight is so large in row 7"):
+        cross_validate(*give(*reference.make_data()), sample_weight=weights)
+
+
+@pytest.mark.parametrize("kind", ["one column", "apart", "no weight", "decay", "heavy half"])
+def test_large_values_that_lose_nothing_are_fitted(kind):
+    (X, y), weights = reference.make_data(), np.ones(60)
+    if kind == "decay":
+        weights = 0.3 ** np.arange(60.0)
+    elif kind == "heavy half":
+        weights[::2] = 1e30
+    else:
+        X[7, 0] = X[7 if kind == "no weight" else 9, 1 if kind != "one column" else 0] = 1e20
+        weights[7] = kind != "no weight"
+    result = cross_validate(X, y, n_splits=3, sample_weight=weights)
+    truth = [ExactRefits(X, y, weights).mse(test)[0] for _, test in result.folds]
+    assert correct_digits(result.fold_scores, truth) >= 9
+
+
+def test_rounding_dust_is_not_mistaken_for_small_rows():
+    X, y = reference.make_data(80, 2)
+    angles = np.arange(80)[:, None] * np.pi / 2 * [1, 3]
+    waves = np.hstack([np.cos(angles), np.sin(angles)])
+    scores = [cross_validate(np.c_[X, each], y).score for each in (waves, waves.round())]
+    assert scores[0] == pytest.approx(scores[1], rel=0.1)
