@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from fastcv.data.dataset import Dataset, Roles
-from fastcv.engines.closed_form import ClosedForm
 from fastcv.engines.contest import Contest
 from fastcv.engines.nested import Choice, make_choice, score_nested
+from fastcv.engines.short import score_short
 from fastcv.inner_loop import InnerLoop
 from fastcv.models.entries import Entry
 from fastcv.request import Request, SplitOptions, refuse_without_candidates
@@ -198,7 +198,7 @@ def _with_settings(run: Callable[[int], Result], n_jobs: int | None, progress: b
         progress_bar.wanted.reset(token)
 
 
-def _context(data: Dataset, run: Contest | ClosedForm, engines: set[str] | None = None) -> Context:
+def _context(data: Dataset, run: Contest, engines: set[str] | None = None) -> Context:
     how = (engines or run.engines, run.is_stable, run.notes)
     return Context(*how, data.features, data.source.n_features)
 
@@ -206,13 +206,13 @@ def _context(data: Dataset, run: Contest | ClosedForm, engines: set[str] | None 
 def _score(request: Request, entry: Entry, predictions: bool, n_refits: int) -> CVResult:
     data, folds = request.data, request.folds
     wants = request.wants(data, folds, False, predictions)
-    if entry.linear is not None and entry.given is entry.linear and len(folds.rounds) == 1:
-        # With nothing to line up side by side, a contest would only add a fifth to a short call.
-        form, splits = ClosedForm.of_one(data, entry.given, wants), folds.rounds[0]
-        scorer = form.study.scorer
-        tally = scorer.close_round(form.score(splits, fit_total=True)[0][1], 0)
-        fitted = form.fit(entry.given, form.paths[0])
-        return CVResult(Scores(tally, scorer, folds), fitted, _context(data, form))
+    if len(rounds := folds.rounds) == 1 and (
+        short := score_short(data, entry.given, rounds[0], wants)
+    ):
+        tally, scorer, fitted = short
+        engine = "leverages" if wants.n_batches else "summaries"
+        context = Context({engine}, False, (), data.features, data.source.n_features)
+        return CVResult(Scores(tally, scorer, folds), fitted, context)
     contest = Contest(data, (entry,), wants)
     scores = contest.run(folds, n_refits, fit_total=True)
     return CVResult(scores, contest.fit(0), _context(data, contest))

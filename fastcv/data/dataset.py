@@ -93,6 +93,10 @@ class Dataset:
         """A feature as errors call it."""
         return str(feature) if self.features is None else repr(self.features.names[feature])
 
+    def names_within(self, features: Sequence[int] | None) -> Callable[[int], str]:
+        """``name_of`` for places among some of the features, or among all."""
+        return self.name_of if features is None else lambda place: self.name_of(features[place])
+
     def positions(self, columns: Any) -> tuple[int, ...] | None:
         """The features that a model's ``columns`` stand for, in increasing order; None for all."""
         features, n_features = self.features, self.source.n_features

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fastcv.data.tiles import describe, is_readable
+from fastcv.data.tiles import Located, describe, is_readable
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.threads import checkpoint
 
@@ -54,7 +54,7 @@ class Piece:
 
     __slots__ = ("_arrays", "rows")
 
-    def __init__(self, rows: tuple[Ints, Ints, int, int], arrays: Any) -> None:
+    def __init__(self, rows: Located, arrays: Any) -> None:
         self.rows, self._arrays = rows, arrays  # The layout points into the arrays.
 
 

@@ -19,6 +19,7 @@ from fastcv.runtime.memory import (
     aligned,
     at,
     call_back,
+    data_address,
     pointer_to,
     prefetch,
     prefetch_run,
@@ -40,7 +41,7 @@ ADDRESS, ROW_STRIDE, COLUMN_STRIDE, N_COLUMNS, CONVERTER, LOADER, _N_FIELDS = ra
 _RUN = 256  # Rows of one column that are converted at a time.
 _FLOAT64 = np.dtype(np.float64)
 
-Source = tuple[IndexTable, Indices, int, int]  # layout, picks, first, count
+Located = tuple[IndexTable, Indices, int, int]  # Rows in memory: layout, picks, first, count
 Target = tuple[Pointer, int, Pointer, Pointer, Pointer]  # tile, width, places, shift, scales
 
 
@@ -86,7 +87,7 @@ def describe(arrays: Sequence[NDArray[Any]], consecutive: bool) -> Ints:
         else:
             plain = row_stride == 8 and consecutive
         converter = 0 if plain and array.dtype == _FLOAT64 else _converter(array.dtype.str)
-        lines.append((array.ctypes.data, row_stride, column_stride, n_columns, converter, loader))
+        lines.append((data_address(array), row_stride, column_stride, n_columns, converter, loader))
     return np.array(lines, np.int64)
 
 
@@ -140,7 +141,7 @@ def scratch_size(width: int) -> int:
 
 
 @inner
-def load_tile(source: Source, target: Target, scratch: Pointer) -> None:
+def load_tile(source: Located, target: Target, scratch: Pointer) -> None:
     """Write rows ``first`` to ``first + count`` into ``tile``, shifted and then scaled.
 
     Row ``first + i`` goes to row ``places[i]`` of the tile, or nowhere if that is negative. If
@@ -191,7 +192,7 @@ def new_tile(
 
 
 @inner
-def _load_by_rows(source: Source, target: Target, n_columns: int, scratch: Pointer) -> None:
+def _load_by_rows(source: Located, target: Target, n_columns: int, scratch: Pointer) -> None:
     """List a run of rows, then sweep down it once for each vector of columns."""
     layout, picks, first, count = source
     tile, width, places, shift, scales = target
@@ -237,7 +238,7 @@ def _load_by_rows(source: Source, target: Target, n_columns: int, scratch: Point
 
 
 @inner
-def _load_by_columns(source: Source, target: Target, n_row_wise: int, scratch: Pointer) -> None:
+def _load_by_columns(source: Located, target: Target, n_row_wise: int, scratch: Pointer) -> None:
     """Gather the remaining columns, a vector's width at a time, and transpose them."""
     layout, picks, first, count = source
     tile, width, places, shift, scales = target

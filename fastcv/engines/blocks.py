@@ -10,7 +10,7 @@ import itertools
 import numpy as np
 
 from fastcv.data.table import Table
-from fastcv.data.tiles import load_tile, new_tile, prefetch_rest
+from fastcv.data.tiles import Located, load_tile, new_tile, prefetch_rest
 from fastcv.engines.leverages import as_multiplier
 from fastcv.engines.study import Study
 from fastcv.engines.summaries import score_chosen
@@ -19,7 +19,6 @@ from fastcv.folds.cells import running_total
 from fastcv.models.ridge import RidgeFamily
 from fastcv.results.tally import Tally
 from fastcv.runtime.compile import (
-    IndexTable,
     Indices,
     Ints,
     Labels,
@@ -80,7 +79,7 @@ def leave_blocks_out(study: Study, model: RidgeFamily, splits: CellRound) -> Tal
             piece, own = part.piece(0, len(rows)), bounds[first : stop + 1] - bounds[first]
             weights = part.read_weights(0, len(rows), origin.weight_unit)
             outputs, labels = np.zeros((len(rows), n_outputs)), np.empty(len(rows), np.int32)
-            given = (*piece.rows[:3], weights, origin.shift, own, *arguments)
+            given = (piece.rows, weights, origin.shift, own, *arguments)
             _predict_left_out(*given, outputs, labels, solved[first:stop])
             scorer.add_outputs(tally, part, (0, len(rows)), labels, outputs)
         return tally, first, rows
@@ -109,9 +108,7 @@ def _sort_by_cell(cells: Labels, cursors: OutIndices, order: OutIndices) -> None
 
 @kernel
 def _predict_left_out(
-    layout: IndexTable,
-    picks: Indices,
-    first: int,
+    located: Located,
     weights: Vector,
     shift: Vector,
     bounds: Indices,
@@ -125,6 +122,7 @@ def _predict_left_out(
     solved: OutLabels,
 ) -> None:
     """Write the outputs of each block, and mark it solved; its rows get its number, or else -1."""
+    layout, picks, first, _ = located
     (n_terms, rank), width, n_blocks = basis.shape, len(shift), len(solved)
     n_outputs, n_fitted, room = outputs.shape[1], coefs.shape[1], _TILE_ROWS
     for block in range(n_blocks):

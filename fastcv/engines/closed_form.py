@@ -18,7 +18,7 @@ from fastcv.models.ridge import RidgeFamily
 from fastcv.results.fitted import Fitted
 from fastcv.results.scorer import Wants
 from fastcv.results.tally import Tally
-from fastcv.runtime.blas import single_threaded_blas
+from fastcv.runtime.blas import UNSHARED_WIDTH, single_threaded_blas
 from fastcv.runtime.compile import Floats
 from fastcv.runtime.threads import interruptibly
 from fastcv.summaries.moments import SQUARES, Moments
@@ -58,15 +58,13 @@ class ClosedForm:
         wants: Wants,
         wide: bool = False,
     ) -> None:
-        source, name_of, union = data.source, data.name_of, paths[0][1]
+        union = paths[0][1]
         if len(paths) > 1:
             used = [features for _, features in paths if features is not None]
             union = tuple(sorted(set().union(*used))) if len(used) == len(paths) else None
-        if union is not None:
-            chosen = union
-            source, name_of = source.select(chosen), lambda feature: data.name_of(chosen[feature])
+        source = data.source if union is None else data.source.select(union)
         self.features, self.engines = union, set()
-        self.study = Study(source, wants, name_of)
+        self.study = Study(source, wants, data.names_within(union))
         self._shape = (data.source.n_features, data.flat_targets)
         self.paths: list[LinearModel] = []
         self._dual = None
@@ -81,11 +79,6 @@ class ClosedForm:
             self.paths.append(path)
         if self._dual is not None:
             self._dual.model = path  # type: ignore[assignment]
-
-    @classmethod
-    def of_one(cls, data: Dataset, model: LinearModel, wants: Wants) -> "ClosedForm":
-        features = data.positions(model.columns)
-        return cls(data, ((model, features),), wants, is_wide(model, features, data))
 
     @property
     def is_stable(self) -> bool:
@@ -108,8 +101,8 @@ class ClosedForm:
         """Run ``work`` to full accuracy, with our threads in place of BLAS's."""
         study = self.study
         origin, n_rows = study.origin, study.source.n_rows
-        if origin.width <= 32 and origin.n_targets == 1 and len(paths[0].path_values) == 1:
-            return study.accurately(work, paths)  # Nothing is large enough for BLAS to share out.
+        if origin.width <= UNSHARED_WIDTH and origin.n_targets == len(paths[0].path_values) == 1:
+            return study.accurately(work, paths)
         with single_threaded_blas:
             if min(n_rows, origin.n_terms) >= _SLOW_FACTORS or self._dual is not None:
                 return interruptibly(lambda: study.accurately(work, paths))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastcv.data.table import Table
-from fastcv.data.tiles import load_tile, new_tile, next_rows, prefetch_rest
+from fastcv.data.tiles import Located, load_tile, new_tile, next_rows, prefetch_rest
 from fastcv.engines.predict import piece_rows
 from fastcv.engines.row_space import StableRows
 from fastcv.engines.study import Study
@@ -21,9 +21,6 @@ from fastcv.results.losses import ONE_SPLIT
 from fastcv.results.scorer import Scorer
 from fastcv.results.tally import Tally
 from fastcv.runtime.compile import (
-    Floats,
-    IndexTable,
-    Indices,
     Ints,
     Matrix,
     OutIndices,
@@ -56,12 +53,14 @@ def leave_rows_out(study: Study, model: RidgeFamily, fit_total: bool) -> Tally:
     return tally
 
 
-def as_multiplier(coefs: Floats) -> Floats:
+@kernel
+def as_multiplier(coefs: Matrix) -> OutMatrix:
     """Coefficients (outputs, width) as the right side of ``multiply_tile``."""
-    if len(coefs) == 1:
-        return coefs.reshape(-1, 1)
-    multiplier = np.zeros((coefs.shape[1], padded(len(coefs))))
-    multiplier[:, : len(coefs)] = coefs.T
+    n_outputs, width = coefs.shape
+    multiplier = np.zeros((width, padded(n_outputs) if n_outputs > 1 else 1))
+    for output in range(n_outputs):
+        for j in range(width):
+            multiplier[j, output] = coefs[output, j]
     return multiplier
 
 
@@ -82,8 +81,8 @@ def _score_table(scorer: Scorer, origin: Origin, hat: Hat, table: Table, _: Any)
             piece, first = table.piece(*span), table.offset + span[0]
             weights = table.read_weights(*span, origin.weight_unit)
             outputs = np.empty((span[1] - span[0], n_outputs))
-            given = (*piece.rows, weights, *shape, *hat[:3], multiplier, hat.margin)
-            n_found = _predict_left_out(*given, outputs, found)
+            given = (piece.rows, weights, *shape, (*hat[:3], multiplier, hat.margin))
+            n_found = predict_left_out(*given, outputs, found)
             splits: Ints = ONE_SPLIT
             if n_found or wants.n_batches > 1:
                 splits = scorer.batches(np.arange(first, first + len(outputs)))
@@ -140,23 +139,17 @@ def rows_per_tile(width: int) -> int:
 
 
 @kernel
-def _predict_left_out(
-    layout: IndexTable,
-    picks: Indices,
-    first: int,
-    count: int,
+def predict_left_out(
+    rows: Located,
     weights: Vector,
     shift: Vector,
     n_targets: int,
-    basis: Matrix,
-    is_triangular: bool,
-    filters: Matrix,
-    coefs: Matrix,
-    margin: float,
+    hat: tuple[Matrix, bool, Matrix, Matrix, float],
     outputs: OutMatrix,
     found: OutIndices,
 ) -> int:
     """Write each row's held-out outputs. List in ``found``, and count, the rows to set aside."""
+    (layout, picks, first, count), (basis, is_triangular, filters, coefs, margin) = rows, hat
     (n_terms, rank), width, n_outputs = basis.shape, len(shift), outputs.shape[1]
     n_fitted, n_filters = coefs.shape[1], filters.shape[1] if len(filters) else 1
     run, n_candidates = min(rows_per_tile(width), padded(count)), n_outputs // n_targets

@@ -8,14 +8,12 @@ import numpy as np
 
 from fastcv.data.source import Source
 from fastcv.data.table import Table
-from fastcv.data.tiles import load_tile, new_tile, prefetch_rest
+from fastcv.data.tiles import Located, load_tile, new_tile, prefetch_rest
 from fastcv.results.losses import ONE_SPLIT
 from fastcv.results.scorer import Scorer
 from fastcv.results.tally import Tally
 from fastcv.runtime.compile import (
     Floats,
-    IndexTable,
-    Indices,
     Ints,
     Labels,
     OutMatrix,
@@ -25,7 +23,7 @@ from fastcv.runtime.compile import (
 )
 from fastcv.runtime.memory import at, keep_alive
 from fastcv.runtime.products import set_dots
-from fastcv.runtime.simd import LANES, add, lane_sum, load, multiply, splat, store
+from fastcv.runtime.simd import LANES, add, lane_sum, load, multiply, padded, splat, store
 from fastcv.runtime.threads import cut_rows, parallel_reduce
 from fastcv.summaries.origin import read_shifted
 
@@ -45,7 +43,7 @@ def predict(
     outputs = np.zeros((n_rows + LANES, n_outputs))  # The kernel writes whole vectors.
     if n_outputs * width <= _CACHED_COEFS:
         piece = table.piece(*span)
-        _predict(*piece.rows, splits, shift, coefs, outputs)
+        predict_by_split(piece.rows, splits, shift, coefs, outputs)
         return outputs[:n_rows]
     outputs = outputs[:n_rows]
     splits = splits if len(splits) else np.zeros(len(outputs), np.int32)
@@ -94,18 +92,15 @@ def _score_table(
 
 
 @kernel
-def _predict(
-    layout: IndexTable,
-    picks: Indices,
-    first: int,
-    count: int,
+def predict_by_split(
+    rows: Located,
     splits: Labels,
     shift: Vector,
     coefs: Stack,
     outputs: OutMatrix,
 ) -> None:
-    _, n_outputs, width = coefs.shape
-    run = 256 if width < 128 else 32
+    (layout, picks, first, count), (_, n_outputs, width) = rows, coefs.shape
+    run = min(256 if width < 128 else 32, padded(count))
     memory, target, scratch, ones = new_tile(run, width, at(shift, 0), width)
     tile, places = target[0], target[2]
     for j in range(width):

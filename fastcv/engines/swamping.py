@@ -30,7 +30,7 @@ class _Factors(NamedTuple):
 
     def merge(self, later: "_Factors") -> "_Factors":
         given, levelled = (
-            np.linalg.qr(np.vstack(pair), mode="r")
+            np.asarray(np.linalg.qr(np.vstack(pair), mode="r"))
             for pair in zip(self[:2], later[:2], strict=True)
         )
         return _Factors(given, levelled, max(self.largest, later.largest, key=lambda row: row[0]))
@@ -59,7 +59,7 @@ def refuse_swamping_rows(
     raise ValueError(
         f"Row {row} is so large that the other rows are lost in its rounding: it has "
         f"{values[column]:g} in {name}, where {sizes[column]:.2g} is typical. If such values mark "
-        "missing data, drop those rows or fill them in. Otherwise transform the columns, as by logs."
+        "missing data, drop those rows or fill them in. Otherwise take logs of the columns."
     )
 
 

@@ -93,7 +93,7 @@ def group_folds(members: Members, n_folds: int, seed: int | None) -> Ints:
 def group_holdout(members: Members, sizes: list[int], seed: int) -> Ints:
     """Each group's side: 0 for test, 1 for training and 2 for unused, with ``sizes`` groups."""
     if len(members.stratum_sizes) == 1:
-        return shuffled_cells(np.array(sizes), seed)[:]
+        return shuffled_cells(sizes, seed)[:]
     # Start by stratifying the groups on the rarest stratum that each one holds.
     rarity = members.stratum_sizes.argsort(kind="stable").argsort()
     kinds, rarest = factorize(np.minimum.reduceat(rarity[members.strata], members.bounds[:-1]))

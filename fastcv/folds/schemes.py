@@ -73,7 +73,7 @@ def holdout(
     if strata is not None:
         bins = strata.in_even_bins(min(sizes[:2]))
         return lambda seed: _holdout_round(stratified_holdout(bins, sizes, seed), sizes)
-    return lambda seed: _holdout_round(shuffled_cells(np.array(sizes), seed), sizes)
+    return lambda seed: _holdout_round(shuffled_cells(sizes, seed), sizes)
 
 
 def leave_one_out(n_rows: int, groups: Encoded | None) -> Round:

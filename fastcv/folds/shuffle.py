@@ -7,6 +7,7 @@ uniform even though the draws' shares are only approximate. About ``sqrt(n_rows 
 move, and only those are stored.
 """
 
+from collections.abc import Sequence
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
@@ -63,14 +64,13 @@ def permutation(size: int, seed: int) -> Ints:
     return shuffled_folds(size, size, seed)[:]
 
 
-def shuffled_cells(sizes: Ints, seed: int) -> Cells:
+def shuffled_cells(sizes: Sequence[int], seed: int) -> Cells:
     """Cells of the given sizes."""
-    bounds = running_total(sizes)
-    n_rows = int(bounds[-1])
+    n_rows = sum(sizes)
     if is_worth_drawing(n_rows, len(sizes)):
-        return DrawnCells(sizes, seed)
-    cells = np.arange(len(sizes), dtype=np.int32).repeat(sizes)
-    shuffle_runs(seed, bounds[:1], bounds[-1:], cells)
+        return DrawnCells(np.array(sizes), seed)
+    cells = np.empty(n_rows, np.int32)
+    _deal(seed, np.array(sizes), cells)
     return cells
 
 
@@ -271,12 +271,26 @@ def _shuffle_in(seed: int, n_cells: int, start: int, out: OutLabels) -> None:
         cell = cell + 1 if cell + 1 < n_cells else 0
 
 
+@inner
+def _shuffle(key: Any, start: int, stop: int, values: OutLabels) -> None:
+    for at in range(start + 1, stop):
+        other = start + random_below(key, at, at - start + 1)
+        values[at], values[other] = values[other], values[at]
+
+
+@kernel
+def _deal(seed: int, sizes: Indices, out: OutLabels) -> None:
+    row = 0
+    for cell in range(len(sizes)):
+        for _ in range(sizes[cell]):
+            out[row] = cell
+            row += 1
+    _shuffle(stream_key(seed, _SWAP_STREAM), 0, row, out)
+
+
 @kernel
 def shuffle_runs(seed: int, starts: Indices, stops: Indices, values: OutLabels) -> None:
     """Shuffle each ``values[start:stop]`` by itself."""
     key = stream_key(seed, _SWAP_STREAM)
     for run in range(len(starts)):
-        start = starts[run]
-        for at in range(start + 1, stops[run]):
-            other = start + random_below(key, at, at - start + 1)
-            values[at], values[other] = values[other], values[at]
+        _shuffle(key, starts[run], stops[run], values)

@@ -1,6 +1,6 @@
 """Check the numbers that size a split."""
 
-import math
+import functools
 from fractions import Fraction
 from numbers import Integral, Real
 from typing import Any
@@ -26,25 +26,31 @@ def check_enough(n_splits: int, n_units: int, grouped: bool) -> None:
         )
 
 
-def exact_size(size: Any, name: str, total: int) -> Fraction:
+def exact_size(size: Any, name: str, total: int, round_up: bool) -> int:
     """A count, or a fraction of ``total`` taken as its digits read: 0.07 of 100 is exactly 7."""
-    if isinstance(size, Integral):
-        if int(size) >= 1 and not isinstance(size, bool):
-            return Fraction(int(size))
-    elif isinstance(size, Real) and 0 < float(size) < 1:
-        return Fraction(str(size)) * total
+    if type(size) is float or not isinstance(size, Integral):
+        if isinstance(size, (float, Real)) and 0 < float(size) < 1:
+            top, bottom = _as_written(size)  # type: ignore[arg-type]
+            return (top * total + round_up * (bottom - 1)) // bottom
+    elif int(size) >= 1 and not isinstance(size, bool):
+        return int(size)
     raise ValueError(
         f"{name}={size!r} must be a count of at least 1, or a fraction between 0 and 1."
     )
 
 
+@functools.lru_cache(maxsize=64, typed=True)
+def _as_written(fraction: float) -> tuple[int, int]:
+    return Fraction(str(fraction)).as_integer_ratio()
+
+
 def holdout_sizes(total: int, test_size: Any, train_size: Any, unit: str) -> list[int]:
     """The numbers of test and training units, and of unused ones if there are any."""
-    n_test = None if test_size is None else math.ceil(exact_size(test_size, "test_size", total))
+    n_test = None if test_size is None else exact_size(test_size, "test_size", total, True)
     if train_size is None:
         n_train = total - (n_test or 0)
     else:
-        n_train = math.floor(exact_size(train_size, "train_size", total))
+        n_train = exact_size(train_size, "train_size", total, False)
     if n_test is None:
         n_test = total - n_train
     if min(n_test, n_train) < 1 or n_test + n_train > total:

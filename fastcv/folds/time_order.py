@@ -1,6 +1,5 @@
 """Splits made of consecutive rows or times."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -38,7 +37,7 @@ def forecast_round(
     if test_size is None:
         n_test = max(1, n_times // (n_splits + 1))
     else:
-        n_test = math.ceil(exact_size(test_size, "test_size", n_times))
+        n_test = exact_size(test_size, "test_size", n_times, round_up=True)
     if (needed := n_splits * n_test + gap + 1) > n_times:
         raise ValueError(
             f"n_splits={n_splits} with test_size={n_test} and gap={gap} needs at least {needed} "

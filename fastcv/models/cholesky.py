@@ -24,31 +24,31 @@ from fastcv.runtime.memory import at, keep_alive
 from fastcv.summaries.moments import MAGNITUDE, SCALE, SQUARES, Moments
 from fastcv.summaries.summary import MAX_GROWTH, Summaries, TooFewDigitsError
 
-_NO_NULLS = np.empty((0, 0))
-_SOLVED, _RANK_UNKNOWN, _INACCURATE = range(3)
+NO_NULLS = np.empty((0, 0))
+SOLVED, RANK_UNKNOWN, INACCURATE = range(3)
 
 
 def solve_in_place(train: Summaries, moments: Moments, alpha: float) -> tuple[Floats, Ints]:
     """The slopes (n, t, p) and ranks. ``moments.gram`` becomes the Cholesky factor."""
     nulls = moments.origin.nulls
     ranks: Ints = np.empty(len(moments.gram), np.int64)
-    known = nulls.get(moments.design, _NO_NULLS) if nulls else _NO_NULLS
-    status = _solve(moments.gram, moments.cross, moments.stats, alpha, known, ranks)
-    if status == _INACCURATE:
+    known = nulls.get(moments.design, NO_NULLS) if nulls else NO_NULLS
+    status = solve_sets(moments.gram, moments.cross, moments.stats, alpha, known, ranks)
+    if status == INACCURATE:
         raise TooFewDigitsError
-    if status == _RANK_UNKNOWN:  # The penalty may be hiding a null direction.
+    if status == RANK_UNKNOWN:  # The penalty may be hiding a null direction.
         ranks = solve_in_place(train, Moments(train, moments.design), 0.0)[1]
     return moments.cross, ranks
 
 
 @kernel
-def _solve(
+def solve_sets(
     gram: OutStack, cross: OutStack, stats: Stack, alpha: float, nulls: Matrix, ranks: OutIndices
 ) -> int:
     n_sets, n_targets, size = cross.shape
     memory = np.empty(2 * size + n_targets)
     work, sizes, explained = at(memory, 0), at(memory, size), at(memory, 2 * size)
-    status = _SOLVED
+    status = SOLVED
     for k in range(n_sets):
         matrix, sides = at(gram, k * size * size), at(cross, k * n_targets * size)
         ranks[k], smallest, largest = size, math.inf, 0.0
@@ -66,12 +66,12 @@ def _solve(
         if size == 0:
             continue
         if dpotrf(LOWER, size, matrix, size) != 0:
-            return _INACCURATE
+            return INACCURATE
         growth = estimate_growth(matrix, size, sizes, size, work)
         if not growth <= MAX_GROWTH:
-            return _INACCURATE
+            return INACCURATE
         if growth * alpha > 0.1 * (smallest + alpha):
-            status = _RANK_UNKNOWN
+            status = RANK_UNKNOWN
         dtrsm(LEFT, LOWER, NO, NO, size, n_targets, 1.0, matrix, size, sides, size)
         for t in range(n_targets):
             total = 0.0
@@ -85,7 +85,7 @@ def _solve(
             for j in range(size):
                 terms += sides[t * size + j] ** 2 * sizes[j]
             if not growth * terms <= MAX_GROWTH**2 * (stats[k, SQUARES, size + t] - explained[t]):
-                return _INACCURATE
+                return INACCURATE
     keep_alive(memory)
     return status
 

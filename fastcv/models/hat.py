@@ -13,7 +13,7 @@ from scipy.linalg import solve_triangular
 from fastcv.models.cholesky import solve_in_place
 from fastcv.models.spectrum import Spectrum, penalised, spectra_of, spectrum_of_problem
 from fastcv.runtime.blas import LOWER, NO, dtrtri
-from fastcv.runtime.compile import Floats, Indices, Matrix, OutMatrix, kernel
+from fastcv.runtime.compile import Floats, Indices, Matrix, OutMatrix, inner, kernel
 from fastcv.runtime.memory import at
 from fastcv.runtime.simd import padded
 from fastcv.summaries.moments import CENTRE, EVERY_COLUMN, MAGNITUDE, Design, Moments
@@ -46,7 +46,7 @@ def hat_matrix(total: Summaries, design: Design, alphas: Floats) -> Hat:
         if len(alphas) == 1 and rank:
             factor, rotated, _, basis = penalised(reduced, alphas[0])
             inverse = np.array(factor, order="C")
-            _invert(inverse)
+            invert(inverse)
             slopes = reduced.expand(solve_triangular(factor, rotated)).T
             coefs = problem.coefficients(slopes)
             hat = _single(total, design, reduced.expand(inverse), stats, alphas[0], coefs, rank)
@@ -59,7 +59,7 @@ def hat_matrix(total: Summaries, design: Design, alphas: Floats) -> Hat:
     if len(alphas) == 1:
         moments = Moments(total, design)
         slopes, ranks = solve_in_place(total, moments, alphas[0])
-        _invert(moments.gram[0])
+        invert(moments.gram[0])
         coefs = moments.coefficients(slopes)[0]
         hat = _single(total, design, moments.gram[0], moments.stats, alphas[0], coefs, ranks[0])
         if hat is not None:
@@ -79,13 +79,20 @@ def _single(
     coefs: Floats,
     rank: int,
 ) -> Hat | None:
-    """The cheaper, triangular form; None if the penalty could hide a row that carries rank."""
+    """The cheaper, triangular form, if it has a margin."""
     basis, margin, trace = _whiten(total, design, inverse, stats)
-    # A row with leverage 1 in least squares has at least 1 - alpha * trace under the penalty.
-    margin += alpha * trace
-    if alpha and margin > 0.5:
+    margin = margin_of_single(margin, trace, alpha)
+    if margin < 0:
         return None
     return Hat(basis, design.columns is None, _NO_FILTERS, coefs, margin, rank)
+
+
+@inner
+def margin_of_single(margin: float, trace: float, alpha: float) -> float:
+    """The margin under a penalty, or -1 if that could hide a row that carries rank."""
+    # A row with leverage 1 in least squares has at least 1 - alpha * trace under the penalty.
+    margin += alpha * trace
+    return -1.0 if alpha > 0 and margin > 0.5 else margin
 
 
 def _path(
@@ -110,26 +117,28 @@ def _whiten(
     """The basis, the margin that its rounding errors call for, and the trace of the inverse."""
     basis = np.zeros((total.origin.n_terms, padded(1 + inverse.shape[1])))
     columns = EVERY_COLUMN if design.columns is None else design.positions(0)
-    corner = total.matrices[0, 0, 0]
-    if design.fit_intercept:
-        basis[0, 0] = 1 / (abs(corner) if total.factored else math.sqrt(corner))
-    sums = np.empty((1, 2))
-    _fill_basis(np.ascontiguousarray(inverse), stats[0], columns, basis, sums)
-    growth, trace = sums[0].tolist()
-    growth = math.sqrt(growth) if total.factored else growth
-    return basis, min(0.5, max(10, growth) / MAX_GROWTH), trace
+    weight = total.weights[0] if design.fit_intercept else math.inf
+    given = (np.ascontiguousarray(inverse), stats[0], columns, weight, total.factored)
+    return basis, *fill_basis(*given, basis)
 
 
 @kernel
-def _invert(triangle: OutMatrix) -> None:
+def invert(triangle: OutMatrix) -> None:
     if len(triangle):
         dtrtri(LOWER, NO, len(triangle), at(triangle, 0), len(triangle))
 
 
 @kernel
-def _fill_basis(
-    inverse: Matrix, stats: Matrix, columns: Indices, basis: OutMatrix, sums: OutMatrix
-) -> None:
+def fill_basis(
+    inverse: Matrix,
+    stats: Matrix,
+    columns: Indices,
+    weight: float,
+    factored: bool,
+    basis: OutMatrix,
+) -> tuple[float, float]:
+    """``weight`` is that of all rows, or infinite for no intercept. Returns as ``_whiten`` does."""
+    basis[0, 0] = 1.0 / math.sqrt(weight)
     every_column = len(columns) == 1 and columns[0] < 0
     growth, trace = 0.0, 0.0
     for i in range(inverse.shape[0]):
@@ -141,4 +150,5 @@ def _fill_basis(
             squares += given[j] ** 2
         growth += squares * stats[MAGNITUDE, i]
         trace += squares
-    sums[0, 0], sums[0, 1] = growth, trace
+    growth = math.sqrt(growth) if factored else growth
+    return min(0.5, max(10.0, growth) / MAX_GROWTH), trace

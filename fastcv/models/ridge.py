@@ -46,9 +46,7 @@ class RidgeFamily(LinearModel):
 
     def penalties(self, origin: Origin) -> Floats:
         """The candidates' alphas, for weights in the origin's unit."""
-        if (unit := origin.weight_unit) == 1.0:
-            return np.array(self.path_values)
-        return np.array([min(alpha / unit, 1e300) for alpha in self.path_values])
+        return np.array(list(map(origin.penalty, self.path_values)))
 
     def fit(self, train: Summaries) -> Fit:
         origin, design = train.origin, self.design

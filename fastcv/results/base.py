@@ -3,7 +3,6 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from fastcv.folds import Folds
 from fastcv.results.fitted import Fitted
 from fastcv.results.scores import Scores
 from fastcv.runtime.compile import Floats, Ints
+from fastcv.runtime.lazy import lazy
 
 
 class Context(NamedTuple):
@@ -71,7 +71,7 @@ class Result:
         """The model that was scored or chosen, with single settings."""
         return self._fitted.model
 
-    @cached_property
+    @lazy
     def _in_user_units(self) -> tuple[Floats | None, Floats | float | None]:
         return self._fitted.in_user_units()
 

@@ -19,6 +19,8 @@ from fastcv.runtime.memory import at
 LOSS_SQUARES, LOSS_SUM, WEIGHT_SQUARES, COUNT = range(4)
 ONE_SPLIT = np.empty(0, np.int32)
 
+Loss = tuple[int, float]  # Its kind, and its unit.
+Sums = tuple[OutStack, OutStack, OutStack]  # A tally's losses, targets and moments.
 _Rows = tuple[Pointer, Pointer, Vector, Vector, Labels, int]
 
 
@@ -36,11 +38,8 @@ def add_losses(
     shift: Vector,
     weights: Vector,
     splits: Labels,
-    kind: int,
-    loss_unit: float,
-    losses: OutStack,
-    targets: OutStack,
-    moments: OutStack,
+    loss: Loss,
+    sums: Sums,
     row_losses: OutVector,
 ) -> None:
     """Tally ``outputs`` (rows, candidates * k) against ``truth - shift``. Split -1 is skipped.
@@ -48,6 +47,7 @@ def add_losses(
     Empty ``weights`` are ones, and empty ``splits`` zeros. ``row_losses``, unless empty, gets the
     first candidate's. ``moments`` are of losses averaged over k, in ``loss_unit``.
     """
+    (losses, targets, moments), (kind, loss_unit) = sums, loss
     _, n_candidates, k = losses.shape
     rows = (at(outputs, 0), at(truth, 0), shift, weights, splits, len(outputs))
     for i in range(len(row_losses) if k > 1 or n_candidates > 1 else 0):

@@ -155,7 +155,7 @@ class Scorer:
     ) -> None:
         kind, rows = self.wants.metric.loss or 0, _NOWHERE if row_losses is None else row_losses
         sums = (tally.losses, tally.targets, tally.moments)
-        add_losses(outputs, truth, self.shift, weights, splits, kind, self.loss_unit, *sums, rows)
+        add_losses(outputs, truth, self.shift, weights, splits, (kind, self.loss_unit), sums, rows)
 
     def _add_hits(
         self,
@@ -177,7 +177,7 @@ class Scorer:
         rows = _NOWHERE if row_losses is None else row_losses
         sums = (part.losses, part.targets, tally.moments)
         add_losses(
-            hits.astype(float, "C"), roots, np.zeros(1), weights, splits, HIT, 1.0, *sums, rows
+            hits.astype(float, "C"), roots, np.zeros(1), weights, splits, (HIT, 1.0), sums, rows
         )
         tally.losses += part.losses.reshape(n_splits, k, n_candidates).swapaxes(1, 2)
         tally.targets += part.targets.reshape(n_splits, k, 3).swapaxes(1, 2)

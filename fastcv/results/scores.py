@@ -1,6 +1,5 @@
 """Every candidate's scores and their uncertainty, from a tally."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from fastcv.results.metrics import SUM_OF_SQUARES, WEIGHT, mean_loss
 from fastcv.results.scorer import Scorer
 from fastcv.results.tally import HeldOut, Tally
 from fastcv.runtime.compile import Floats
+from fastcv.runtime.lazy import lazy
 
 
 def uses_row_losses(folds: Folds) -> bool:
@@ -38,7 +38,6 @@ class Scores:
                     "Drop the rows of zero weight, and make the folds from the rest."
                 )
         self._is_pooled = self.metric.pooled or self.wants.n_batches > 0
-        self.by_target = self._score_by_target()
 
     def _finish(self, losses: Floats, targets: Floats) -> Floats:
         """Scores (sets, candidates, targets), before any root."""
@@ -60,9 +59,10 @@ class Scores:
             losses, targets = losses.sum(axis=0, keepdims=True), targets.sum(axis=0, keepdims=True)
         return self._rooted(self._finish(losses, targets)[0])
 
-    def _score_by_target(self) -> Floats:
+    @lazy
+    def by_target(self) -> Floats:
         """(candidates, targets)"""
-        if self._is_pooled:
+        if self._is_pooled or len(self._losses) == 1:
             return self._pooled_by_target()
         scores = self._finish(self._losses, self._targets)
         return self._rooted(np.add.reduce(scores) / len(scores))
@@ -77,7 +77,7 @@ class Scores:
         by_target = self.by_target
         return by_target[:, 0] if by_target.shape[1] == 1 else by_target.mean(axis=1)
 
-    @cached_property
+    @lazy
     def pooled(self) -> float:
         """For the one candidate."""
         if self.metric.function is None:
@@ -90,17 +90,20 @@ class Scores:
         _ = self.pooled, self.predictions
         self.tally.kept = []
 
-    @cached_property
+    @lazy
     def by_split(self) -> Floats | None:
         """(candidates, splits); NaN for a test set of zero weight. None in leave-one-out."""
         if self.wants.n_batches:
             return None
+        by_target = self._rooted(self._finish(self._losses, self._targets)).T
+        counted: Floats = by_target[0] if len(by_target) == 1 else by_target.mean(axis=0)
+        if self._losses is self.tally.losses:
+            return counted
         scores = np.full(self.tally.losses.shape[1::-1], np.nan)
-        by_target = self._rooted(self._finish(self._losses, self._targets))
-        scores[:, self._counted] = by_target.mean(axis=2).T
+        scores[:, self._counted] = counted
         return scores
 
-    @cached_property
+    @lazy
     def by_row(self) -> Floats | None:
         """For the one candidate, in leave-one-out."""
         parts = self.tally.row_losses
@@ -113,7 +116,7 @@ class Scores:
             losses[rows] = values
         return self._rooted(losses)
 
-    @cached_property
+    @lazy
     def influences(self) -> Floats:
         """Jackknife pseudo-values (splits, candidates, targets); for a mean, the fold scores.
 
@@ -129,7 +132,7 @@ class Scores:
             others = _sum_of_others(self._finish(losses, targets)) / (count - 1)
         return count * self.by_target - (count - 1) * self._rooted(others)
 
-    @cached_property
+    @lazy
     def std_error(self) -> Floats:
         """NaN where nothing measures it: a function's score on a single split."""
         if self._has_row_moments:
@@ -194,7 +197,7 @@ class Scores:
             errors = relative * (scores / 2 if self.metric.root else 1 - scores)
         return errors
 
-    @cached_property
+    @lazy
     def predictions(self) -> NDArray[Any] | None:
         """For the one candidate: NaN where a row is never tested; a leading axis for repeats."""
         if not self.wants.predictions:

@@ -1,7 +1,6 @@
 """What ``select`` returns."""
 
 from collections import Counter
-from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -15,6 +14,7 @@ from fastcv.results.fitted import Fitted
 from fastcv.results.report import Report, Reported, around, number
 from fastcv.results.scores import Scores
 from fastcv.runtime.compile import Floats, Ints
+from fastcv.runtime.lazy import lazy
 
 
 class Selection(Result, Reported):
@@ -53,12 +53,12 @@ class Selection(Result, Reported):
         self._listed, self.rule, self.predictions = listed, rule, predictions
         self.best_index: Any = best_index
 
-    @cached_property
+    @lazy
     def candidates(self) -> list[Any]:
         """The models, with single settings, in the order given."""
         return [entry.candidate(value) for entry, value in self._listed]
 
-    @cached_property
+    @lazy
     def names(self) -> list[Any]:
         """A label for each candidate: its key in a dict, or else its description."""
         keys = [entry.key for entry, _ in self._listed]

@@ -20,6 +20,7 @@ from fastcv.runtime.memory import INT32
 LEFT = LOWER = np.uint8(ord("L"))
 NO = np.uint8(ord("N"))
 YES = np.uint8(ord("T"))
+UNSHARED_WIDTH = 32  # BLAS starts no threads for a solve on matrices up to this size.
 
 
 def _bind(library: str, name: str) -> Any:

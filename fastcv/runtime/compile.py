@@ -17,7 +17,7 @@ import numba
 import numpy as np
 from llvmlite import binding
 from numba import types
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 from numpy.typing import NDArray
 
 Params = ParamSpec("Params")
@@ -68,7 +68,7 @@ Pointer: TypeAlias = Any  # To float64 values; exists in compiled code only.
 
 
 def kernel(function: Callable[Params, Result]) -> Callable[Params, Result]:
-    """Compile ``function`` on its first call. Python calls it, and it runs without the GIL."""
+    """Compile ``function`` on its first call. It runs without the GIL, and kernels may call it."""
     compiled: Any = None
 
     @functools.wraps(function)
@@ -79,6 +79,7 @@ def kernel(function: Callable[Params, Result]) -> Callable[Params, Result]:
                 compiled = compiled or _compile(function)
         return compiled(*arguments)
 
+    overload(call, jit_options=_OPTIONS, strict=False)(lambda *_: function)
     return cast(Callable[Params, Result], call)
 
 

@@ -19,7 +19,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _MAX_THREADS = 256
-_SPLIT_WORK = 12_000_000  # Less than about 0.2 ms is quicker done than shared.
+SPLIT_WORK = 12_000_000  # Less than about 0.2 ms is quicker done than shared.
 _BLOCK_WORK = 30_000_000
 
 
@@ -163,7 +163,7 @@ def cut_rows(n_rows: int, work_per_row: int, at_least: int = 1) -> list[tuple[in
     It depends on nothing but the arguments.
     """
     work = n_rows * work_per_row
-    if work < _SPLIT_WORK:
+    if work < SPLIT_WORK:
         return [(0, n_rows)]
     wanted = min(max(2, work // _BLOCK_WORK), max(1, n_rows // at_least))
     n_blocks = n_rows if wanted == n_rows else 1 << (wanted.bit_length() - 1)

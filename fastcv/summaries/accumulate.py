@@ -10,15 +10,14 @@ from typing import Any
 import numpy as np
 
 from fastcv.data.table import Table
-from fastcv.data.tiles import load_tile, next_rows, prefetch_rest, scratch_size
+from fastcv.data.tiles import Located, load_tile, next_rows, prefetch_rest, scratch_size
 from fastcv.runtime.compile import (
     Floats,
-    IndexTable,
-    Indices,
     Labels,
     OutStack,
     OutVector,
     Pointer,
+    Stack,
     Vector,
     inner,
     kernel,
@@ -39,6 +38,8 @@ _ROUNDER = 1.5 * 2**52  # Adding this and taking it away leaves the nearest whol
 _RUN_ROWS = 80  # Multiplied at a time: they stay in the first-level cache.
 _PIECE_VALUES = 1 << 22  # Bounds each kernel call, and what is made dense for it.
 
+_Plan = tuple[int, int, int, int, int]  # Terms, targets, rows per stage, and a range of cells.
+
 
 def summarise(origin: Origin, n_cells: int, factored: bool, table: Table, cells: Any) -> Summaries:
     """Summarise each cell of ``table``. Cell -1 is the last; with no ``cells`` there is one."""
@@ -46,13 +47,13 @@ def summarise(origin: Origin, n_cells: int, factored: bool, table: Table, cells:
     n_entries = None if factored or width < 32 else entries_per_row(table, origin)
     in_registers = width <= NARROW and not (factored or n_entries)
     shape = (n_cells, width if in_registers else n_terms + 1, width)
-    stage = min(_stage_rows(n_cells, width, in_registers), table.n_rows)
+    stage = min(stage_rows(n_cells, width, in_registers), table.n_rows)
     piece_rows = stage * max(1, _PIECE_VALUES // (stage * (8 * n_entries if n_entries else width)))
     watches = not (factored or n_entries) and _may_hold_dummies(table, origin)
 
     def add_rows(sums: Floats, rows: tuple[int, int], first_cell: int, stop_cell: int) -> Floats:
         fractions = np.zeros(width) if watches else _UNWATCHED
-        work = np.empty(_work_size(stage, n_cells, width))
+        work = np.empty(work_size(stage, n_cells, width))
         plan = (n_terms, origin.n_targets, stage, first_cell, stop_cell)
         for start, stop in table.spans(rows, piece_rows):
             labels = _NO_CELLS if cells is None else cells[start:stop].astype(np.int32, copy=False)
@@ -61,8 +62,8 @@ def summarise(origin: Origin, n_cells: int, factored: bool, table: Table, cells:
                 add_sparse_grams(table, (start, stop), weights, labels, origin, plan[3:], sums)
             else:
                 piece = table.piece(start, stop)
-                given = (*piece.rows, weights, labels, origin.shift, *plan, sums, work)
-                _add_factors(*given) if factored else _add_grams(*given, fractions)
+                given = (piece.rows, weights, labels, origin.shift, plan, sums, work)
+                _add_factors(*given) if factored else add_grams(*given, fractions)
         return fractions
 
     def add_block(rows: tuple[int, int]) -> Summaries:
@@ -77,12 +78,19 @@ def summarise(origin: Origin, n_cells: int, factored: bool, table: Table, cells:
                 lambda i: add_rows(sums, rows, *edges[i : i + 2]), range(n_shares)
             )
             fractions = np.sum(shares, axis=0)
-        sums = _trim(sums, origin) if in_registers else sums
+        if in_registers:
+            squares, sums = sums, np.empty((n_cells, n_terms + 1, width))
+            trim(squares, origin.n_targets, sums)
         return Summaries(sums, origin, factored, fractions == 0 if watches else None)
 
-    effort = 30 * n_entries**2 if n_entries else width * (n_terms + 40) // 2
+    effort = 30 * n_entries**2 if n_entries else row_effort(n_terms, width)
     blocks = cut_rows(table.n_rows, effort, at_least=4 * n_cells * n_terms)
     return parallel_reduce(add_block, blocks, add_into)
+
+
+def row_effort(n_terms: int, width: int) -> int:
+    """What summarising a row costs, in multiply-adds."""
+    return width * (n_terms + 40) // 2
 
 
 def _may_hold_dummies(table: Table, origin: Origin) -> bool:
@@ -92,7 +100,8 @@ def _may_hold_dummies(table: Table, origin: Origin) -> bool:
     return bool(np.count_nonzero(origin.feature_shift == np.rint(origin.feature_shift)) > 1)
 
 
-def _stage_rows(n_cells: int, width: int, in_registers: bool) -> int:
+@inner
+def stage_rows(n_cells: int, width: int, in_registers: bool) -> int:
     """Enough rows per cell to pay for loading its sums, in a tile that stays in cache if it can."""
     if in_registers:
         per_cell = min(128, max(32, (1 << 15) // (n_cells * width)))
@@ -100,24 +109,27 @@ def _stage_rows(n_cells: int, width: int, in_registers: bool) -> int:
     return max(512, min(n_cells * (256 if width > NARROW else 128), (1 << 22) // width))
 
 
-def _trim(squares: Floats, origin: Origin) -> Floats:
-    """Drop the products of one target with another, which no model needs."""
-    n_terms = origin.n_terms
-    sums = squares[:, : n_terms + 1].copy()
-    if origin.n_targets > 1:
-        sums[:, n_terms] = squares.diagonal(axis1=1, axis2=2)
-    return sums
+@kernel
+def trim(squares: Stack, n_targets: int, sums: OutStack) -> None:
+    """Copy cross-products without those of one target with another, which no model needs."""
+    n_cells, height, width = sums.shape
+    for cell in range(n_cells):
+        given, out = at(squares, cell * width * width), at(sums, cell * height * width)
+        for i in range(0, height * width, LANES):
+            store(out, i, load(given, i))
+        for j in range(height, height - 1 + n_targets):
+            sums[cell, height - 1, j] = squares[cell, j, j]
 
 
 @inner
-def _work_size(stage: int, n_cells: int, width: int) -> int:
+def work_size(stage: int, n_cells: int, width: int) -> int:
     tile = (stage + LANES * n_cells) * width
     return tile + 2 * stage + n_cells + scratch_size(width) + workspace_size(width) + 2 * LANES
 
 
 @inner
 def _sort_stage(
-    source: tuple[IndexTable, Indices, int, int],
+    source: Located,
     weights: Pointer,
     cells: Pointer,
     has: tuple[bool, bool],
@@ -174,25 +186,19 @@ def _add_fractions(fractions: OutVector, rows: Pointer, n_rows: int) -> None:
 
 
 @kernel
-def _add_grams(
-    layout: IndexTable,
-    picks: Indices,
-    first: int,
-    count: int,
+def add_grams(
+    rows: Located,
     weights: Vector,
     cells: Labels,
     shift: Vector,
-    n_terms: int,
-    n_targets: int,
-    stage: int,
-    first_cell: int,
-    stop_cell: int,
+    plan: _Plan,
     sums: OutStack,
     work: OutVector,
     fractions: OutVector,
 ) -> None:
-    n_cells, height, width = sums.shape
-    plan = (stage, width, n_cells, first_cell, stop_cell, 1)
+    (layout, picks, first, count), (n_cells, height, width) = rows, sums.shape
+    n_terms, n_targets, stage, first_cell, stop_cell = plan
+    sorting = (stage, width, n_cells, first_cell, stop_cell, 1)
     # Columns are prefetched in bursts between runs, and a CPU can queue only about 100 lines.
     # Every layout takes the same runs, so that all give the same bits.
     run_rows = _RUN_ROWS if width > 32 else min(_RUN_ROWS, 768 // width)
@@ -200,7 +206,7 @@ def _add_grams(
     for start in range(0, count, stage):
         source = (layout, picks, first + start, min(stage, count - start))
         tile, ends = _sort_stage(
-            source, at(weights, start), at(cells, start), has, at(shift, 0), plan, at(work, 0)
+            source, at(weights, start), at(cells, start), has, at(shift, 0), sorting, at(work, 0)
         )
         ahead, row_bytes = next_rows(layout, picks, first + start + stage, stage)
         row = 0
@@ -211,9 +217,9 @@ def _add_grams(
                 for run in range(n_runs):
                     top, stop = row + size * run // n_runs, row + size * (run + 1) // n_runs
                     prefetch_rest(layout, picks, first + start + stage + top, stop - top)
-                    rows, soon = at(tile, top * width), ahead + top * row_bytes
-                    add_narrow_gram(gram, rows, stop - top, width, soon, row_bytes)
-                    _add_fractions(fractions, rows, stop - top)
+                    own, soon = at(tile, top * width), ahead + top * row_bytes
+                    add_narrow_gram(gram, own, stop - top, width, soon, row_bytes)
+                    _add_fractions(fractions, own, stop - top)
             elif size > 0:
                 add_wide_gram(gram, at(tile, row * width), size, width, n_terms, n_targets)
                 for top in range(row, row + size, 8):
@@ -223,29 +229,23 @@ def _add_grams(
 
 @kernel
 def _add_factors(
-    layout: IndexTable,
-    picks: Indices,
-    first: int,
-    count: int,
+    rows: Located,
     weights: Vector,
     cells: Labels,
     shift: Vector,
-    n_terms: int,
-    n_targets: int,
-    stage: int,
-    first_cell: int,
-    stop_cell: int,
+    plan: _Plan,
     sums: OutStack,
     work: OutVector,
 ) -> None:
-    n_cells, height, width = sums.shape
-    plan = (stage, width, n_cells, first_cell, stop_cell, LANES)
+    (layout, picks, first, count), (n_cells, height, width) = rows, sums.shape
+    n_terms, _, stage, first_cell, stop_cell = plan
+    sorting = (stage, width, n_cells, first_cell, stop_cell, LANES)
     has = (len(weights) > 0, len(cells) > 0)
     spare, run = at(work, len(work) - workspace_size(width)), rows_at_a_time(width)
     for start in range(0, count, stage):
         source = (layout, picks, first + start, min(stage, count - start))
         tile, ends = _sort_stage(
-            source, at(weights, start), at(cells, start), has, at(shift, 0), plan, at(work, 0)
+            source, at(weights, start), at(cells, start), has, at(shift, 0), sorting, at(work, 0)
         )
         row = 0
         for cell in range(first_cell, stop_cell):
@@ -253,6 +253,6 @@ def _add_factors(
             for i in range(ends[cell] * width, stop * width):
                 tile[i] = 0.0
             for top in range(row, stop, run):
-                rows = at(tile, top * width)
-                absorb_rows(factor, rows, min(run, stop - top), width, 0, n_terms, spare)
+                own = at(tile, top * width)
+                absorb_rows(factor, own, min(run, stop - top), width, 0, n_terms, spare)
             row = stop

@@ -30,7 +30,7 @@ class MergeTree:
 
     def __init__(self, cells: Summaries) -> None:
         self.cells = cells
-        self._merge = _merge_factors if cells.factored else _merge_grams
+        self._merge = _merge_factors if cells.factored else merge_grams
         self._nodes = np.zeros(cells.stored.shape)
         self._merge(cells.stored, self._nodes, _NO_RANGES, self._nodes[:0])
 
@@ -123,7 +123,7 @@ def _add_factor(total: Pointer, part: Pointer, height: int, width: int) -> None:
 
 
 @kernel
-def _merge_grams(cells: Stack, nodes: OutStack, ranges: IndexTable, out: OutStack) -> None:
+def merge_grams(cells: Stack, nodes: OutStack, ranges: IndexTable, out: OutStack) -> None:
     steps, count = _list_merges(len(cells), ranges, len(out))
     for i in range(count):
         total, part = _operands(cells, nodes, out, steps[i, 0], steps[i, 1])

@@ -63,8 +63,8 @@ class Moments:
         self.stats = np.empty((n_sets, 4, n_columns + n_targets))
         products = _centred_products(train) if train.factored else train.matrices
         flags = (train.factored, design.centres, design.standardize)
-        if not _centre(
-            products, self._columns, origin.shift, *flags, self.gram, self.cross, self.stats
+        if not centre_sets(
+            products, self._columns, origin.shift, flags, self.gram, self.cross, self.stats
         ):
             raise TooFewDigitsError
 
@@ -98,7 +98,7 @@ class Moments:
 def to_terms(slopes: Floats, stats: Floats, columns: Ints, width: int) -> Floats:
     """Unscale slopes, put them in their columns, and add the intercept; see ``Moments.stats``."""
     coefs = np.zeros((*slopes.shape[:2], width))
-    _to_terms(slopes, stats, columns, coefs)
+    fill_terms(slopes, stats, columns, coefs)
     return coefs
 
 
@@ -116,19 +116,17 @@ def _centred_products(train: Summaries) -> Floats:
 
 
 @kernel
-def _centre(
+def centre_sets(
     products: Stack,
     columns: Indices,
     shift: Vector,
-    is_centred: bool,
-    centres: bool,
-    standardize: bool,
+    flags: tuple[bool, bool, bool],
     gram: OutStack,
     cross: OutStack,
     stats: OutStack,
 ) -> bool:
     """Returns False if a value is not finite, or centring cancelled too many digits."""
-    n_sets, n_targets, n_columns = cross.shape
+    (n_sets, n_targets, n_columns), (is_centred, centres, standardize) = cross.shape, flags
     n_terms, width = products.shape[1] - 1, products.shape[2]
     size = n_columns + n_targets
     every_column = len(columns) == 1 and columns[0] < 0
@@ -173,7 +171,7 @@ def _centre(
 
 
 @kernel
-def _to_terms(slopes: Stack, stats: Stack, columns: Indices, coefs: OutStack) -> None:
+def fill_terms(slopes: Stack, stats: Stack, columns: Indices, coefs: OutStack) -> None:
     n_sets, n_outputs, n_columns = slopes.shape
     n_targets = stats.shape[2] - n_columns
     every_column = len(columns) == 1 and columns[0] < 0

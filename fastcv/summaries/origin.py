@@ -12,11 +12,9 @@ from typing import Any
 import numpy as np
 
 from fastcv.data.table import Table
-from fastcv.data.tiles import load_tile, new_tile, scratch_size
+from fastcv.data.tiles import Located, load_tile, new_tile, scratch_size
 from fastcv.runtime.compile import (
     Floats,
-    IndexTable,
-    Indices,
     OutMatrix,
     OutVector,
     Vector,
@@ -54,8 +52,12 @@ class Origin:
         self.n_targets, self.is_weighted = table.n_targets, table.weights is not None
         self.weight_unit, self.least_weight = weight_unit, least_weight
         self.target_unit = spreads[0] or 1.0
-        self.suspect_squares = suspect_squares(spreads[1], least_weight)
+        self.suspect_squares = (1e11 * spreads[1]) ** 2 * least_weight
         self.nulls: dict[Any, Floats] = {}
+
+    def penalty(self, alpha: float) -> float:
+        """A ridge penalty, for weights in their unit."""
+        return alpha if self.weight_unit == 1.0 else min(alpha / self.weight_unit, 1e300)
 
     @property
     def feature_shift(self) -> Floats:
@@ -76,11 +78,6 @@ def measure_weights(weights: Floats) -> tuple[float, float]:
     return unit, float(least or weights.min(where=weights > 0, initial=most)) / unit
 
 
-@inner
-def suspect_squares(finest_step: float, least_weight: float) -> float:
-    return (1e11 * finest_step) ** 2 * least_weight
-
-
 def find_origin(table: Table, name_of: Callable[[int], str]) -> Origin:
     """Choose the origin from nine rows spread over those that count."""
     weighing, n_terms = (1.0, 1.0), 1 + table.n_features
@@ -93,7 +90,7 @@ def find_origin(table: Table, name_of: Callable[[int], str]) -> Origin:
         table = table.take(np.arange(1, 2 * _N_SAMPLES, 2) * table.n_rows // (2 * _N_SAMPLES))
     shift = np.zeros(padded(n_terms + table.n_targets))
     piece = table.piece(0, table.n_rows)
-    spreads = sample_shift(*piece.rows, n_terms, shift)
+    spreads = _sample_shift(piece.rows, n_terms, shift)
     if spreads[0] < 0:
         column = int(-spreads[0]) - 1
         name = f"Column {name_of(column)} of X" if column < table.n_features else "y"
@@ -109,7 +106,7 @@ def read_shifted(table: Table, shift: Floats) -> Floats:
     rows = np.empty((table.n_rows, len(shift)))
     for start, stop in table.spans():
         piece = table.piece(start, stop)
-        _load(*piece.rows, shift, rows[start:stop])
+        _load(piece.rows, shift, rows[start:stop])
     return rows
 
 
@@ -119,11 +116,9 @@ def _median(a: float, b: float, c: float) -> float:
 
 
 @kernel
-def sample_shift(
-    layout: IndexTable, picks: Indices, first: int, count: int, n_terms: int, shift: OutVector
-) -> Spreads:
+def _sample_shift(located: Located, n_terms: int, shift: OutVector) -> Spreads:
     """Set ``shift``, which is zero. In place of y's spread comes minus a column with too little."""
-    width = len(shift)
+    (layout, picks, first, count), width = located, len(shift)
     memory, target, scratch, _ = new_tile(_N_SAMPLES, width, at(shift, 0), 0)
     rows, places = target[0], target[2]
     for i in range(_N_SAMPLES):
@@ -149,10 +144,9 @@ def sample_shift(
 
 
 @kernel
-def _load(
-    layout: IndexTable, picks: Indices, first: int, count: int, shift: Vector, out: OutMatrix
-) -> None:
+def _load(located: Located, shift: Vector, out: OutMatrix) -> None:
+    count = located[3]
     places, scales, scratch = np.arange(count), np.ones(count), np.empty(scratch_size(len(shift)))
     target = (at(out, 0), len(shift), at(places, 0), at(shift, 0), at(scales, 0))
-    load_tile((layout, picks, first, count), target, at(scratch, 0))
+    load_tile(located, target, at(scratch, 0))
     keep_alive((places, scales, scratch))

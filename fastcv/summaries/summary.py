@@ -63,11 +63,11 @@ class Summaries:
         Writes weighted sums: of squared errors to ``errors`` (n, candidates, targets), and of 1, y
         and y squared to ``targets`` (n, 3, targets). Returns whether the errors kept their digits.
         """
-        return _squared_errors(self.matrices, self.factored, coefs, errors, targets)
+        return squared_errors(self.matrices, self.factored, coefs, errors, targets)
 
 
 @kernel
-def _squared_errors(
+def squared_errors(
     tests: Stack, factored: bool, coefs: Stack, errors: OutStack, targets: OutStack
 ) -> bool:
     n_sets, height, width = tests.shape

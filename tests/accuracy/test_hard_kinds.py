@@ -25,6 +25,7 @@ def assert_digits(data, needed, fit_intercept=True):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.usefixtures("either_engine")
 def test_few_rows(kind, fit_intercept):
     change, needed = KINDS[kind]
     assert_digits(change(ordinary()), needed, fit_intercept)
@@ -32,8 +33,9 @@ def test_few_rows(kind, fit_intercept):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("odd_row", [0, 10_000, 19_999], ids=["first", "middle", "last"])
+@pytest.mark.usefixtures("no_short_cut")
 def test_rows_in_several_blocks(kind, odd_row, monkeypatch):
-    monkeypatch.setattr(fastcv.runtime.threads, "_SPLIT_WORK", 0)
+    monkeypatch.setattr(fastcv.runtime.threads, "SPLIT_WORK", 0)
     monkeypatch.setattr(fastcv.runtime.threads, "_BLOCK_WORK", 200_000)
     change, needed = KINDS[kind]
     assert_digits(change(ordinary(20_000, odd_row)), needed)
@@ -171,7 +173,7 @@ def test_dummies_do_not_need_the_stable_route():
 
 
 @pytest.fixture
-def passes(monkeypatch):
+def passes(monkeypatch, no_short_cut):
     """A list that gains an entry for each pass over the rows."""
     made, reduce = [], fastcv.data.table.Table.reduce
     monkeypatch.setattr(

@@ -85,7 +85,7 @@ def test_rows_with_few_entries_are_summed_as_they_are(n_columns, options, monkey
     tidy = sparse.csr_array(X)
     halves = (np.repeat(tidy.data / 2, 2), np.repeat(tidy.indices, 2), 2 * tidy.indptr)
     expected = fastcv.cross_validate(X, y, sample_weight=weights, **options)
-    monkeypatch.setattr(fastcv.summaries.accumulate, "_add_grams", None)
+    monkeypatch.setattr(fastcv.summaries.accumulate, "add_grams", None)
     for matrix in (tidy, sparse.csr_array(halves, X.shape)):
         n_stored = matrix.nnz
         result = fastcv.cross_validate(matrix, y, sample_weight=weights, **options)

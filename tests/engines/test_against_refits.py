@@ -9,6 +9,8 @@ import fastcv
 from fastcv import OLS, Folds, Ridge, cross_validate, select
 from tests import reference
 
+pytestmark = pytest.mark.usefixtures("either_engine")
+
 N = 60
 RANDOM = np.random.default_rng(1)
 GROUPS = RANDOM.integers(12, size=N)

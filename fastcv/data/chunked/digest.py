@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastcv.data.table import Table
-from fastcv.data.tiles import load_tile, new_tile
-from fastcv.runtime.compile import IndexTable, Indices, Ints, inner, kernel, writes
+from fastcv.data.tiles import Located, load_tile, new_tile
+from fastcv.runtime.compile import Ints, inner, kernel, writes
 from fastcv.runtime.memory import address_of, at, keep_alive, words_at
 from fastcv.runtime.simd import padded
 from fastcv.runtime.threads import cut_rows, parallel_map
@@ -62,7 +62,7 @@ def digest_of(table: Table) -> int:
         total = np.zeros(1, np.uint64)
         for span in table.spans(rows, step):
             piece = table.piece(*span)
-            _add_hashes(*piece.rows, table.offset + span[0], width, total)
+            _add_hashes(piece.rows, table.offset + span[0], width, total)
         return int(total[0])
 
     return sum(parallel_map(of_block, cut_rows(table.n_rows, 20 * width))) % _MODULUS
@@ -76,14 +76,12 @@ def _mix(word: Any) -> Any:
 
 @kernel
 def _add_hashes(
-    layout: IndexTable,
-    picks: Indices,
-    first: int,
-    count: int,
+    rows: Located,
     position: int,
     width: int,
     total: _Words,
 ) -> None:
+    layout, picks, first, count = rows
     run = 256 if width < 1024 else 32
     no_shift = np.zeros(width)
     memory, target, scratch, _ = new_tile(run, width, at(no_shift, 0), 0)
