@@ -1,5 +1,7 @@
 """The command line: cross-validate a model on a CSV or Parquet file."""
 
+import gc
+
 from fastcv.runtime.extras import require
 
 
@@ -12,4 +14,5 @@ def main() -> None:
         raise SystemExit(f"fastcv: {error}") from None
     from fastcv.cli.command import app
 
+    gc.freeze()  # Collecting among all that was imported would add a tenth of a second to the exit.
     app(prog_name="fastcv")

@@ -10,9 +10,10 @@ import typer
 from typer import Argument, Option
 
 import fastcv
+from fastcv.cli.columns import choose_columns
 from fastcv.cli.file import DataFile
 from fastcv.cli.messages import explain
-from fastcv.cli.rows import as_stream, choose_columns
+from fastcv.cli.rows import as_stream
 from fastcv.runtime.extras import require
 
 MODELS = {

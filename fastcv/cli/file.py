@@ -35,6 +35,7 @@ class DataFile:
         self._parameters = {"path": glob.escape(exact), "skip": skip_rows, "encoding": encoding,
                             "missing": [*missing, ""]}  # fmt: skip
         self.decimal, self._connection = decimal, _connect([exact, glob.escape(exact)])
+        self.missing = missing
         source = _READ_CSV if self.is_text else _READ_PARQUET
         described = self.query(f"FROM {source} LIMIT 0").description
         self.types = [str(column[1]) for column in described]
@@ -45,16 +46,16 @@ class DataFile:
             self._read_header(cells)
 
     def _read_header(self, cells: list[str]) -> None:
-        trimmed = ", ".join(f"coalesce(trim({cell}), '') AS {cell}" for cell in cells)
-        is_filled = " OR ".join(f"{cell} != ''" for cell in cells)
-        filled = f"FROM (SELECT {trimmed} FROM {self.table}) WHERE ({is_filled})"
-        header = self.first_row(filled)
+        texts = list(map(trimmed, cells))
+        is_filled = " OR ".join(f"{text} != ''" for text in texts)
+        filled = f"FROM {self.table} WHERE ({is_filled})"
+        header = self.first_row(f"SELECT {', '.join(texts)} {filled}")
         if header is None:
             raise ValueError("The file has no rows. Check its name, and --skip-rows.")
         self.names = self._parameters["header"] = list(header)
         # OFFSET holds DuckDB to one thread. It is needed only if a row could equal the header.
         if any(_WORD.fullmatch(name) for name in header) and len(header) > 1:
-            differs = " OR ".join(f"{c} != $header[{place}]" for place, c in enumerate(cells, 1))
+            differs = " OR ".join(f"{t} != $header[{place}]" for place, t in enumerate(texts, 1))
             self.table = f"({filled} AND ({differs}))"
         else:
             self.table = f"({filled} OFFSET 1)"
@@ -67,6 +68,11 @@ class DataFile:
     def first_row(self, sql: str) -> Any:
         """The first row that ``sql`` gives, or None."""
         return next(iter(self.query(f"{sql} LIMIT 1").fetchall()), None)
+
+
+def trimmed(cell: str) -> str:
+    """SQL for a cell's text without the spaces around it."""
+    return f"coalesce(trim({cell}), '')"
 
 
 def _check_options(is_text: bool, skip_rows: int, decimal: str, encoding: str) -> None:

@@ -71,6 +71,8 @@ AS_SAVED = {
     "two ways to write an accent": (CLEAN.replace("red", "re\u0301d", 1).replace("red", "réd"),),
     "apostrophes": (CLEAN.replace("red", "'red").replace("green", "green'"),),
     "missing": (CLEAN + "1,NA,3,red,5\n1,2,3,,5\n1,2,3,red,?\n", "--drop-missing"),
+    "numeric marker": (CLEAN + "1, -999 ,3,red,5\n", "--missing", "-999", "--drop-missing"),
+    "no-break spaces": (CLEAN.replace(",", "\xa0,"),),
     "own marker": (CLEAN + "#DIV/0!,2,3,red,5\n", "--missing", "#DIV/0!", "--drop-missing"),
 }
 
@@ -138,6 +140,16 @@ def test_what_is_ambiguous_gets_one_line(run, case):
 
 def test_dropped_rows_are_counted(run):
     assert "Left out 2 rows" in run(CLEAN + "1,,3,red,5\n" * 2, "--drop-missing").stderr
+
+
+def test_types_hold_for_every_row_and_not_only_the_leading_ones(read, monkeypatch):
+    text = FRAME.assign(n=[*map(str, np.arange(239) % 3), "2.5"]).to_csv(index=False)
+    texts = (text, text.replace("\n", "\n,,,,,1\n" * 9, 1).replace("\n\n", "\n"))
+    options = ("--groups", "n", "--method", "loo", "--drop-missing")
+    expected = read(text, *options)
+    monkeypatch.setattr(fastcv.cli.rows, "_LEADING_ROWS", 5)
+    assert expected["folds"]["n_splits"] == 4
+    assert [read(each, *options) for each in texts] == [expected] * 2
 
 
 def test_a_row_that_equals_a_header_of_numbers_is_kept(read):

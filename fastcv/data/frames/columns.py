@@ -131,8 +131,9 @@ def _views_of(series: nw.Series[Any]) -> list[NDArray[Any]]:
     native = series.to_native()
     if is_pandas(native) or type(series.dtype).__name__ in _NEED_CAST or series.null_count():
         return []
-    pieces = native.get_chunks() if hasattr(native, "get_chunks") else native.chunks
-    return [piece.to_numpy()[:, None] for piece in pieces]
+    if hasattr(native, "get_chunks"):
+        return [piece.to_numpy()[:, None] for piece in native.get_chunks()]
+    return [np.from_dlpack(piece)[:, None] for piece in native.chunks]  # to_numpy imports pandas.
 
 
 def _wrong_type(series: nw.Series[Any], name: Any, offset: int, what: str, cause: str) -> Exception:
