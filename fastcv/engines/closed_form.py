@@ -12,8 +12,11 @@ from fastcv.engines.dual import Dual
 from fastcv.engines.leverages import leave_rows_out
 from fastcv.engines.study import Study
 from fastcv.engines.summaries import fit_all, score_chosen, score_pair, score_round
+from fastcv.engines.wide import Wide
+from fastcv.engines.wide_pls import WidePLS
 from fastcv.folds import CellRound, Round, RowRound
 from fastcv.models.base import LinearModel
+from fastcv.models.pls import PLS
 from fastcv.models.ridge import RidgeFamily
 from fastcv.results.fitted import Fitted
 from fastcv.results.scorer import Wants
@@ -32,12 +35,14 @@ _SLOW_FACTORS = 800  # From this size on, one LAPACK call may outlast the patien
 def is_wide(model: LinearModel, features: Features, data: Dataset) -> bool:
     """Whether the model goes through the dual form."""
     n_columns = data.source.n_features if features is None else len(features)
+    if n_columns >= data.source.n_rows and isinstance(model, RidgeFamily | PLS):
+        return True
     if model.max_columns is not None and n_columns > model.max_columns:
         raise ValueError(
             f"{type(model).__name__} takes at most {model.max_columns:,} columns, but got "
             f"{n_columns:,}. Choose some with columns=, or use Ridge, which takes any number."
         )
-    return n_columns >= data.source.n_rows and isinstance(model, RidgeFamily)
+    return False
 
 
 class ClosedForm:
@@ -67,18 +72,18 @@ class ClosedForm:
         self.study = Study(source, wants, data.names_within(union))
         self._shape = (data.source.n_features, data.flat_targets)
         self.paths: list[LinearModel] = []
-        self._dual = None
+        self._dual: Wide | None = None
         for model, features in paths:
             path = _placed(model, features, union)
             if path.factors_targets:
                 self.study.origin.n_factored = self.study.origin.n_terms + source.n_targets
             if wide:
-                self._dual = Dual(self.study, path)  # type: ignore[arg-type]
+                self._dual = _wide_engine(self.study, path)
             if path.needs_grid:
                 path = path.along(tuple(self._guarded(self._grid_maker(path), [path])))
             self.paths.append(path)
         if self._dual is not None:
-            self._dual.model = path  # type: ignore[assignment]
+            self._dual.model = path
 
     @property
     def is_stable(self) -> bool:
@@ -104,7 +109,7 @@ class ClosedForm:
         if origin.width <= UNSHARED_WIDTH and origin.n_targets == len(paths[0].path_values) == 1:
             return study.accurately(work, paths)
         with single_threaded_blas:
-            if min(n_rows, origin.n_terms) >= _SLOW_FACTORS or self._dual is not None:
+            if min(n_rows, origin.n_terms) ** 2 * origin.n_terms >= _SLOW_FACTORS**3:
                 return interruptibly(lambda: study.accurately(work, paths))
             return study.accurately(work, paths)
 
@@ -153,10 +158,14 @@ class ClosedForm:
         if study.fitted is not None:
             coefs, rank = study.fitted, -1
         elif dual is not None:
-            coefs, rank = self._guarded(lambda: dual.fit(path), [path])  # type: ignore[arg-type]
+            coefs, rank = self._guarded(lambda: dual.fit(path), [path])
         else:
             (coefs,), (rank, *_) = self._guarded(lambda: fit_all([path], study.total()), [path])
         return Fitted(model, path, coefs, study.origin, self.features, *self._shape, rank)
+
+
+def _wide_engine(study: Study, path: LinearModel) -> Wide:
+    return WidePLS(study, path) if isinstance(path, PLS) else Dual(study, path)
 
 
 def _placed(model: LinearModel, features: Features, union: Features) -> LinearModel:

@@ -3,12 +3,10 @@
 import numpy as np
 
 from fastcv.data.checks import refuse_bad_values
-from fastcv.data.table import Table
-from fastcv.engines.kernel_rows import KernelRows, read_columns
+from fastcv.engines.kernel_rows import KernelRows
 from fastcv.engines.row_space import RowSpace, StableRows
-from fastcv.engines.study import Study
 from fastcv.engines.summaries import refuse_weightless_rows, score_test_rows
-from fastcv.engines.swamping import refuse_swamping_rows
+from fastcv.engines.wide import Wide
 from fastcv.folds import CellRound, PairRound, Round, RowRound
 from fastcv.models.base import NotClosedFormError
 from fastcv.models.classes import bar_absent_classes, class_shares
@@ -21,21 +19,13 @@ from fastcv.summaries.origin import read_shifted
 from fastcv.summaries.summary import TooFewDigitsError
 
 
-class Dual:
-    """A wide path on a study's rows, all of whose features it uses."""
-
-    def __init__(self, study: Study, model: RidgeFamily) -> None:
-        self.study, self.model = study, model
-        source = study.source
-        self.table = source if type(source) is Table else source.gather(np.arange(source.n_rows))
-        weights = self.table.read_weights(0, self.table.n_rows)
-        self.counts = weights > 0 if len(weights) else np.ones(self.table.n_rows, bool)
-        self._whole: RowSpace | None = None
-        self._checked, self._may_be_swamped = False, True
+class Dual(Wide):
+    model: RidgeFamily
+    _whole: RowSpace | None = None
+    _checked = False
 
     def _decompose(self, rows: Ints, model: RidgeFamily) -> RowSpace:
-        study, rows = self.study, rows[self.counts[rows]]
-        refuse_weightless_rows(len(rows))
+        study, rows = self.study, self._with_weight(rows)
         is_all = len(rows) == self.table.n_rows and (np.diff(rows) == 1).all()
         table = self.table if is_all else self.table.take(rows)
         if not self._checked:
@@ -50,33 +40,13 @@ class Dual:
             raise NotClosedFormError
         return StableRows(table, study.origin, model)
 
-    def _refuse_swamping_rows(self) -> None:
-        if self._may_be_swamped:
-            self._may_be_swamped, table, origin = False, self.table, self.study.origin
-            rows = read_shifted(table, origin.shift)[:, : origin.n_terms + origin.n_targets]
-            weights = table.read_weights(0, table.n_rows, origin.weight_unit)
-            squares = (weights if len(weights) else self.counts) @ rows**2
-            refuse_swamping_rows(table, origin, squares, self.study.name_of)
-
     def whole(self) -> RowSpace:
         if self._whole is None:
             self._whole = self._decompose(np.arange(self.table.n_rows), self.model)
         return self._whole
 
     def fit(self, model: RidgeFamily) -> tuple[Floats, int]:
-        """The coefficients on all rows, for some of this path's penalties, and the rank."""
         return _coefficients(self.whole().for_model(model)), self.whole().rank
-
-    def spreads(self) -> Floats:
-        """Each column's sum of squares about its mean, for a grid."""
-        table, origin = self.table, self.study.origin
-        weights = table.read_weights(0, table.n_rows, origin.weight_unit)
-        weights = weights if len(weights) else np.ones(table.n_rows)
-        refuse_bad_values(table, self.study.name_of)
-        parts = read_columns(table, (0, table.n_features), origin.feature_shift)
-        centred = (values - weights @ values / weights.sum() for _, values in parts)
-        spreads = np.concatenate([weights @ values**2 for values in centred])
-        return np.where(spreads > 0, weights.sum(), 0.0) if self.model.standardize else spreads
 
     def score_round(self, splits: Round) -> Tally:
         """One decomposition serves a round that leaves rows out; others need one per split."""

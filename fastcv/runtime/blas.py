@@ -20,6 +20,8 @@ from fastcv.runtime.memory import INT32
 LEFT = LOWER = np.uint8(ord("L"))
 NO = np.uint8(ord("N"))
 YES = np.uint8(ord("T"))
+VECTORS = np.uint8(ord("V"))
+INDICES = np.uint8(ord("I"))
 UNSHARED_WIDTH = 32  # BLAS starts no threads for a solve on matrices up to this size.
 
 
@@ -50,8 +52,10 @@ def _bind(library: str, name: str) -> Any:
     return routine
 
 
-dgemm, dsyrk, dtrmm, dtrsm = (_bind("blas", name) for name in ("dgemm", "dsyrk", "dtrmm", "dtrsm"))
-dpotrf, dtrtri = (_bind("lapack", name) for name in ("dpotrf", "dtrtri"))
+dgemm, dgemv, dsyrk, dtrmm, dtrsm = (
+    _bind("blas", name) for name in ("dgemm", "dgemv", "dsyrk", "dtrmm", "dtrsm")
+)
+dpotrf, dsyevr, dtrtri = (_bind("lapack", name) for name in ("dpotrf", "dsyevr", "dtrtri"))
 
 
 class _SingleThreadedBlas:

@@ -46,6 +46,45 @@ def test_hard_data(kind, count):
     assert_allclose(result.fold_scores, expected, rtol=1e-7)
 
 
+@pytest.mark.parametrize("split", peers.SPLITS)
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("n_targets", [None, 3])
+def test_each_split_of_wide_data(split, standardize, n_targets):
+    X, Y = reference.make_data(40, 70, n_targets)
+    options = {"stratify": np.arange(40) % 2} if "strat" in split else {}
+    result = cross_validate(X, Y, PLS(3, standardize=standardize), **options, **peers.SPLITS[split])
+    expected = peers.mse(converged(3), X, Y, result.folds, None, standardize)
+    assert_allclose(result.fold_scores, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("fit_intercept", [False, True])
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("repeats_rows", [False, True])
+def test_many_components_of_wide_data_are_least_squares(fit_intercept, standardize, repeats_rows):
+    X, y = reference.make_data(50, 4000)
+    X[:6] = X[6:12] if repeats_rows else X[:6]
+    settings, weights = (
+        {"fit_intercept": fit_intercept, "standardize": standardize},
+        np.arange(50) % 5,
+    )
+    found, expected = (
+        cross_validate(X, y, model, n_splits=3, sample_weight=weights, return_predictions=True)
+        for model in (PLS(10**30, **settings), OLS(**settings))
+    )
+    for name in ("fold_scores", "predictions", "coef", "intercept"):
+        assert_allclose(getattr(found, name), getattr(expected, name), rtol=1e-8, atol=1e-10)
+
+
+@pytest.mark.parametrize("kind", HARD)
+@pytest.mark.parametrize("count", [3, 12])
+def test_hard_wide_data(kind, count):
+    X, y, weights = (None if each is None else each[:14] for each in HARD[kind])
+    X = np.c_[X, reference.make_data(len(X), 12, seed=1)[0]]
+    result = cross_validate(X, y, PLS(count), n_splits=3, sample_weight=weights)
+    expected = exact.mse(exact.pls(count), X, y, result.folds, weights)
+    assert_allclose(result.fold_scores, expected, rtol=1e-7)
+
+
 def test_wide_spectra():
     X, y = spectra()
     selection = select(X, y, PLS(), n_splits=4)

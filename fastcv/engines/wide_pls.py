@@ -1,0 +1,123 @@
+"""PLS on more columns than rows: each split is fitted to its rows as they are.
+
+Rotating the columns changes no prediction. So where it pays, they are first rotated into as many
+columns as there are rows.
+"""
+
+import itertools
+
+import numpy as np
+from scipy.linalg import qr
+
+from fastcv.data.checks import refuse_bad_values
+from fastcv.engines.study import Study
+from fastcv.engines.wide import Wide
+from fastcv.folds import Round
+from fastcv.models.components import component_slopes
+from fastcv.models.pls import PLS
+from fastcv.results.tally import Tally
+from fastcv.runtime.compile import Floats, Ints
+from fastcv.runtime.limits import require_memory
+from fastcv.runtime.threads import cut_rows, parallel_map, team_size
+from fastcv.summaries.moments import LARGEST_SQUARES
+from fastcv.summaries.origin import read_shifted
+from fastcv.summaries.rows import problem_from_rows
+from fastcv.summaries.summary import MAX_GROWTH, TooFewDigitsError
+
+_SIMILAR_SQUARES = 1e8  # A rotation blurs columns that are smaller than this beside the largest.
+
+
+class WidePLS(Wide):
+    model: PLS
+
+    def __init__(self, study: Study, model: PLS) -> None:
+        super().__init__(study, model)
+        origin, n_rows = study.origin, self.table.n_rows
+        what = f"PLS on {n_rows:,} rows of {origin.n_terms - 1:,} columns"
+        require_memory((2 + 2 * team_size()) * n_rows * origin.width, what, "Use fewer columns.")
+        self._rows = read_shifted(self.table, origin.shift)
+        with np.errstate(over="ignore", invalid="ignore"):
+            squares = np.einsum("i,ij,ij->j", self.weights, self._rows, self._rows)
+        if not squares.max() < LARGEST_SQUARES:
+            refuse_bad_values(self.table, study.name_of)
+        if squares.max() > origin.suspect_squares:
+            self._refuse_swamping_rows()
+        self._X = self._rows[:, 1 : origin.n_terms]
+        self._y = self._rows[:, origin.n_terms : origin.n_terms + origin.n_targets]
+        if not model.design.centres:
+            self._X = self._X + origin.feature_shift
+        self._rotated: Floats | None = None
+
+    def fit(self, model: PLS) -> tuple[Floats, int]:
+        rows = self._with_weight(np.arange(self.table.n_rows))
+        try:
+            slopes, levels = self._fit(self._X, rows, model)
+        except TooFewDigitsError:
+            return self._fit_stably(rows, model), -1
+        origin, coefs = self.study.origin, np.zeros((len(slopes), self.study.origin.width))
+        coefs[:, 1 : origin.n_terms] = slopes
+        coefs[:, 0] = levels if model.design.centres else levels + slopes @ origin.feature_shift
+        return coefs, -1
+
+    def score_round(self, splits: Round) -> Tally:
+        scorer, model, pairs = self.study.scorer, self.model, list(splits.pairs())
+        n_steps = min(max(model.path_values), self.table.n_rows)
+        X = self._columns_for(len(pairs) * n_steps)
+
+        def predict(pair: tuple[Ints, Ints]) -> Floats:
+            train, test = self._with_weight(pair[0]), pair[1]
+            try:
+                slopes, levels = self._fit(X, train, model)
+            except TooFewDigitsError:
+                return self._rows[test] @ self._fit_stably(train, model).T
+            outputs: Floats = X[test] @ slopes.T + levels
+            return outputs
+
+        spans = cut_rows(len(pairs), 12 * n_steps * X.size)
+        parts = parallel_map(lambda span: list(map(predict, pairs[slice(*span)])), spans)
+        tested = np.concatenate([test for _, test in pairs])
+        n_splits = scorer.wants.n_batches or len(pairs)
+        owners = (np.arange(len(pairs), dtype=np.int32) % n_splits).repeat(splits.sizes()[1])
+        outputs = np.concatenate(list(itertools.chain.from_iterable(parts)))
+        part = scorer.empty(n_splits, len(model.path_values))
+        scorer.add_outputs(part, self.table.take(tested), (0, len(tested)), owners, outputs)
+        return scorer.empty(n_splits, len(model.path_values)).add(part, rows=tested)
+
+    def _columns_for(self, n_steps: int) -> Floats:
+        """X, or its rotation if that costs less than it saves on so many components."""
+        X = self._X
+        if self.model.standardize or 16 * n_steps < len(X):
+            return X
+        if self._rotated is None:
+            squares = np.einsum("i,ij,ij->j", self.weights, X, X)
+            is_blurred = (squares > 0) & (squares < squares.max() / _SIMILAR_SQUARES)
+            self._rotated = X if is_blurred.any() else qr(X.T, mode="raw", check_finite=False)[1].T
+        return self._rotated
+
+    def _fit(self, X: Floats, train: Ints, model: PLS) -> tuple[Floats, Floats]:
+        """Slopes for the columns of ``X``, and the outputs where those are zero."""
+        design, weights, matrix = model.design, self.weights[train], X[train]
+        shares = weights / weights.sum()
+        level = shares @ self._y[train] if design.fit_intercept else -self.study.origin.target_shift
+        centre = shares @ matrix * design.centres
+        matrix -= centre
+        targets = (self._y[train] - level) * np.sqrt(shares)[:, None]
+        matrix *= np.sqrt(shares)[:, None]
+        squares, scales = np.einsum("ij,ij->j", matrix, matrix), np.ones(1)
+        if not (centre**2 <= MAX_GROWTH * squares).all():
+            raise TooFewDigitsError
+        norms = np.sqrt(squares + centre**2)
+        if design.standardize:
+            scales = np.where(squares > 0, squares, 1.0) ** -0.5
+            matrix *= scales
+        elif X is not self._X:
+            norms[:] = norms.max()
+        norms = np.concatenate([norms * scales, np.linalg.norm(targets, axis=0)])
+        counts = tuple(min(count, len(train) - design.centres) for count in model.path_values)
+        slopes = component_slopes(matrix[None], targets.T[None], counts, norms[None], False)[0]
+        slopes *= scales
+        return slopes, np.tile(level, len(counts)) - slopes @ centre
+
+    def _fit_stably(self, train: Ints, model: PLS) -> Floats:
+        rows = self._rows[train] * np.sqrt(self.weights[train])[:, None]
+        return model.solve(problem_from_rows(rows, self.study.origin, model.design))
