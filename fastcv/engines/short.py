@@ -115,10 +115,9 @@ def _summarise(data: _Data, cells: Labels, n_cells: int, n_terms: int, n_targets
     (rows, weights, shift, _), width = data, len(data[2])
     stage = min(stage_rows(n_cells, width, True), rows[3])
     squares, work = np.zeros((n_cells, width, width)), np.empty(work_size(stage, n_cells, width))
-    plan, sums = (n_terms, n_targets, stage, 0, n_cells), np.empty((n_cells, n_terms + 1, width))
-    add_grams(rows, weights, cells, shift, plan, squares, work, work[:0])
-    trim(squares, n_targets, sums)
-    return sums
+    plan = (n_terms, n_targets, stage, 0, n_cells)
+    add_grams(rows, weights, cells, shift, plan, squares, work, work[:0], True)
+    return trim(squares, n_terms, n_targets)
 
 
 @inner

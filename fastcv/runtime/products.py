@@ -23,7 +23,7 @@ from fastcv.runtime.simd import (
     emit_store,
 )
 
-NARROW = 256  # The widest tile that is multiplied in registers.
+NARROW = 128 * LANES  # The widest tile that is multiplied in registers.
 GROUP = 3  # LANES rows by 3 vectors of sums fill the registers of AVX2 and of AVX-512.
 
 
@@ -183,9 +183,9 @@ def multiply_tile(
         for stop in range(n_out, 0, -group):
             n_steps += min(depth, stop) if upper else depth
         step = (row_bytes * LANES + n_steps - 1) // n_steps
-        for i in range(0, n_rows, LANES):
-            for stop in range(n_out, 0, -group):
-                j, used = max(0, stop - group), min(depth, stop) if upper else depth
+        for stop in range(n_out, 0, -group):  # Each strip of ``right`` stays in cache for all rows.
+            j, used = max(0, stop - group), min(depth, stop) if upper else depth
+            for i in range(0, n_rows, LANES):
                 place, rows = at(out, i * n_out + j), at(tile, i * width)
                 operands = (place, n_out, rows, width, 1, at(right, j), n_out)
                 stair = j + LANES if upper else depth

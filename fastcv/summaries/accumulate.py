@@ -11,6 +11,7 @@ import numpy as np
 
 from fastcv.data.table import Table
 from fastcv.data.tiles import Located, load_tile, next_rows, prefetch_rest, scratch_size
+from fastcv.runtime.buffers import cleared, workspace
 from fastcv.runtime.compile import (
     Floats,
     Labels,
@@ -35,6 +36,7 @@ from fastcv.summaries.summary import Summaries
 _NO_CELLS = np.empty(0, np.int32)
 _UNWATCHED = np.empty(0)
 _ROUNDER = 1.5 * 2**52  # Adding this and taking it away leaves the nearest whole number.
+_MANY_TARGETS = 64  # In registers, they would be multiplied with each other too.
 _RUN_ROWS = 80  # Multiplied at a time: they stay in the first-level cache.
 _PIECE_VALUES = 1 << 22  # Bounds each kernel call, and what is made dense for it.
 
@@ -45,7 +47,9 @@ def summarise(origin: Origin, n_cells: int, factored: bool, table: Table, cells:
     """Summarise each cell of ``table``. Cell -1 is the last; with no ``cells`` there is one."""
     n_terms, width = origin.n_factored if factored else origin.n_terms, origin.width
     n_entries = None if factored or width < 32 else entries_per_row(table, origin)
-    in_registers = width <= NARROW and not (factored or n_entries)
+    in_registers = (
+        width <= NARROW and origin.n_targets <= _MANY_TARGETS and not (factored or n_entries)
+    )
     shape = (n_cells, width if in_registers else n_terms + 1, width)
     stage = min(stage_rows(n_cells, width, in_registers), table.n_rows)
     piece_rows = stage * max(1, _PIECE_VALUES // (stage * (8 * n_entries if n_entries else width)))
@@ -53,7 +57,7 @@ def summarise(origin: Origin, n_cells: int, factored: bool, table: Table, cells:
 
     def add_rows(sums: Floats, rows: tuple[int, int], first_cell: int, stop_cell: int) -> Floats:
         fractions = np.zeros(width) if watches else _UNWATCHED
-        work = np.empty(work_size(stage, n_cells, width))
+        work = workspace(work_size(stage, n_cells, width))
         plan = (n_terms, origin.n_targets, stage, first_cell, stop_cell)
         for start, stop in table.spans(rows, piece_rows):
             labels = _NO_CELLS if cells is None else cells[start:stop].astype(np.int32, copy=False)
@@ -63,13 +67,13 @@ def summarise(origin: Origin, n_cells: int, factored: bool, table: Table, cells:
             else:
                 piece = table.piece(start, stop)
                 given = (piece.rows, weights, labels, origin.shift, plan, sums, work)
-                _add_factors(*given) if factored else add_grams(*given, fractions)
+                _add_factors(*given) if factored else add_grams(*given, fractions, in_registers)
         return fractions
 
     def add_block(rows: tuple[int, int]) -> Summaries:
-        sums = np.zeros(shape)
+        sums = cleared(shape)
         # Wide summaries are too large to have many copies of, so threads share out the cells.
-        n_shares = min(n_cells, team_size()) if width > NARROW or n_cells > 100 else 1
+        n_shares = min(n_cells, team_size()) if width > 64 or n_cells > 100 else 1
         if n_shares == 1:
             fractions = add_rows(sums, rows, 0, n_cells)
         else:
@@ -79,8 +83,7 @@ def summarise(origin: Origin, n_cells: int, factored: bool, table: Table, cells:
             )
             fractions = np.sum(shares, axis=0)
         if in_registers:
-            squares, sums = sums, np.empty((n_cells, n_terms + 1, width))
-            trim(squares, origin.n_targets, sums)
+            sums = trim(sums, n_terms, origin.n_targets)
         return Summaries(sums, origin, factored, fractions == 0 if watches else None)
 
     effort = 30 * n_entries**2 if n_entries else row_effort(n_terms, width)
@@ -104,21 +107,23 @@ def _may_hold_dummies(table: Table, origin: Origin) -> bool:
 def stage_rows(n_cells: int, width: int, in_registers: bool) -> int:
     """Enough rows per cell to pay for loading its sums, in a tile that stays in cache if it can."""
     if in_registers:
-        per_cell = min(128, max(32, (1 << 15) // (n_cells * width)))
+        per_cell = min(128, max(32 if width <= 128 else 72, (1 << 15) // (n_cells * width)))
         return max(256, min(n_cells * per_cell, (1 << 20) // width))
-    return max(512, min(n_cells * (256 if width > NARROW else 128), (1 << 22) // width))
+    return max(512, min(n_cells * (256 if width > 256 else 128), (1 << 22) // width))
 
 
 @kernel
-def trim(squares: Stack, n_targets: int, sums: OutStack) -> None:
-    """Copy cross-products without those of one target with another, which no model needs."""
-    n_cells, height, width = sums.shape
+def trim(squares: OutStack, n_terms: int, n_targets: int) -> OutStack:
+    """Drop, in place, the products of one target with another, which no model needs."""
+    n_cells, width, _ = squares.shape
+    size = (n_terms + 1) * width
     for cell in range(n_cells):
-        given, out = at(squares, cell * width * width), at(sums, cell * height * width)
-        for i in range(0, height * width, LANES):
+        given, out = at(squares, cell * width * width), at(squares, cell * size)
+        for j in range(n_terms + 1, n_terms + n_targets):
+            given[n_terms * width + j] = given[j * width + j]
+        for i in range(0, size, LANES):
             store(out, i, load(given, i))
-        for j in range(height, height - 1 + n_targets):
-            sums[cell, height - 1, j] = squares[cell, j, j]
+    return squares.reshape(-1)[: n_cells * size].reshape((n_cells, n_terms + 1, width))
 
 
 @inner
@@ -195,6 +200,7 @@ def add_grams(
     sums: OutStack,
     work: OutVector,
     fractions: OutVector,
+    in_registers: bool,
 ) -> None:
     (layout, picks, first, count), (n_cells, height, width) = rows, sums.shape
     n_terms, n_targets, stage, first_cell, stop_cell = plan
@@ -212,7 +218,7 @@ def add_grams(
         row = 0
         for cell in range(first_cell, stop_cell):
             gram, size = at(sums, cell * height * width), ends[cell] - row
-            if width <= NARROW:
+            if in_registers:
                 n_runs = (size + run_rows - 1) // run_rows
                 for run in range(n_runs):
                     top, stop = row + size * run // n_runs, row + size * (run + 1) // n_runs

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastcv.runtime.buffers import cleared
 from fastcv.runtime.compile import IndexTable, Ints, OutStack, Pointer, Stack, inner, kernel
 from fastcv.runtime.memory import aligned, at, keep_alive
 from fastcv.runtime.simd import LANES, add, load, padded, store
@@ -31,7 +32,7 @@ class MergeTree:
     def __init__(self, cells: Summaries) -> None:
         self.cells = cells
         self._merge = _merge_factors if cells.factored else merge_grams
-        self._nodes = np.zeros(cells.stored.shape)
+        self._nodes = cleared(cells.stored.shape)
         self._merge(cells.stored, self._nodes, _NO_RANGES, self._nodes[:0])
 
     def total(self) -> Summaries:
@@ -46,7 +47,7 @@ class MergeTree:
         ``with_total`` appends the summary of all cells to the training ones.
         """
         cells, n_splits = self.cells, len(ranges)
-        out = np.zeros((2 * n_splits + with_total, *cells.stored.shape[1:]))
+        out = cleared((2 * n_splits + with_total, *cells.stored.shape[1:]))
         self._merge(cells.stored, self._nodes, ranges, out)
         return (
             Summaries(out[n_splits:], cells.origin, cells.factored),

@@ -182,7 +182,7 @@ def passes(monkeypatch, no_short_cut):
     return made
 
 
-@pytest.mark.parametrize("n_columns", [5, 300])
+@pytest.mark.parametrize("n_columns", [5, 1030])
 def test_whole_dummies_take_one_pass_unless_one_value_is_off(n_columns, passes):
     X, y = reference.make_data(5000, n_columns)
     X = np.c_[X, np.eye(4)[np.arange(5000) % 4]]

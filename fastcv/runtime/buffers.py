@@ -1,0 +1,28 @@
+"""Large arrays without needless page faults, which cost more than the sums put in them."""
+
+import threading
+
+import numpy as np
+
+from fastcv.runtime.compile import Floats
+
+_KEPT_VALUES = 1 << 20
+_own = threading.local()
+
+
+def cleared(shape: tuple[int, ...]) -> Floats:
+    """Zeros to add to. Reading a page of ``np.zeros`` before writing it would fault twice."""
+    array = np.empty(shape)
+    array.fill(0.0)
+    return array
+
+
+def workspace(size: int) -> Floats:
+    """Scratch values for one kernel call. A thread keeps up to 8 MB of them for its next call."""
+    kept: Floats | None = getattr(_own, "values", None)
+    if kept is not None and len(kept) >= size:
+        return kept[:size]
+    values = np.empty(size)
+    if size <= _KEPT_VALUES:
+        _own.values = values
+    return values
