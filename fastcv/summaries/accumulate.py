@@ -18,7 +18,6 @@ from fastcv.runtime.compile import (
     OutStack,
     OutVector,
     Pointer,
-    Stack,
     Vector,
     inner,
     kernel,

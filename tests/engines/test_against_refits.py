@@ -85,7 +85,13 @@ def test_widths_around_vectors_and_around_the_row_count(method, n_columns):
 
 @pytest.mark.parametrize(
     ("n_rows", "n_columns", "n_targets"),
-    [(70_001, 13, None), (9_000, 97, 2), (3_000, 300, None), (2_400, 1_030, None), (2_000, 10, 300)],
+    [
+        (70_001, 13, None),
+        (9_000, 97, 2),
+        (3_000, 300, None),
+        (2_400, 1_030, None),
+        (2_000, 10, 300),
+    ],
 )
 @pytest.mark.parametrize("metric", ["mse", "mae"])
 def test_shapes_that_span_blocks(n_rows, n_columns, n_targets, metric):
