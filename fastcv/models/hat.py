@@ -107,7 +107,8 @@ def _path(
     eigenvalues = spectrum.eigenvalues
     basis, margin, _ = _whiten(total, design, spectrum.directions / np.sqrt(eigenvalues), stats)
     filters = np.ones((basis.shape[1], padded(len(alphas) + 1)))
-    filters[1 : 1 + len(eigenvalues), : len(alphas)] = 1 / (1 + alphas / eigenvalues[:, None])
+    first = len(filters) - len(eigenvalues)
+    filters[first:, : len(alphas)] = 1 / (1 + alphas / eigenvalues[:, None])
     return Hat(basis, False, filters, coefs, margin, rank)
 
 
@@ -138,12 +139,13 @@ def fill_basis(
     basis: OutMatrix,
 ) -> tuple[float, float]:
     """``weight`` is that of all rows, or infinite for no intercept. Returns as ``_whiten`` does."""
-    basis[0, 0] = 1.0 / math.sqrt(weight)
+    first = basis.shape[1] - inverse.shape[1]  # The padding leads; see ``multiply_tile``.
+    basis[0, first - 1] = 1.0 / math.sqrt(weight)
     every_column = len(columns) == 1 and columns[0] < 0
     growth, trace = 0.0, 0.0
     for i in range(inverse.shape[0]):
-        row = at(basis, (1 + (i if every_column else columns[i])) * basis.shape[1] + 1)
-        top, given, squares = at(basis, 1), at(inverse, i * inverse.shape[1]), 0.0
+        row = at(basis, (1 + (i if every_column else columns[i])) * basis.shape[1] + first)
+        top, given, squares = at(basis, first), at(inverse, i * inverse.shape[1]), 0.0
         for j in range(inverse.shape[1]):
             row[j] = given[j]
             top[j] -= stats[CENTRE, i] * given[j]

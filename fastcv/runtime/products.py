@@ -5,8 +5,10 @@ also prefetch the rows to be read next, so that memory and arithmetic overlap. W
 BLAS. All matrices are row-major, with rows padded to whole vectors.
 """
 
+import itertools
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
@@ -21,22 +23,22 @@ from fastcv.runtime.simd import (
     emit_load,
     emit_splat,
     emit_store,
+    padded,
 )
 
 NARROW = 128 * LANES  # The widest tile that is multiplied in registers.
 GROUP = 3  # LANES rows by 3 vectors of sums fill the registers of AVX2 and of AVX-512.
 
 
-def _emit_block(builder: Any, n_vectors: int, adds: bool, values: Any) -> None:
+def _emit_block(builder: Any, height: int, n_vectors: int, adds: bool, values: Any) -> None:
     """``ahead`` is an address to prefetch from, ``ahead_step`` bytes further for each of ``depth``.
 
     A block that is set, not added to, takes one more value: the depth past which its first vector
     of ``right`` is zero. In a triangle, each further vector goes ``LANES`` deeper.
     """
-    out, out_step, left, row_step, depth_step, right, right_step, depth, ahead, ahead_step = values[
-        :10
-    ]
-    cells = [(i, j) for i in range(LANES) for j in range(n_vectors)]
+    out, out_step, left, row_step, depth_step, right, right_step, depth = values[:8]
+    ahead, ahead_step = values[8:10]
+    cells = [(i, j) for i in range(height) for j in range(n_vectors)]
     sums = {cell: cgutils.alloca_once_value(builder, PACKED(None)) for cell in cells}
     stop = INT64(0)
     for n_finished in range(1 if adds else n_vectors):
@@ -62,27 +64,42 @@ def _emit_block(builder: Any, n_vectors: int, adds: bool, values: Any) -> None:
         )
 
 
-def _block_product(adds: bool) -> Any:
-    """An intrinsic for ``LANES`` rows of ``left @ right``, one to three vectors wide.
+def _start_function(module: Any, arguments: Any) -> Any:
+    """A builder for a function that stays apart. Inlined, all shapes' set-up runs on each call."""
+    kind = ir.FunctionType(ir.VoidType(), [each.type for each in arguments])
+    function = ir.Function(module, kind, module.get_unique_name("block"))
+    function.linkage = "internal"
+    function.attributes.update(("noinline", "optsize"))  # Unrolling would spill registers.
+    return ir.IRBuilder(function.append_basic_block())
 
-    It takes the number of vectors, and a tuple of the arguments that ``_emit_block`` unpacks.
+
+def _block_product(adds: bool, heights: range) -> Any:
+    """An intrinsic for a few rows of ``left @ right``, one to three vectors wide.
+
+    It takes the numbers of rows and of vectors, and a tuple that ``_emit_block`` unpacks.
     """
 
     @intrinsic
-    def block(typing: Any, n_vectors: Any, arguments: Any) -> Any:
+    def block(typing: Any, height: Any, n_vectors: Any, arguments: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-            unpacked = cgutils.unpack_tuple(builder, values[1])
-            for count in range(1, GROUP + 1):
-                with builder.if_then(builder.icmp_signed("==", values[0], INT64(count))):
-                    _emit_block(builder, count, adds, unpacked)
+            unpacked = cgutils.unpack_tuple(builder, values[2])
+            for shape in itertools.product(heights, range(1, GROUP + 1)):
+                tests = map(builder.icmp_signed, ("==", "=="), values, map(INT64, shape))
+                with builder.if_then(builder.and_(*tests)):
+                    own = _start_function(builder.module, unpacked)
+                    _emit_block(own, *shape, adds, own.function.args)
+                    own.ret_void()
+                    builder.call(own.function, unpacked)
 
-        return types.void(types.int64, arguments), generate
+        return types.void(types.int64, types.int64, arguments), generate
 
     return block
 
 
-add_block = _block_product(adds=True)
-_set_block = _block_product(adds=False)
+_FULL, _EVEN = range(LANES, LANES + 1), range(2, LANES + 1, 2)
+add_block = _block_product(True, _FULL)
+_add_even_block = _block_product(True, _EVEN)
+_set_block = _block_product(False, _FULL)
 
 
 def _row_products(with_themselves: bool) -> Any:
@@ -119,21 +136,23 @@ set_square_sums = _row_products(with_themselves=True)
 
 @inner
 def add_narrow_gram(
-    gram: Pointer, tile: Pointer, n_rows: int, width: int, ahead: int, row_bytes: int
+    gram: Pointer, tile: Pointer, n_rows: int, n_columns: int, ahead: int, row_bytes: int
 ) -> None:
-    """Add ``tile.T @ tile`` to the upper triangle of ``gram``, a square of side ``width``.
+    """Add ``tile.T @ tile`` to the lower triangle of ``gram``, a square padded like the tile.
 
+    In the lower triangle, the padding lies beside the longest rows, which can be left out.
     Prefetches ``row_bytes`` per row, from the address ``ahead`` on.
     """
-    n_blocks = 0
+    width, n_blocks = padded(n_columns), 0
     for i in range(0, width, LANES):
-        n_blocks += (width - i + GROUP * LANES - 1) // (GROUP * LANES)
+        n_blocks += i // (GROUP * LANES) + 1
     step = (row_bytes + n_blocks - 1) // n_blocks
-    for i in range(0, width, LANES):
-        for j in range(i, width, GROUP * LANES):
+    for i in range(width - LANES, -1, -LANES):  # The widest blocks best hide the tile's fetching.
+        height = min(LANES, (n_columns - i + 1) & -2)
+        for j in range(0, i + LANES, GROUP * LANES):
             out, left, right = at(gram, i * width + j), at(tile, i), at(tile, j)
             arguments = (out, width, left, 1, width, right, width, n_rows, ahead, step)
-            add_block(min(GROUP, (width - j) // LANES), arguments)
+            _add_even_block(height, min(GROUP, (i - j) // LANES + 1), arguments)
             ahead += n_rows * step
 
 
@@ -172,8 +191,10 @@ def multiply_tile(
     """Set ``out`` to ``tile[:, :depth] @ right``, which has ``n_out`` columns.
 
     ``n_out`` is 1, with ``right`` padded by zeros, or whole vectors. ``upper`` says that ``right``
-    is upper triangular. ``tile`` and ``out`` need room for ``n_rows`` padded to whole vectors.
+    is zero but for an upper triangle in its last ``depth`` columns, which puts the padding beside
+    the shortest ones. ``tile`` and ``out`` need room for ``n_rows`` padded to whole vectors.
     """
+    lag = n_out - depth
     if n_out == 1:
         for i in range(0, n_rows, LANES):
             set_dots(at(out, i), at(tile, i * width), width, right, (depth + LANES - 1) // LANES)
@@ -181,20 +202,21 @@ def multiply_tile(
         group = GROUP * LANES
         n_steps = 0
         for stop in range(n_out, 0, -group):
-            n_steps += min(depth, stop) if upper else depth
+            n_steps += stop - lag if upper else depth
         step = (row_bytes * LANES + n_steps - 1) // n_steps
         for stop in range(n_out, 0, -group):  # Each strip of ``right`` stays in cache for all rows.
-            j, used = max(0, stop - group), min(depth, stop) if upper else depth
+            j, used = max(0, stop - group), stop - lag if upper else depth
+            stair = j + LANES - lag if upper else depth
             for i in range(0, n_rows, LANES):
                 place, rows = at(out, i * n_out + j), at(tile, i * width)
                 operands = (place, n_out, rows, width, 1, at(right, j), n_out)
-                stair = j + LANES if upper else depth
-                _set_block((stop - j) // LANES, operands + (used, ahead, step, stair))  # noqa: RUF005
+                arguments = operands + (used, ahead, step, stair)  # noqa: RUF005
+                _set_block(LANES, (stop - j) // LANES, arguments)
                 ahead += used * step
     elif upper:
         for i in range(n_rows):
             for j in range(n_out):
-                out[i * n_out + j] = tile[i * width + j] if j < depth else 0.0
-        dtrmm(LEFT, LOWER, NO, NO, depth, n_rows, 1.0, right, n_out, out, n_out)
+                out[i * n_out + j] = tile[i * width + j - lag] if j >= lag else 0.0
+        dtrmm(LEFT, LOWER, NO, NO, depth, n_rows, 1.0, at(right, lag), n_out, at(out, lag), n_out)
     else:
         dgemm(NO, NO, n_out, n_rows, depth, 1.0, right, n_out, tile, width, 0.0, out, n_out)

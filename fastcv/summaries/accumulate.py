@@ -22,9 +22,19 @@ from fastcv.runtime.compile import (
     inner,
     kernel,
 )
-from fastcv.runtime.memory import address_of, aligned, at, words_at
+from fastcv.runtime.memory import address_of, aligned, at, keep_alive, words_at
 from fastcv.runtime.products import NARROW, add_narrow_gram, add_wide_gram
-from fastcv.runtime.simd import LANES, add, load, multiply, padded, splat, store, subtract
+from fastcv.runtime.simd import (
+    LANES,
+    add,
+    load,
+    multiply,
+    padded,
+    splat,
+    store,
+    subtract,
+    transpose,
+)
 from fastcv.runtime.threads import cut_rows, parallel_map, parallel_reduce, team_size
 from fastcv.summaries.householder import absorb_rows, rows_at_a_time, workspace_size
 from fastcv.summaries.merge import add_into
@@ -113,15 +123,23 @@ def stage_rows(n_cells: int, width: int, in_registers: bool) -> int:
 
 @kernel
 def trim(squares: OutStack, n_terms: int, n_targets: int) -> OutStack:
-    """Drop, in place, the products of one target with another, which no model needs."""
+    """Turn lower triangles into summaries, in place. No model needs products of two targets."""
     n_cells, width, _ = squares.shape
-    size = (n_terms + 1) * width
+    size, rows = (n_terms + 1) * width, np.empty(LANES, np.int64)
     for cell in range(n_cells):
         given, out = at(squares, cell * width * width), at(squares, cell * size)
+        for top in range(LANES, width, LANES):  # Blocks on the diagonal are whole already.
+            for i in range(LANES):
+                rows[i] = address_of(at(given, (top + i) * width))
+            for left in range(0, top, LANES):
+                columns = transpose(at(rows, 0), left)
+                for j in range(LANES):
+                    store(given, (left + j) * width + top, columns[j])
         for j in range(n_terms + 1, n_terms + n_targets):
             given[n_terms * width + j] = given[j * width + j]
         for i in range(0, size, LANES):
             store(out, i, load(given, i))
+    keep_alive(rows)
     return squares.reshape(-1)[: n_cells * size].reshape((n_cells, n_terms + 1, width))
 
 
@@ -223,7 +241,7 @@ def add_grams(
                     top, stop = row + size * run // n_runs, row + size * (run + 1) // n_runs
                     prefetch_rest(layout, picks, first + start + stage + top, stop - top)
                     own, soon = at(tile, top * width), ahead + top * row_bytes
-                    add_narrow_gram(gram, own, stop - top, width, soon, row_bytes)
+                    add_narrow_gram(gram, own, stop - top, n_terms + n_targets, soon, row_bytes)
                     _add_fractions(fractions, own, stop - top)
             elif size > 0:
                 add_wide_gram(gram, at(tile, row * width), size, width, n_terms, n_targets)

@@ -54,7 +54,9 @@ def absorb_rows(
             step = n_vectors * LANES
             for i in range(LANES * step):
                 updates[i] = 0.0
-            add_block(n_vectors, (updates, step, panel, 1, width, right, width, n_rows, 0, 0))
+            add_block(
+                LANES, n_vectors, (updates, step, panel, 1, width, right, width, n_rows, 0, 0)
+            )
             for a in range(n_reflections):
                 head, row = splat(heads[a]), at(top, a * width + LANES + j)
                 for k in range(0, step, LANES):
@@ -67,7 +69,9 @@ def absorb_rows(
                     store(row, k, add(load(row, k), multiply(head, update)))
             for i in range(0, n_rows * width, LANES * width):
                 out, by = at(right, i), at(panel, i)
-                add_block(n_vectors, (out, width, by, width, 1, updates, step, n_reflections, 0, 0))
+                add_block(
+                    LANES, n_vectors, (out, width, by, width, 1, updates, step, n_reflections, 0, 0)
+                )
     squares = at(factor, n_terms * width)
     for j in range(n_terms & -LANES, width, LANES):
         total = splat(0.0)
