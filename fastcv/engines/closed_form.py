@@ -51,9 +51,8 @@ class ClosedForm:
     ``engines`` collects the names of the engines that ran.
     """
 
-    __slots__ = ("_dual", "_shape", "engines", "features", "paths", "study")
+    __slots__ = ("_shape", "_wide", "engines", "features", "paths", "study")
 
-    notes = ()
     engines: set[str]
 
     def __init__(
@@ -72,18 +71,18 @@ class ClosedForm:
         self.study = Study(source, wants, data.names_within(union))
         self._shape = (data.source.n_features, data.flat_targets)
         self.paths: list[LinearModel] = []
-        self._dual: Wide | None = None
+        self._wide: Wide | None = None
         for model, features in paths:
             path = _placed(model, features, union)
             if path.factors_targets:
                 self.study.origin.n_factored = self.study.origin.n_terms + source.n_targets
             if wide:
-                self._dual = _wide_engine(self.study, path)
+                self._wide = _wide_engine(self.study, path)
             if path.needs_grid:
                 path = path.along(tuple(self._guarded(self._grid_maker(path), [path])))
             self.paths.append(path)
-        if self._dual is not None:
-            self._dual.model = path
+        if self._wide is not None:
+            self._wide.model = path
 
     @property
     def is_stable(self) -> bool:
@@ -93,11 +92,11 @@ class ClosedForm:
     def _grid_maker(self, path: LinearModel) -> Callable[[], Sequence[float]]:
         def spreads() -> Floats:
             study, n_rows = self.study, self.study.source.n_rows
-            if self._dual is None:
+            if self._wide is None:
                 moments = Moments(study.total(), path.design)
                 squares = moments.stats[0, SQUARES, : moments.n_columns]
             else:
-                squares = self._dual.spreads()
+                squares = self._wide.spreads()
             return np.append(squares * (study.origin.weight_unit / n_rows), n_rows)
 
         return lambda: list(path.grid(self.study.total, spreads))
@@ -115,10 +114,10 @@ class ClosedForm:
 
     def score(self, splits: Round, fit_total: bool) -> list[tuple[list[int], Tally]]:
         """Tallies of a round, each with the numbers of the paths whose candidates it holds."""
-        study, paths, dual = self.study, self.paths, self._dual
-        if dual is not None:
+        study, paths, wide = self.study, self.paths, self._wide
+        if wide is not None:
             self.engines.add("dual")
-            return [([0], self._guarded(lambda: dual.score_round(splits), paths))]
+            return [([0], self._guarded(lambda: wide.score_round(splits), paths))]
         has_hats = type(splits) is RowRound or (
             type(splits) is CellRound and blocks.suits(study, splits)
         )
@@ -131,6 +130,8 @@ class ClosedForm:
         if others:
             models = paths if len(others) == len(paths) else [paths[number] for number in others]
             tallies.append((others, self._by_summaries(models, splits, fit_total)))
+        if study.far_rows is not None:
+            study.far_rows.refuse_in_training_sets(splits)
         return tallies
 
     def _by_leverages(self, path: RidgeFamily, splits: Round, fit_total: bool) -> Tally:
@@ -154,11 +155,11 @@ class ClosedForm:
 
     def fit(self, model: Any, path: LinearModel) -> Fitted:
         """Fit a path, or a part of one, to all rows. ``model`` is how the user knows it."""
-        study, dual = self.study, self._dual
+        study, wide = self.study, self._wide
         if study.fitted is not None:
             coefs, rank = study.fitted, -1
-        elif dual is not None:
-            coefs, rank = self._guarded(lambda: dual.fit(path), [path])
+        elif wide is not None:
+            coefs, rank = self._guarded(lambda: wide.fit(path), [path])
         else:
             (coefs,), (rank, *_) = self._guarded(lambda: fit_all([path], study.total()), [path])
         return Fitted(model, path, coefs, study.origin, self.features, *self._shape, rank)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from fastcv.data.checks import refuse_bad_values
 from fastcv.data.source import Source
 from fastcv.engines.nulls import confirm_nulls
-from fastcv.engines.swamping import refuse_swamping_rows
+from fastcv.engines.swamping import FarRows, refuse_swamping_rows
 from fastcv.models.base import LinearModel
 from fastcv.results.scorer import Scorer, Wants
 from fastcv.runtime.compile import Floats
@@ -25,11 +25,11 @@ class Study:
     """Starts with cross-products, and moves to factors for good once they prove too coarse.
 
     ``name_of`` names a feature in errors. ``fitted`` keeps a lone model's coefficients on all
-    rows, where an engine came by them on the way.
+    rows, where an engine came by them on the way. ``far_rows`` are known after the first pass.
     """
 
-    __slots__ = ("_searched", "_total", "_tree", "factored", "fitted", "name_of", "origin",
-                 "scorer", "source")  # fmt: skip
+    __slots__ = ("_searched", "_total", "_tree", "factored", "far_rows", "fitted", "name_of",
+                 "origin", "scorer", "source")  # fmt: skip
 
     def __init__(self, source: Source, wants: Wants, name_of: Callable[[int], str]) -> None:
         self.source, self.name_of = source, name_of
@@ -37,6 +37,7 @@ class Study:
         self.scorer = Scorer(wants, self.origin)
         self.factored = self._searched = False
         self.fitted: Floats | None = None
+        self.far_rows: FarRows | None = None
         self._total: Summaries | None = None
         self._tree: tuple[Any, MergeTree] | None = None
 
@@ -73,7 +74,8 @@ class Study:
         if not largest < LARGEST_SQUARES:
             refuse_bad_values(self.source, self.name_of)
         if largest > self.origin.suspect_squares and not self.factored:
-            refuse_swamping_rows(self.source, self.origin, total.squares(), self.name_of)
+            squares = total.squares()
+            self.far_rows = refuse_swamping_rows(self.source, self.origin, squares, self.name_of)
         return total
 
     def use_factors(self) -> None:

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from fastcv import OLS, PLS, Lasso, Ridge, Stream, cross_validate
+from fastcv import OLS, PLS, KFold, Lasso, Ridge, Stream, cross_validate, make_folds
+from fastcv.engines import swamping
 from tests import reference
 from tests.accuracy.exact import ExactRefits, correct_digits
 
@@ -56,7 +57,42 @@ def test_large_values_that_lose_nothing_are_fitted(kind):
 
 def test_rounding_dust_is_not_mistaken_for_small_rows():
     X, y = reference.make_data(80, 2)
-    angles = np.arange(80)[:, None] * np.pi / 2 * [1, 3]
-    waves = np.hstack([np.cos(angles), np.sin(angles)])
-    scores = [cross_validate(np.c_[X, each], y).score for each in (waves, waves.round())]
-    assert scores[0] == pytest.approx(scores[1], rel=0.1)
+    angles = np.arange(80)[:, None] * np.pi / 2
+    X = np.c_[X, np.cos(angles), np.sin(angles)]
+    result = cross_validate(X, y)
+    np.testing.assert_allclose(result.fold_scores, reference.fold_scores(X, y, result.folds), 1e-10)
+
+
+@pytest.mark.parametrize("give", [lambda X, y: (X, y), as_stream], ids=["array", "stream"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"cv": KFold(3)},
+        {"method": "loo"},
+        {"method": "loo", "groups": np.arange(60) // 2},
+        {"method": "timeseries"},
+        {"cv": [(np.arange(40) % 30, np.arange(30, 60))]},
+    ],
+)
+def test_large_rows_that_span_every_direction_only_together(give, options):
+    X, y = reference.make_data(60, 2)
+    X[[27, 45]] = [[1e20, 2e20], [-3e20, 1e20]]
+    with pytest.raises(ValueError, match=r"Row (27|45) is so large"):
+        cross_validate(*give(X, y), **options)
+
+
+@pytest.mark.parametrize("most_followed", [10_000, 8])
+@pytest.mark.parametrize("seed", range(30))
+def test_large_rows_are_fitted_exactly_or_refused(seed, most_followed, monkeypatch):
+    monkeypatch.setattr(swamping, "_MOST_FOLLOWED", most_followed)
+    (X, y), random = reference.make_data(40, 3, seed=seed), np.random.default_rng(seed)
+    large = random.choice(40, 3 + seed % 5 if seed % 6 else 20, replace=False)
+    X[large] *= 1e20
+    y[large] *= 1e20 if seed % 2 else 1
+    folds = make_folds(40, n_splits=3)
+    if min(np.isin(large, train).sum() or 4 for train, _ in folds) < 3 + seed % 2:
+        with pytest.raises(ValueError, match=r"Row \d+ is so large"):
+            cross_validate(X, y, cv=folds)
+    else:
+        truth = [ExactRefits(X, y).mse(test)[0] for _, test in folds]
+        assert correct_digits(cross_validate(X, y, cv=folds).fold_scores, truth) >= 9
