@@ -8,8 +8,9 @@ import numpy as np
 from fastcv.data.dataset import Dataset
 from fastcv.folds import Folds, encode_labels, given_folds, make_folds, takes_groups
 from fastcv.folds.generator import choose_seed
+from fastcv.folds.given import is_splitter, reads_X, reads_y
 from fastcv.folds.time_order import rank_times
-from fastcv.request import Request, reads_y
+from fastcv.request import Request
 
 MAX_OUTER_SPLITS = 10_000
 
@@ -29,10 +30,7 @@ class InnerLoop:
         self.ordered = outer.ordered or data.times is not None
         self.seed = outer.random_state if options.cv is None else choose_seed(options.random_state)
         self.by_y = outer.stratified and data.stratify is None
-        self.is_splitter = hasattr(inner, "split") and not isinstance(inner, str | Folds)
-        # Ours and scikit-learn's only count the rows, so X need not be copied for them.
-        is_known = type(inner).__module__.startswith(("fastcv.", "sklearn.model_selection"))
-        self.reads_X = self.is_splitter and not is_known
+        self.is_splitter, self.reads_X = is_splitter(inner), reads_X(inner)
         is_count = isinstance(inner, Integral) and not isinstance(inner, bool) and int(inner) >= 2
         if not (self.is_splitter or is_count or (isinstance(inner, str) and inner == "loo")):
             raise ValueError(

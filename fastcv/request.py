@@ -8,7 +8,7 @@ import numpy as np
 from fastcv.data.dataset import Dataset, Needs, Roles
 from fastcv.data.load import load
 from fastcv.folds import Folds, RowRound, given_folds, make_folds
-from fastcv.folds.splitters.base import Splitter
+from fastcv.folds.given import is_splitter, reads_y
 from fastcv.models.entries import line_up
 from fastcv.results.choice import RULES
 from fastcv.results.metrics import find_metric
@@ -117,8 +117,7 @@ class Request:
         if not nests and (has_strata or data.times is not None):
             _refuse_beside_cv("stratify" if has_strata else "times")
         # Ready-made splits may honour the groups already; a splitter that ignores them cannot.
-        ready_made = isinstance(cv, Folds) or not hasattr(cv, "split")
-        n_rows, elsewhere = data.source.n_rows, nests and ready_made
+        n_rows, elsewhere = data.source.n_rows, nests and not is_splitter(cv)
         if reads_y(cv):
             data.hold_y()
         folds = given_folds(
@@ -144,13 +143,6 @@ class Request:
         moments = n_batches > 0 or (errors and uses_row_losses(folds))
         rows = (moments, row_losses, n_batches, choosing and self.lineup.per_target)
         return Wants(metric, data.classes, data.flat_targets, predictions, *rows)
-
-
-def reads_y(cv: Any) -> bool:
-    """Whether a splitter may look at y. Of ours, only the stratified ones do."""
-    if isinstance(cv, Splitter) and type(cv).split is Splitter.split:
-        return cv._stratified
-    return hasattr(cv, "split") and not isinstance(cv, str | Folds)
 
 
 def refuse_without_candidates(option: str) -> None:

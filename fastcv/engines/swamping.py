@@ -144,8 +144,8 @@ def _sort_rows(typical: Floats, limit: float, weight_unit: float, table: Table, 
 
 
 def _unit_columns(rows: Floats) -> Floats:
-    lengths: Floats = np.linalg.norm(rows, axis=0)
-    return rows / lengths.clip(1e-300)
+    scaled: Floats = rows / np.maximum(np.linalg.norm(rows, axis=0), 1e-300)
+    return scaled
 
 
 def _rank(rows: Floats, tolerance: float) -> int:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from fastcv.folds.folds import Folds, Provenance
 from fastcv.folds.packing import checked_pairs, pack_splits
 from fastcv.folds.splitters.base import Splitter
 from fastcv.folds.splitters.seedless import LeaveOneGroupOut, LeaveOneOut, TimeSeriesSplit
+from fastcv.runtime.extras import sklearn_name
 
 # Our twins of these give the same splits without making each one's index arrays.
 _TWINS: dict[str, type[Splitter]] = {
@@ -56,10 +57,10 @@ def given_folds(
     if isinstance(cv, Folds):
         cv.check_rows(n_rows)
         return cv
-    name = _sklearn_name(cv)
+    name = sklearn_name(cv)
     if twin := _TWINS.get(name):
         cv = twin(**{option: getattr(cv, option) for option in inspect.signature(twin).parameters})
-    if isinstance(cv, Splitter) and type(cv).split is Splitter.split:
+    if _is_ours(cv):
         return cv.folds(n_rows, y, groups)
     if hasattr(cv, "split"):
         rows = np.empty((n_rows, 0)) if X is None else X
@@ -76,17 +77,31 @@ def takes_groups(cv: Any) -> bool:
     >>> takes_groups(LeaveOneGroupOut()), takes_groups(LeaveOneOut())
     (True, False)
     """
-    if isinstance(cv, Folds | str) or not hasattr(cv, "split"):
+    if not is_splitter(cv):
         return False
-    if isinstance(cv, Splitter) and type(cv).split is Splitter.split:
+    if _is_ours(cv):
         return cv.uses_groups
-    name = _sklearn_name(cv)
+    name = sklearn_name(cv)
     return not name or "Group" in name
 
 
-def _sklearn_name(cv: Any) -> str:
-    """The name of a class that is scikit-learn's own. A subclass may split in any way."""
-    return type(cv).__name__ if type(cv).__module__.startswith("sklearn.model_selection") else ""
+def is_splitter(cv: Any) -> bool:
+    """Whether ``cv`` makes splits of the rows that it is given."""
+    return hasattr(cv, "split") and not isinstance(cv, str | Folds)
+
+
+def reads_X(cv: Any) -> bool:
+    """Whether ``cv`` may look at X. Our splitters and scikit-learn's only count its rows."""
+    return is_splitter(cv) and not (_is_ours(cv) or sklearn_name(cv))
+
+
+def reads_y(cv: Any) -> bool:
+    """Whether ``cv`` may look at y. Of ours, only the stratified splitters do."""
+    return bool(cv._stratified) if _is_ours(cv) else is_splitter(cv)
+
+
+def _is_ours(cv: Any) -> TypeGuard[Splitter]:
+    return isinstance(cv, Splitter) and type(cv).split is Splitter.split
 
 
 def _check_kind(cv: Any) -> None:

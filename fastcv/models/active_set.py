@@ -11,6 +11,7 @@ from fastcv.models.cholesky import estimate_growth
 from fastcv.runtime.blas import LOWER, dpotrf
 from fastcv.runtime.compile import Floats, Ints, Pointer, inner
 from fastcv.runtime.memory import at
+from fastcv.runtime.vectors import dot, subtract
 from fastcv.summaries.moments import EPSILON
 from fastcv.summaries.summary import MAX_GROWTH
 
@@ -64,20 +65,6 @@ def active_set_in(counts: Ints, members: Ints, triangle: Floats, vectors: Floats
     fit = at(vectors, 0), at(vectors, n), at(vectors, 2 * n)
     scratch = at(vectors, 3 * n), at(vectors, 4 * n), at(vectors, 5 * n)
     return ActiveSet(at(counts, 0), at(members, 0), at(triangle, 0), *fit, *scratch)
-
-
-@inner
-def dot(left: Pointer, right: Pointer, size: int) -> float:
-    total = 0.0
-    for i in range(size):
-        total += left[i] * right[i]
-    return total
-
-
-@inner
-def subtract(values: Pointer, multiple: float, other: Pointer, size: int) -> None:
-    for i in range(size):
-        values[i] -= multiple * other[i]
 
 
 @inner

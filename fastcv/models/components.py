@@ -14,6 +14,7 @@ from fastcv.runtime.blas import INDICES, LOWER, NO, VECTORS, YES, dgemv, dsyevr,
 from fastcv.runtime.compile import Floats, Matrix, OutStack, Pointer, Stack, inner, kernel
 from fastcv.runtime.memory import at, keep_alive
 from fastcv.runtime.threads import checkpoint
+from fastcv.runtime.vectors import dot, subtract
 from fastcv.summaries.moments import EPSILON
 from fastcv.summaries.summary import MAX_GROWTH, TooFewDigitsError
 
@@ -78,7 +79,7 @@ def _add_components(
             for _ in range(2):  # In exact arithmetic the starts are orthogonal already.
                 _multiply(starts, k, p, start, overlaps)
                 _combine(starts, k, p, -1.0, overlaps, 1.0, start)
-            _scale(start, start, p, _inverse_root(_dot(start, start, p)))
+            _scale(start, start, p, _inverse_root(dot(start, start, p)))
             _scale(direction, start, p, 1.0)
             scores = direction if is_gram else image
             for _ in range(2):
@@ -89,7 +90,7 @@ def _add_components(
                 _multiply(matrix, height, p, direction, image)
             else:
                 _combine(images, k, height, -1.0, overlaps, 1.0, image)
-            squares, terms = _dot(image, scores, height), 0.0
+            squares, terms = dot(image, scores, height), 0.0
             for j in range(p):
                 terms += (direction[j] * own_norms[j]) ** 2
             if not terms <= (MAX_GROWTH if is_gram else MAX_GROWTH**2) * squares:
@@ -97,11 +98,9 @@ def _add_components(
             _scale(direction, direction, p, _inverse_root(squares))
             _scale(image, image, height, _inverse_root(squares))
             for t in range(n_targets):
-                loading = state[2][s, k, t] = _dot(at(residuals, t * height), scores, height)
-                for i in range(height):
-                    residuals[t * height + i] -= loading * image[i]
-                for j in range(p):
-                    slopes[t * p + j] += loading * direction[j]
+                loading = state[2][s, k, t] = dot(at(residuals, t * height), scores, height)
+                subtract(at(residuals, t * height), loading, image, height)
+                subtract(at(slopes, t * p), -loading, direction, p)
     keep_alive(memory)
     return True
 
@@ -133,7 +132,7 @@ def _set_gradient(
         if n_signals:
             largest = max(largest, peak)
         elif is_gram or not 0 < size * MAX_GROWTH * EPSILON < math.sqrt(
-            _dot(residual, residual, height)
+            dot(residual, residual, height)
         ):
             _scale(own, own, p, 0.0)
         else:  # What is left lies outside the span of X, or in a part of it too faint to see.
@@ -174,14 +173,6 @@ def _combine(
 ) -> None:
     """``out = kept * out + sign * mix @ rows``, if there are any rows."""
     dgemv(NO, width, n_rows, sign, rows, width, mix, 1, kept, out, 1)
-
-
-@inner
-def _dot(left: Pointer, right: Pointer, size: int) -> float:
-    total = 0.0
-    for j in range(size):
-        total += left[j] * right[j]
-    return total
 
 
 @inner

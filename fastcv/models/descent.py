@@ -21,14 +21,12 @@ from fastcv.models.active_set import (
     ActiveSet,
     Objective,
     active_set_in,
-    dot,
     drop_member,
     factor_afresh,
     factor_next,
     is_well_conditioned,
     solve,
     solve_transposed,
-    subtract,
 )
 from fastcv.models.factors import column_noise, factor_rows
 from fastcv.runtime.compile import (
@@ -43,6 +41,7 @@ from fastcv.runtime.compile import (
 )
 from fastcv.runtime.memory import at
 from fastcv.runtime.threads import checkpoint
+from fastcv.runtime.vectors import dot, subtract
 from fastcv.summaries.moments import EPSILON, MAGNITUDE, Moments
 from fastcv.summaries.summary import Summaries, TooFewDigitsError
 

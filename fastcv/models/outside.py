@@ -12,6 +12,7 @@ from fastcv.models.hat import Hat
 from fastcv.models.lasso import ElasticNet, Lasso
 from fastcv.models.ridge import OLS, Ridge, RidgeClassifier
 from fastcv.runtime.compile import Floats, Ints
+from fastcv.runtime.extras import sklearn_name
 from fastcv.summaries.moments import Moments
 from fastcv.summaries.summary import Summaries
 
@@ -86,15 +87,9 @@ def sklearn_tags(estimator: Any) -> Any:
         return None
 
 
-def _class_name(estimator: Any) -> str:
-    """The name of a class that is scikit-learn's own. A subclass may fit in any way."""
-    kind = type(estimator)
-    return kind.__name__ if kind.__module__.startswith("sklearn.") else ""
-
-
 def stand_in(estimator: Any) -> LinearModel | None:
     """The closed-form model that fits as ``estimator`` does, if there is one."""
-    name = _class_name(estimator)
+    name = sklearn_name(estimator)
     if name == "Pipeline":
         return _pipeline_stand_in([step for _, step in estimator.steps])
     if name not in _STAND_INS:
@@ -113,7 +108,7 @@ def stand_in(estimator: Any) -> LinearModel | None:
 
 def _fits_plainly(estimator: Any) -> bool:
     """Whether the settings ask for the minimum of the usual objective, and nothing else."""
-    name = _class_name(estimator)
+    name = sklearn_name(estimator)
     if estimator.positive is not False or getattr(estimator, "class_weight", None) is not None:
         return False
     if name == "LinearRegression":  # The dual form's own check covers cut-offs up to this.
@@ -128,11 +123,11 @@ def _fits_plainly(estimator: Any) -> bool:
 def _pipeline_stand_in(steps: list[Any]) -> LinearModel | None:
     if any("_metadata_request" in getattr(step, "__dict__", ()) for step in steps):
         return None  # Routing may give the weights to some steps only.
-    model = stand_in(steps[-1]) if steps and _class_name(steps[-1]) != "Pipeline" else None
+    model = stand_in(steps[-1]) if steps and sklearn_name(steps[-1]) != "Pipeline" else None
     before = [step for step in steps[:-1] if not (step is None or isinstance(step, str))]
     if model is None or not before:
         return model
-    if len(before) > 1 or _class_name(scaler := before[0]) != "StandardScaler":
+    if len(before) > 1 or sklearn_name(scaler := before[0]) != "StandardScaler":
         return None
     # With an intercept, centring changes nothing.
     if model.design.fit_intercept or scaler.with_mean == scaler.with_std:
