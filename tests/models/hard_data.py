@@ -2,39 +2,25 @@
 
 import numpy as np
 
-_random = np.random.default_rng(0)
-X = _random.normal(size=(60, 5))
-SLOPES = [1, -2, 0.5, 3, -1]
-NOISE = _random.normal(size=60)
-y = X @ SLOPES + NOISE
-_u, _i = _random.uniform(size=60), np.arange(60)
+from tests.accuracy.kinds import KINDS, ordinary
 
+_cases = {kind: change(ordinary()) for kind, (change, _) in KINDS.items()}
+_plain = ordinary()
+X, y, _u = _plain.X, _plain.y, _plain.uniform()
 
-def _beside(*columns):
-    return np.column_stack([X, *columns]), y, None
-
-
-HARD = {
-    "ordinary": (X, y, None),
-    "correlated": (0.01 * X + X[:, :1], y, None),
-    "timestamp": _beside(1e9 + 100 * _u),
-    "wide timestamp": _beside(1e9 + 3e7 * _u),
-    "offset target": (X, y + 1e9, None),
-    "mixed units": (X * np.logspace(-8, 8, 5), y, None),
-    "raw powers": ((10 * _u[:, None]) ** np.arange(1, 9), y, None),
-    "repeated column": _beside(X[:, 3]),
-    "repeated large column": _beside(1e8 * _u, 1e8 * _u),
-    "constant column": _beside(np.full(60, 0.1)),
-    "all dummies": _beside(_i[:, None] % 3 == np.arange(3)),
-    "level with one row": _beside(_i == 7),
-    "nearly dependent": _beside(X[:, 0] + 1e-8 * (NOISE + _u)),
-    "huge row": (X * np.where(_i == 7, 1e8, 1)[:, None], y, None),
-    "float32": ((X + 1e4).astype("float32"), y, None),
-    "zero weights": (X, y, _u * (_i % 4 > 0)),
-    "huge weights": (X, y, 1e200 * _u),
+# The references here cannot tell a rounded combination of columns from a new column.
+HARD = {kind: (each.X, each.y, each.weights) for kind, each in _cases.items() if not each.derived}
+HARD |= {
+    "nearly parallel columns": (0.01 * X + X[:, :1], y, None),
+    "a repeated large column": (np.c_[X, 1e8 * _u, 1e8 * _u], y, None),
     "tiny weights": (X, y, 1e-200 * _u),
-    "wide": (_random.normal(size=(12, 14)) + 5, y[:12], None),
+    "wide": (_plain.random.normal(size=(12, 14)) + 5, y[:12], None),
 }
+
+
+def tolerance(kind):
+    """Rounding y alone moves the 7th digit of a near-perfect fit's error."""
+    return 1e-5 if kind == "a near-perfect fit" else 1e-7
 
 
 def spectra(n_rows=40, n_columns=120):

@@ -128,7 +128,9 @@ def test_lda_on_hard_data(kind, shrinkage, n_classes):
     if kind == "wide" and not shrinkage:
         shrinkage = 1e-6  # The singular case has its own test.
     result = cross_validate(X, y, LDA(shrinkage), n_splits=2)
-    is_redundant = kind.startswith(("repeated", "constant", "all dummies")) and not shrinkage
+    is_redundant = (
+        kind.startswith(("a repeated", "a constant", "a full set", "dummies")) and not shrinkage
+    )
     rows = np.arange(len(X))
     expected = exact.lda_outputs(X[:, :-1] if is_redundant else X, y, rows, rows, shrinkage)
     outputs = (X.astype(float) - X[0]) @ np.atleast_2d(result.coef).T

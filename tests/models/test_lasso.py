@@ -9,7 +9,7 @@ from fastcv import OLS, ElasticNet, Lasso, Ridge, cross_validate, select
 from fastcv.models import descent
 from tests import reference
 from tests.models import exact, peers
-from tests.models.hard_data import HARD, spectra
+from tests.models.hard_data import HARD, spectra, tolerance
 
 X, y = reference.make_data(40, 6)
 
@@ -51,7 +51,7 @@ def test_hard_data(kind, l1_ratio):
         expected = exact.mse(
             exact.elastic_net(alphas[-1], l1_ratio), X, y, selection.folds, weights
         )
-        assert_allclose(selection.fold_scores[-1], expected, rtol=1e-7)
+        assert_allclose(selection.fold_scores[-1], expected, rtol=tolerance(kind))
 
 
 @pytest.mark.parametrize("alpha", [1e-2, 1e-4, 1e-6])
@@ -90,7 +90,7 @@ def test_the_grid_starts_where_the_first_column_joins():
 
 
 def test_the_grid_reaches_columns_in_small_units():
-    X, y, _ = HARD["mixed units"]
+    X, y, _ = HARD["units from 1e-8 to 1e8"]
     assert select(X, y, Lasso()).scores.min() < 1.01 * cross_validate(X, y).score
 
 

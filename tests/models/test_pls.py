@@ -8,7 +8,7 @@ from sklearn.cross_decomposition import PLSRegression
 from fastcv import OLS, PLS, cross_validate, select
 from tests import reference
 from tests.models import exact, peers
-from tests.models.hard_data import HARD, spectra
+from tests.models.hard_data import HARD, spectra, tolerance
 
 X, y = reference.make_data(40, 6)
 
@@ -43,7 +43,7 @@ def test_hard_data(kind, count):
     X, y, weights = HARD[kind]
     result = cross_validate(X, y, PLS(count), n_splits=2, sample_weight=weights)
     expected = exact.mse(exact.pls(count), X, y, result.folds, weights)
-    assert_allclose(result.fold_scores, expected, rtol=1e-7)
+    assert_allclose(result.fold_scores, expected, rtol=tolerance(kind))
 
 
 @pytest.mark.parametrize("split", peers.SPLITS)
