@@ -28,7 +28,7 @@ from fastcv.results.comparison import Comparison
 from fastcv.results.cv_result import CVResult
 from fastcv.results.selection import Selection
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "LDA",
