@@ -212,7 +212,7 @@ def _score(request: Request, entry: Entry, predictions: bool, n_refits: int) -> 
         tally, scorer, fitted = short
         engine = "leverages" if wants.n_batches else "summaries"
         context = Context({engine}, False, (), data.features, data.source.n_features)
-        return CVResult(Scores(tally, scorer, folds), fitted, context)
+        return CVResult(Scores(tally, scorer, folds, data.source), fitted, context)
     contest = Contest(data, (entry,), wants)
     scores = contest.run(folds, n_refits, fit_total=True)
     return CVResult(scores, contest.fit(0), _context(data, contest))

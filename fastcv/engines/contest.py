@@ -121,7 +121,7 @@ class Contest:
             first_split += splits.n_splits
         for each in refits.values():
             next(each, None)
-        return Scores(join_rounds(tallies), scorer, folds)
+        return Scores(join_rounds(tallies), scorer, folds, self.data.source)
 
     def _side_by_side(self, parts: list[tuple[list[int], Tally]]) -> Tally:
         owners = [

@@ -87,7 +87,7 @@ def score_nested(
             engines |= contest.engines
         tallies.append(scorer.close_round(tally, first))
     next(shown, None)  # Closes the bar.
-    return Scores(join_rounds(tallies), scorer, folds), models, engines
+    return Scores(join_rounds(tallies), scorer, folds, data.source), models, engines
 
 
 def _splits(data: Dataset, folds: Folds, wants: Wants) -> Iterator[_Split]:

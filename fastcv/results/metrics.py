@@ -65,6 +65,11 @@ class Metric:
     function: Callable[..., Any] | None = None
 
     @property
+    def reads_spread(self) -> bool:
+        """Whether the score depends on how much y varies among the test rows."""
+        return self.finish is _r2
+
+    @property
     def ranks_rows(self) -> bool:
         """Whether the function takes class codes and scores, not the user's labels."""
         return self.for_classes and self.function is not None

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastcv.data.source import Source
 from fastcv.folds import Folds
 from fastcv.results.functions import apply_function, concatenate
 from fastcv.results.losses import COUNT, LOSS_SQUARES, LOSS_SUM, WEIGHT_SQUARES
 from fastcv.results.metrics import SUM_OF_SQUARES, WEIGHT, mean_loss
 from fastcv.results.scorer import Scorer
+from fastcv.results.spreads import spreads_cancel, sum_again
 from fastcv.results.tally import HeldOut, Tally
 from fastcv.runtime.compile import Floats
 from fastcv.runtime.lazy import lazy
@@ -23,9 +25,13 @@ def uses_row_losses(folds: Folds) -> bool:
 class Scores:
     """Arrays have the candidates first. In leave-one-out, "splits" are batches of rows."""
 
-    def __init__(self, tally: Tally, scorer: Scorer, folds: Folds) -> None:
+    _own_targets: Floats | None = None  # Sums about each split's own mean, where those are needed.
+
+    def __init__(self, tally: Tally, scorer: Scorer, folds: Folds, source: Source) -> None:
         self.tally, self.folds, self.wants = tally, folds, scorer.wants
         self.metric, self._loss_unit = scorer.wants.metric, scorer.loss_unit
+        if self.metric.reads_spread and not self.wants.n_batches and spreads_cancel(tally.targets):
+            self._own_targets, tally.targets = sum_again(source, folds, scorer, tally.targets)
         self._losses, self._targets = tally.losses, tally.targets
         self._counted: Any = slice(None)
         if scorer.may_lack_weight and not tally.targets[:, WEIGHT].all():
@@ -52,6 +58,10 @@ class Scores:
 
     def _rooted(self, scores: Floats) -> Floats:
         return np.sqrt(scores) if self.metric.root else scores
+
+    def _by_split_and_target(self) -> Floats:
+        own = self._targets if self._own_targets is None else self._own_targets[self._counted]
+        return self._rooted(self._finish(self._losses, own))
 
     def _pooled_by_target(self) -> Floats:
         losses, targets = self._losses, self._targets
@@ -95,7 +105,7 @@ class Scores:
         """(candidates, splits); NaN for a test set of zero weight. None in leave-one-out."""
         if self.wants.n_batches:
             return None
-        by_target = self._rooted(self._finish(self._losses, self._targets)).T
+        by_target = self._by_split_and_target().T
         counted: Floats = by_target[0] if len(by_target) == 1 else by_target.mean(axis=0)
         if self._losses is self.tally.losses:
             return counted
@@ -151,7 +161,7 @@ class Scores:
             means, scores = self._mean_losses().T, self.by_target.T
             each = (self._error_from_rows(1 + t, means[t], scores[t]) for t in range(n_targets))
             return np.column_stack(list(each))
-        by_split = self._rooted(self._finish(self._losses, self._targets))
+        by_split = self._by_split_and_target()
         values = self.influences if self.metric.pooled else by_split
         return self._error_from_splits(values.transpose(1, 2, 0))
 

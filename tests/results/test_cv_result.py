@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastcv import Folds, Ridge, cross_validate
+from fastcv import OLS, Folds, Ridge, Stream, cross_validate
 from tests import reference
 from tests.engines.test_against_refits import SPLITS, WEIGHTS
 
@@ -121,3 +121,31 @@ def test_results_do_not_depend_on_the_data_afterwards():
 def test_the_error_of_r2_does_not_grow_as_folds_shrink(n_splits):
     by_rows = cross_validate(X, y, method="loo", metric="r2").std_error
     assert 0.5 < cross_validate(X, y, n_splits=n_splits, metric="r2").std_error / by_rows < 2
+
+
+@pytest.mark.parametrize("give", ["arrays", "stream", "nested"])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("splits", ["groups", "last", "pairs"])
+def test_r2_of_test_sets_that_lie_far_apart(splits, weighted, give):
+    level, rows = np.arange(60) // 10, np.arange(60)
+    features, Y = np.c_[X, level], np.c_[y + 1e7 * level, y]
+    weights = (rows % 4) * (level != 2) if weighted else None
+    cv = {
+        "groups": [(rows[level != k], rows[level == k]) for k in range(6)] * 2,
+        "last": [(rows[:50], rows[50:])],
+        "pairs": [(rows % 55, rows[50:])],
+    }[splits]
+    data = (features, Y) if give != "stream" else (Stream(lambda: [(features, Y)]), None)
+    model = [OLS()] if give == "nested" else OLS()
+    result = cross_validate(*data, model, cv=cv, metric="r2", sample_weight=weights)
+
+    def r2(pairs):
+        tested = np.concatenate([test for _, test in pairs])
+        predicted = np.vstack(
+            [reference.predict_ridge(features, Y, *pair, weights) for pair in pairs]
+        )
+        own = np.ones(len(tested)) if weights is None else weights[tested]
+        return reference.score("r2", Y[tested], predicted, own) if own.any() else np.nan
+
+    assert_allclose(result.fold_scores, [r2([pair]) for pair in cv], rtol=1e-7)
+    assert_allclose(result.score, r2(cv), rtol=1e-7)
