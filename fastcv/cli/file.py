@@ -96,6 +96,8 @@ def _connect(paths: list[str]) -> Any:
             "temp_directory": "",
         }
     )
+    # Parquet's statistics leave NaN out, and the optimiser would conclude that there is none.
+    connection.execute("SET disabled_optimizers = 'statistics_propagation'")
     connection.execute("SET allowed_paths = ?", [paths])
     connection.execute("SET enable_external_access = false")
     return connection

@@ -114,6 +114,12 @@ class ClosedForm:
 
     def score(self, splits: Round, fit_total: bool) -> list[tuple[list[int], Tally]]:
         """Tallies of a round, each with the numbers of the paths whose candidates it holds."""
+        tallies = self._score(splits, fit_total)
+        if self.study.far_rows is not None:
+            self.study.far_rows.refuse_in_training_sets(splits)
+        return tallies
+
+    def _score(self, splits: Round, fit_total: bool) -> list[tuple[list[int], Tally]]:
         study, paths, wide = self.study, self.paths, self._wide
         if wide is not None:
             self.engines.add("dual")
@@ -130,8 +136,6 @@ class ClosedForm:
         if others:
             models = paths if len(others) == len(paths) else [paths[number] for number in others]
             tallies.append((others, self._by_summaries(models, splits, fit_total)))
-        if study.far_rows is not None:
-            study.far_rows.refuse_in_training_sets(splits)
         return tallies
 
     def _by_leverages(self, path: RidgeFamily, splits: Round, fit_total: bool) -> Tally:

@@ -1,8 +1,9 @@
 """Refuse rows so large that the others are lost in their rounding, such as fill values of 1e20.
 
 No float64 fit can see past such a row. Size alone proves nothing, so the test is one of rank: rows
-are refused if they show more independent directions once each is scaled to the same size. A few
-large rows may span every direction together but not in a training set, so each set is tested too.
+are refused if the columns in which they are large show more independent directions once each row
+is scaled to the same size. A few large rows may span those columns together but not in a training
+set, so each set is tested too.
 """
 
 from collections.abc import Callable, Iterator
@@ -24,6 +25,21 @@ _FILL_VALUES = 1e15  # From here on, a value is typical only if no smaller one i
 _MOST_FOLLOWED = 10_000
 
 
+class _Yardstick(NamedTuple):
+    """Each column of ``[1, X, y]`` has a centre, and a typical distance from it.
+
+    A row is far if one of its distances, in those units and weighted, is past ``limit``.
+    """
+
+    centres: Floats
+    typical: Floats
+    limit: float
+    weight_unit: float
+
+    def measure(self, table: Table, span: tuple[int, int]) -> Floats:
+        return (_rows(table, span) - self.centres) / self.typical
+
+
 class _Sorted(NamedTuple):
     """Far rows and a factor of the rest, each stacked twice: as given, and at equal size."""
 
@@ -43,42 +59,63 @@ class _Sorted(NamedTuple):
 
 
 class FarRows(NamedTuple):
-    """A source's suspect rows. ``typical`` has a size for each column of ``[1, X, y]``."""
+    """A source's suspect rows."""
 
     source: Source
     rows: _Sorted
-    typical: Floats
+    yardstick: _Yardstick
     name_of: Callable[[int], str]
 
     def refuse_in_training_sets(self, splits: Round) -> None:
         rest, far, numbers, _ = self.rows
-        vectors, values, _ = np.linalg.svd(_unit_columns(np.vstack([rest[0], far[0]])), False)
+        given = np.vstack([rest[0], far[0]])
+        vectors, values, _ = np.linalg.svd(_unit_columns(given[:, self._are_large(given)]), False)
         leverages = (vectors[len(rest[0]) :, values > _LOST] ** 2).sum(axis=1)
         for is_trained in _weakened_sets(splits, numbers, leverages):
             self.refuse(is_trained)
 
     def refuse(self, is_used: Bools) -> None:
         """Raise if these of the far rows swamp the rest."""
-        (rest, far, numbers, sizes), typical = self.rows, self.typical
-        given, levelled = np.hstack([rest, far[:, is_used]])
-        if not is_used.any() or _rank(levelled, _CLEAR) <= _rank(given, _LOST):
+        if not (is_used.any() and self._hide_directions(is_used)):
             return
-        row = numbers[np.argmax(sizes * is_used)]
-        values = _rows(self.source.gather(np.array([row])), (0, 1))[0]
-        column = int(np.argmax(np.abs(values) / typical))
-        if abs(values[column]) < 1e3 * typical[column]:
+        row = self.rows.numbers[np.argmax(self.rows.sizes * is_used)]
+        table, (centres, typical, _, _) = self.source.gather(np.array([row])), self.yardstick
+        distances = np.abs(self.yardstick.measure(table, (0, 1))[0])
+        if distances.max() > 1e6:
+            column = int(distances.argmax())
+            is_feature = column <= self.source.n_features
+            name = f"column {self.name_of(column - 1)} of X" if is_feature else "y"
+            raise ValueError(
+                f"Row {row} is so large that the other rows are lost in its rounding: it has "
+                f"{_rows(table, (0, 1))[0, column]:g} in {name}, where {centres[column]:.3g} ± "
+                f"{typical[column]:.2g} is typical. If such values mark missing data, drop those "
+                "rows or fill them in. Otherwise take logs of the columns."
+            )
+        if self._few_outweigh_the_rest(is_used):
             raise ValueError(
                 f"sample_weight is so large in row {row} that the other rows are lost in its "
                 "rounding. Keep the weights within a factor of 1e20 of each other."
             )
-        is_feature = column <= self.source.n_features
-        name = f"column {self.name_of(column - 1)} of X" if is_feature else "y"
-        raise ValueError(
-            f"Row {row} is so large that the other rows are lost in its rounding: it has "
-            f"{values[column]:g} in {name}, where {typical[column]:.2g} is typical. If such "
-            "values mark missing data, drop those rows or fill them in. Otherwise take logs of "
-            "the columns."
-        )
+
+    def _are_large(self, given: Floats) -> Bools:
+        are_large: Bools = np.linalg.norm(given, axis=0) > self.yardstick.limit
+        return are_large
+
+    def _hide_directions(self, is_used: Bools) -> bool:
+        given, levelled = np.hstack([self.rows.rest, self.rows.far[:, is_used]])
+        large = np.flatnonzero(self._are_large(given))
+        terms, targets = np.split(large, [large.searchsorted(1 + self.source.n_features)])
+        if len(terms) == 0 or len(large) < 2:
+            return False
+        sets = [np.append(terms, target) for target in targets] or [terms]  # Each is fitted alone.
+        return any(_rank(levelled[:, own], _CLEAR) > _rank(given[:, own], _LOST) for own in sets)
+
+    def _few_outweigh_the_rest(self, is_used: Bools) -> bool:
+        """Weights that fade step by step, or in a few rows alone, are meant to drop those rows."""
+        rest, far = self.rows.rest[0, :, 0], self.rows.far[0, is_used, 0]
+        roots = np.append(np.sort(far)[::-1], np.linalg.norm(rest))
+        n_heavy = 1 + np.flatnonzero(roots[:-1] > _FAR * roots[1:])
+        return bool((2 * n_heavy < self.source.n_rows).any())
 
 
 def refuse_swamping_rows(
@@ -88,13 +125,14 @@ def refuse_swamping_rows(
 
     ``squares`` has the weighted sum of squares of each column of ``[1, X, y]``.
     """
-    typical = _typical_sizes(thinned(source.sample()))
     few_rows_weigh = squares[0] <= 4 * origin.n_terms
     limit = _FAR * (np.sqrt(origin.least_weight) if few_rows_weigh else 1.0)
-    if np.count_nonzero(np.sqrt(squares) > limit * typical) < 2:
+    yardstick = _Yardstick(*_typical_values(thinned(source.sample())), limit, origin.weight_unit)
+    are_large = np.sqrt(squares) > limit * yardstick.typical
+    if np.count_nonzero(are_large) < 2 or not are_large[: origin.n_terms].any():
         return None
-    rows = source.reduce(partial(_sort_rows, typical, limit, origin.weight_unit), _Sorted.merge)
-    found = FarRows(source, rows, typical, name_of)
+    rows = source.reduce(partial(_sort_rows, yardstick), _Sorted.merge)
+    found = FarRows(source, rows, yardstick, name_of)
     found.refuse(np.ones(len(rows.sizes), bool))
     return found if len(rows.sizes) else None
 
@@ -119,25 +157,29 @@ def _rows(table: Table, span: tuple[int, int]) -> Floats:
     return np.hstack([ones, table.read_features(*span), table.read_targets(*span)])
 
 
-def _typical_sizes(few: Table) -> Floats:
-    """Each column's upper quartile of sizes other than zero, or else 1."""
-    sizes = np.abs(_rows(few, (0, few.n_rows)))
-    is_ordinary = (sizes > 0) & (sizes < _FILL_VALUES)
-    sizes = np.sort(sizes * (is_ordinary | ~is_ordinary.any(axis=0)), axis=0)
-    quartiles = sizes[-1 - np.count_nonzero(sizes, axis=0) // 4, np.arange(sizes.shape[1])]
-    return np.where(quartiles > 0, quartiles, 1.0)
+def _typical_values(few: Table) -> tuple[Floats, Floats]:
+    """Each column's median, and its upper quartile of distances past rounding, if it has any."""
+    rows, columns = _rows(few, (0, few.n_rows)), np.arange(1 + few.n_features + few.n_targets)
+    is_ordinary = np.abs(rows) < _FILL_VALUES
+    is_ordinary |= ~(is_ordinary & (rows != 0)).any(axis=0)
+    centres = np.sort(np.where(is_ordinary, rows, np.inf), axis=0)[is_ordinary.sum(0) // 2, columns]
+    centres[0] = 0.0
+    distances = np.abs(rows - centres) * is_ordinary
+    distances = np.sort(distances * (distances > 1e-14 * np.abs(centres)), axis=0)
+    quartiles = distances[-1 - np.count_nonzero(distances, axis=0) // 4, columns]
+    return centres, np.where(quartiles > 0, quartiles, np.where(centres, np.abs(centres), 1.0))
 
 
-def _sort_rows(typical: Floats, limit: float, weight_unit: float, table: Table, _: Any) -> _Sorted:
-    no_rows = np.empty((2, 0, len(typical)))
+def _sort_rows(yardstick: _Yardstick, table: Table, _: Any) -> _Sorted:
+    no_rows = np.empty((2, 0, len(yardstick.typical)))
     found = _Sorted(no_rows, no_rows, np.empty(0, np.int64), np.empty(0))
     for span in table.spans():
-        rows, weights = _rows(table, span), table.read_weights(*span, weight_unit)
+        rows = yardstick.measure(table, span)
+        weights = table.read_weights(*span, yardstick.weight_unit)
         roots = np.sqrt(weights)[:, None] if len(weights) else rows[:, :1]
-        scaled = rows / typical
-        peaks = np.abs(scaled).max(axis=1, keepdims=True)
-        both, sizes = np.array([rows * roots, scaled / peaks * (roots > 0)]), (peaks * roots)[:, 0]
-        is_far = sizes > limit
+        peaks = np.abs(rows).max(axis=1, keepdims=True)
+        both, sizes = np.array([rows * roots, rows / peaks * (roots > 0)]), (peaks * roots)[:, 0]
+        is_far = sizes > yardstick.limit
         numbers = table.offset + span[0] + np.flatnonzero(is_far)
         found = found.merge(_Sorted(both[:, ~is_far], both[:, is_far], numbers, sizes[is_far]))
     return found

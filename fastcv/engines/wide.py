@@ -53,4 +53,5 @@ class Wide:
         if self._may_be_swamped:
             self._may_be_swamped, origin = False, self.study.origin
             rows = read_shifted(self.table, origin.shift)[:, : origin.n_terms + origin.n_targets]
-            refuse_swamping_rows(self.table, origin, self.weights @ rows**2, self.study.name_of)
+            squares, study = self.weights @ rows**2, self.study
+            study.far_rows = refuse_swamping_rows(self.table, origin, squares, study.name_of)

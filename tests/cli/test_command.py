@@ -1,9 +1,12 @@
+import io
 import json
 import subprocess
 import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from typer.testing import CliRunner
 
@@ -168,6 +171,17 @@ def test_parquet(read, run):
     np.testing.assert_allclose(found["fold_scores"], EXPECTED, rtol=1e-10)
     assert "'b' has no value in row 240" in run(frame, name="data.parquet").stderr
     assert "cannot be read" in run(CLEAN, name="text.parquet").stderr
+
+
+@pytest.mark.parametrize("others", [np.arange(240) % 7.0, 1.0], ids=["varied", "constant"])
+def test_nan_in_parquet_is_missing_though_its_statistics_hide_it(read, run, others):
+    frame = FRAME.assign(n=others)
+    clean = read(frame.drop(index=7).reset_index(drop=True), name="clean.parquet")
+    frame.loc[7, "n"] = np.nan
+    buffer = io.BytesIO()
+    pq.write_table(pa.table({name: frame[name].to_numpy() for name in frame}), buffer)
+    assert read(buffer.getvalue(), "--drop-missing", name="nan.parquet") == clean
+    assert "'n' has 'nan' in row 7" in run(buffer.getvalue(), name="nan.parquet").stderr
 
 
 NUMBERED = FRAME.assign(n=np.arange(240) % 12 + 5)

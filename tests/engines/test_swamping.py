@@ -96,3 +96,45 @@ def test_large_rows_are_fitted_exactly_or_refused(seed, most_followed, monkeypat
     else:
         truth = [ExactRefits(X, y).mse(test)[0] for _, test in folds]
         assert correct_digits(cross_validate(X, y, cv=folds).fold_scores, truth) >= 9
+
+
+@pytest.mark.parametrize(
+    ("offset", "fill"), [(1e6, 1e15), (1.7e9, 1e18), (1e12, 1e20), (1e9, 1e30)]
+)
+def test_fill_values_beside_large_offsets(offset, fill):
+    X, y = reference.make_data(200, 3)
+    X += offset
+    X[:2] = fill
+    with pytest.raises(ValueError, match="Row 0 is so large"):
+        cross_validate(X, y, Ridge(1.0))
+
+
+@pytest.mark.parametrize("model", [Ridge(1.0), PLS(2)], ids=repr)
+@pytest.mark.parametrize("n_rows", [20, 32])
+@pytest.mark.parametrize("values", [1e20, [[1e20, 2e20], [-3e20, 1e20]]], ids=["equal", "distinct"])
+def test_fill_values_in_two_columns_of_many(values, n_rows, model):
+    X, y = reference.make_data(n_rows, 30)
+    X[[0, 9], :2] = values
+    with pytest.raises(ValueError, match=r"Row [09] is so large"):
+        cross_validate(X, y, model, cv=KFold(4))
+
+
+@pytest.mark.parametrize("shape", [(40, 60), (40, 35), (100, 300)])
+@pytest.mark.parametrize("kind", ["a few", "decay", "kernel"])
+def test_weights_that_fade_are_fitted(kind, shape):
+    (X, y), rows = reference.make_data(*shape), np.arange(shape[0])
+    weights = {
+        "a few": np.where(rows < 3, 1e-30, 1),
+        "decay": 0.2**rows,
+        "kernel": np.exp(-(rows**2) / 20),
+    }[kind]
+    result = cross_validate(X, y, Ridge(1.0), n_splits=4, sample_weight=weights)
+    expected = reference.fold_scores(X, y, result.folds, weights, alpha=1.0)
+    np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-8)
+
+
+def test_large_targets_do_not_swamp_each_other():
+    X, Y = reference.make_data(40, 3, 2)
+    Y[5] = 1e15
+    result = cross_validate(X, Y)
+    np.testing.assert_allclose(result.fold_scores, reference.fold_scores(X, Y, result.folds), 1e-10)
