@@ -18,12 +18,14 @@ from fastcv.data.table import Table
 from fastcv.models.ridge import RidgeFamily
 from fastcv.models.spectrum import graded_svd
 from fastcv.runtime.compile import Bools, Floats, Ints
+from fastcv.runtime.lazy import lazy
 from fastcv.runtime.limits import require_memory
 from fastcv.runtime.threads import checkpoint, parallel_map
 from fastcv.summaries.origin import Origin, read_shifted
 from fastcv.summaries.rows import problem_from_rows
 
 _CLEAR = 1e-4  # Entries of U and N above this have the digits to divide by.
+_FAINT = 1e-6  # Sums of squared entries of U below this have under 10 digits to divide by.
 
 
 class RowSpace:
@@ -104,21 +106,29 @@ class StableRows(RowSpace):
             leftover[:, :n_targets],
         )
         self.is_heavy = self.roots >= _CLEAR * self.roots.max()
-        self._own_rank: Bools | None = None
 
     def coefficients(self) -> Floats:
         reduced = self.problem.reduced
         untracked = reduced._replace(rotated=reduced.rotated[:, : self.origin.n_targets])
         return self.model.solve(self.problem._replace(reduced=untracked))
 
-    @property
+    @lazy
     def has_own_rank(self) -> Bools:
         """Which rows lie outside the span of the others."""
-        if self._own_rank is None:
-            self._own_rank = np.linalg.norm(self.complement, axis=1) < _CLEAR**2
-            if self.complement.shape[1]:
-                self._confirm(np.flatnonzero(self._own_rank), self._own_rank)
-        return self._own_rank
+        verdicts: Bools = np.linalg.norm(self.complement, axis=1) < _CLEAR**2
+        if self.complement.shape[1]:
+            self._confirm(np.flatnonzero(verdicts), verdicts)
+        return verdicts
+
+    @lazy
+    def _stands_alone(self) -> Bools:
+        """Rows with rank of their own, less those whose part in small directions is too faint.
+
+        On wide data, a direction that is small for most rows would trouble a refit as much.
+        """
+        diagonal = self.vectors**2 @ self._gains().T
+        usual = np.quantile(diagonal, 0.75, axis=0) if len(self.rows) == len(diagonal) else 1.0
+        return self.has_own_rank & (diagonal >= _FAINT * usual).all(axis=1)
 
     def _confirm(self, suspects: Ints, verdicts: Bools) -> None:
         """A gross outlier looks the same in N. Counting ranks tells them apart, many at a time."""
@@ -152,7 +162,7 @@ class StableRows(RowSpace):
             self.rank,
         )
         spare = np.einsum("ij,ij->i", self.complement, self.complement)
-        alone, shared = self.has_own_rank & self.is_heavy, (spare > _CLEAR**2) & self.is_heavy
+        alone, shared = self._stands_alone & self.is_heavy, (spare > _CLEAR**2) & self.is_heavy
         if len(rows := np.flatnonzero(alone)):
             sums, diagonal = self._single_sums(rows, self._gains())
             outputs[rows], rank = self._outputs(rows, sums / diagonal), rank - 1
@@ -169,7 +179,7 @@ class StableRows(RowSpace):
         spare, leftover = self.complement[test].T, self.leftover
         if not self.is_heavy[test].all():
             return self._refit(test)
-        if self.has_own_rank[test].all():
+        if self._stands_alone[test].all():
             filters, rank, spare, leftover = (
                 self._gains(),
                 self.rank - len(test),

@@ -1,9 +1,8 @@
 """Refuse rows so large that the others are lost in their rounding, such as fill values of 1e20.
 
 No float64 fit can see past such a row. Size alone proves nothing, so the test is one of rank: rows
-are refused if the columns in which they are large show more independent directions once each row
-is scaled to the same size. A few large rows may span those columns together but not in a training
-set, so each set is tested too.
+are refused if they show more independent directions once each is scaled to the same size. A few
+large rows may span every direction together but not in a training set, so each set is tested too.
 """
 
 from collections.abc import Callable, Iterator
@@ -68,8 +67,7 @@ class FarRows(NamedTuple):
 
     def refuse_in_training_sets(self, splits: Round) -> None:
         rest, far, numbers, _ = self.rows
-        given = np.vstack([rest[0], far[0]])
-        vectors, values, _ = np.linalg.svd(_unit_columns(given[:, self._are_large(given)]), False)
+        vectors, values, _ = np.linalg.svd(_unit_columns(np.vstack([rest[0], far[0]])), False)
         leverages = (vectors[len(rest[0]) :, values > _LOST] ** 2).sum(axis=1)
         for is_trained in _weakened_sets(splits, numbers, leverages):
             self.refuse(is_trained)
@@ -97,17 +95,15 @@ class FarRows(NamedTuple):
                 "rounding. Keep the weights within a factor of 1e20 of each other."
             )
 
-    def _are_large(self, given: Floats) -> Bools:
-        are_large: Bools = np.linalg.norm(given, axis=0) > self.yardstick.limit
-        return are_large
-
     def _hide_directions(self, is_used: Bools) -> bool:
         given, levelled = np.hstack([self.rows.rest, self.rows.far[:, is_used]])
-        large = np.flatnonzero(self._are_large(given))
-        terms, targets = np.split(large, [large.searchsorted(1 + self.source.n_features)])
-        if len(terms) == 0 or len(large) < 2:
+        large = np.flatnonzero(np.linalg.norm(given, axis=0) > self.yardstick.limit)
+        n_terms = 1 + self.source.n_features
+        terms, targets = np.split(large, [large.searchsorted(n_terms)])
+        if len(terms) == 0:
             return False
-        sets = [np.append(terms, target) for target in targets] or [terms]  # Each is fitted alone.
+        # A dummy for the row may be part of the loss. On wide data, only large columns show any.
+        sets = [np.arange(n_terms), terms, *(np.append(terms, target) for target in targets)]
         return any(_rank(levelled[:, own], _CLEAR) > _rank(given[:, own], _LOST) for own in sets)
 
     def _few_outweigh_the_rest(self, is_used: Bools) -> bool:
@@ -129,7 +125,7 @@ def refuse_swamping_rows(
     limit = _FAR * (np.sqrt(origin.least_weight) if few_rows_weigh else 1.0)
     yardstick = _Yardstick(*_typical_values(thinned(source.sample())), limit, origin.weight_unit)
     are_large = np.sqrt(squares) > limit * yardstick.typical
-    if np.count_nonzero(are_large) < 2 or not are_large[: origin.n_terms].any():
+    if not are_large[: origin.n_terms].any():
         return None
     rows = source.reduce(partial(_sort_rows, yardstick), _Sorted.merge)
     found = FarRows(source, rows, yardstick, name_of)

@@ -7,7 +7,7 @@ the columns. Each column is judged in its own units, so rescaling one changes no
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, qr, solve_triangular
+from scipy.linalg import lapack, lu, qr, solve_triangular
 
 from fastcv.runtime.compile import Floats, Ints
 
@@ -93,6 +93,16 @@ def _sparse_mix(factor: Floats, inverse: Floats, columns: Floats) -> Floats:
     return mix
 
 
+def _pivots(matrix: Floats) -> tuple[Ints, Ints]:
+    """Orders of rows and of columns in which each QR step starts from a largest entry.
+
+    A reflection blurs its first row. Any other first row would lose entries that are tiny because
+    of their units.
+    """
+    order = qr(matrix, mode="raw", pivoting=True, check_finite=False)[2]
+    return lu(matrix[:, order], p_indices=True, check_finite=False)[0].argsort(), order
+
+
 def reduce_problem(matrix: Floats, targets: Floats, noise: Floats, triangular: bool) -> Reduced:
     """Restate least squares on ``matrix`` with independent columns, keeping the norm of ``b``."""
     n_columns = matrix.shape[1]
@@ -106,10 +116,9 @@ def reduce_problem(matrix: Floats, targets: Floats, noise: Floats, triangular: b
     tied = np.flatnonzero(mix.any(axis=1))
     if len(tied):
         spanning = np.vstack([np.eye(len(tied)), mix[tied].T])
-        # Largest rows first, with pivoting, keeps each row's digits whatever its units.
-        by_size = np.argsort(-np.abs(spanning).max(axis=1), kind="stable")
-        span, triangle, order = qr(spanning[by_size], mode="economic", pivoting=True)
-        basis[np.concatenate([kept[tied], dropped])[by_size, None], tied] = span
+        rows, order = _pivots(spanning)
+        span, triangle = qr(spanning[np.ix_(rows, order)], mode="economic", check_finite=False)
+        basis[np.concatenate([kept[tied], dropped])[rows, None], tied] = span
         factor[:, tied] = factor[:, tied[order]] @ triangle.T
         rotation, factor, order = qr(factor, pivoting=True, check_finite=False)
         basis, rotated[:rank] = basis[:, order], rotation.T @ rotated[:rank]

@@ -77,6 +77,7 @@ KINDS = {
     "timestamps over a year": (lambda d: d.plus(1e9 + 3e7 * np.sort(d.uniform())), 10),
     "y + 1e9": (lambda d: replace(d, y=d.y + 1e9), 10),
     "units from 1e-8 to 1e8": (lambda d: replace(d, X=d.X * np.logspace(-8, 8, 5)), 10),
+    "two columns times 1e16": (lambda d: replace(d, X=d.X * [1, 1e16, 1, 1e16, 1]), 10),
     "raw powers to degree 10": (
         lambda d: replace(d, X=(10 * d.uniform()[:, None]) ** np.arange(1, 11)),
         7,
@@ -89,6 +90,7 @@ KINDS = {
     "the same, z-scored": (lambda d: d.plus(_z_scored(d.near(5))), 10),
     "dummies with a rare level": (lambda d: d.plus(d.near(1), ~d.near(1)), 10),
     "one row times 1e8": (_outlier, 7),
+    "one value of 1e15": (lambda d: d.plus(np.where(d.near(1), 1e15, d.normal())), 10),
     "one y times 1e8": (lambda d: replace(d, y=d.y * np.where(d.near(1), 1e8, 1)), 7),
     "float32 near 1e4": (lambda d: replace(d, X=(d.X + 1e4).astype("float32")), 10),
     "a quarter of the weights zero": (

@@ -1,5 +1,6 @@
 """The accuracy promise, against exact refits."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -42,16 +43,28 @@ def test_rows_in_several_blocks(kind, odd_row, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_more_columns_than_rows(kind):
+@pytest.mark.parametrize("n_added", [7, 12], ids=["than training rows", "than all rows"])
+def test_more_columns(kind, n_added):
     change, needed = KINDS[kind]
     data = change(ordinary(15))
-    assert_digits(data.plus(*data.random.normal(size=(12, 15))), needed)
+    # Leave-one-out is then nearly square, which multiplies that column's condition number of 1e9.
+    needed -= (kind, n_added) == ("a nearly dependent column", 7)
+    assert_digits(data.plus(*data.random.normal(size=(n_added, 15))), needed)
 
 
 @pytest.mark.parametrize("n_rows", [15, 16, 17, 18, 19, 21])
 def test_about_as_many_rows_as_columns(n_rows):
     data = ordinary(n_rows)
     assert_digits(data.plus(*data.random.normal(size=(11, n_rows))), 10)
+
+
+@pytest.mark.parametrize("level", ["a level with one row", "dummies with a rare level"])
+@pytest.mark.parametrize("n_rows", [10, 30])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_row_of_leverage_one_among_mixed_units(level, n_rows, fit_intercept, seed):
+    data = KINDS["units from 1e-8 to 1e8"][0](ordinary(n_rows, seed=seed))
+    assert_digits(KINDS[level][0](data), 10, fit_intercept)
 
 
 def test_wide_data_with_repeated_rows():
@@ -62,9 +75,10 @@ def test_wide_data_with_repeated_rows():
 
 
 _REPLACE_COLUMNS = ("raw powers to degree 10", "float32 near 1e4", "correlated columns")
-_CHANGE_COLUMNS = ("units from 1e-8 to 1e8", "one row times 1e8")
+_CHANGE_COLUMNS = ("units from 1e-8 to 1e8", "two columns times 1e16", "one row times 1e8")
 _DERIVE = ("a sum of two columns", "Celsius and Fahrenheit")
 _TOO_FINE = ("a near-perfect fit", "a very good fit", "a nearly dependent column")
+_SINGLES_OUT = re.compile("one row|rare level|one y|one weight")
 _MIXABLE = [kind for kind in KINDS if kind not in (*_REPLACE_COLUMNS, *_DERIVE, *_TOO_FINE)]
 
 
@@ -78,6 +92,8 @@ _MIXABLE = [kind for kind in KINDS if kind not in (*_REPLACE_COLUMNS, *_DERIVE, 
 def test_kinds_mixed_at_random(kinds, derive, odd_row, seed):
     # Together these make one row 1e12 times the others or more, which is past the stated limit.
     assume(not ("one row times 1e8" in kinds and any("1e" in k and "weight" in k for k in kinds)))
+    # With a dummy or a weight that singles out its row, so does this.
+    assume("one value of 1e15" not in kinds or not any(map(_SINGLES_OUT.search, kinds)))
     data = ordinary(40, odd_row, seed)
     for kind in sorted(kinds, key=lambda kind: kind not in _CHANGE_COLUMNS):
         data = KINDS[kind][0](data)

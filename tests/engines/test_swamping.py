@@ -138,3 +138,11 @@ def test_large_targets_do_not_swamp_each_other():
     Y[5] = 1e15
     result = cross_validate(X, Y)
     np.testing.assert_allclose(result.fold_scores, reference.fold_scores(X, Y, result.folds), 1e-10)
+
+
+@pytest.mark.parametrize("n_filled", [1, 9])
+def test_fill_values_in_one_column_beside_their_indicator(n_filled):
+    X, y = reference.make_data()
+    X[:n_filled, 2] = 1e20
+    with pytest.raises(ValueError, match=r"Row 0 is so large .* in column 2 of X"):
+        cross_validate(np.c_[X, X[:, 2] == 1e20], y)
