@@ -69,7 +69,7 @@ def exact_digits(X, y):
 
 def nist_checks(folder):
     for name, facts in json.loads((folder / "nist.json").read_text()).items():
-        frame = pd.read_csv(folder / name, float_precision="round_trip")
+        frame = pd.read_csv(folder / name, dtype=str).map(float)  # Correctly rounded.
         certified = np.array(facts["certified_coefficients"], float)
         X, y = frame.iloc[:, 1:].to_numpy(float), frame["y"].to_numpy(float)
         if "polynomial" in facts["model"]:

@@ -62,7 +62,12 @@ def find_dependence(matrix: Floats, noise: Floats) -> Dependence:
     live = np.flatnonzero(np.linalg.norm(matrix, axis=0) > noise)
     if len(live) == 0:
         return Dependence(live, live, np.empty((0, 0)), np.empty((0, 0)), np.eye(len(matrix)))
-    rotation, scaled, order = qr(matrix[:, live] / noise[live], pivoting=True, check_finite=False)
+    # Columns in large units are favoured. Dropped, their rounding would pass for a direction.
+    favour = np.maximum((noise[live] / noise[live].max()) ** (1 / 12), 1 / 16)
+    rotation, scaled, order = qr(
+        matrix[:, live] * (favour / noise[live]), pivoting=True, check_finite=False
+    )
+    scaled /= favour[order]
     rank, inverse = _count_independent(scaled)
     kept, dropped, factor = live[order[:rank]], live[order[rank:]], scaled[:rank, :rank]
     mix = _sparse_mix(factor, inverse, scaled[:rank, rank:])

@@ -47,8 +47,8 @@ def test_rows_in_several_blocks(kind, odd_row, monkeypatch):
 def test_more_columns(kind, n_added):
     change, needed = KINDS[kind]
     data = change(ordinary(15))
-    # Leave-one-out is then nearly square, which multiplies that column's condition number of 1e9.
-    needed -= (kind, n_added) == ("a nearly dependent column", 7)
+    # Leave-one-out is then nearly square, which costs any refit of these kinds one more digit.
+    needed -= n_added == 7 and kind in ("a nearly dependent column", "one row times 1e8")
     assert_digits(data.plus(*data.random.normal(size=(n_added, 15))), needed)
 
 
@@ -65,6 +65,14 @@ def test_about_as_many_rows_as_columns(n_rows):
 def test_a_row_of_leverage_one_among_mixed_units(level, n_rows, fit_intercept, seed):
     data = KINDS["units from 1e-8 to 1e8"][0](ordinary(n_rows, seed=seed))
     assert_digits(KINDS[level][0](data), 10, fit_intercept)
+
+
+@pytest.mark.parametrize("unit", [1e8, 1e16])
+@pytest.mark.parametrize("seed", range(8))
+def test_a_repeated_large_column_with_few_training_rows(unit, seed):
+    data = ordinary(10, seed=seed)
+    large = unit * data.normal()
+    assert_digits(data.plus(data.normal(), data.normal(), large, large), 10)
 
 
 def test_wide_data_with_repeated_rows():
