@@ -23,10 +23,11 @@ def _best_time(work):
 
 def pytest_benchmark_update_machine_info(config, machine_info):
     values, square = np.ones(50_000_000), np.ones((3000, 3000))
-    blas = next(each for each in threadpool_info() if each["user_api"] == "blas")
+    loaded = [each for each in threadpool_info() if each["user_api"] == "blas"]
+    names = {f"{each['internal_api']} {each['version']}" for each in loaded}  # NumPy's and SciPy's.
     machine_info["fastcv"] = {
         "versions": {name: version(name) for name in PACKAGES},
-        "blas": f"{blas['internal_api']} {blas['version']}, {blas.get('architecture')} kernels",
+        "blas": f"{' and '.join(sorted(names))}, {loaded[0].get('architecture')} kernels",
         "threads": team_size(),
         "vector_bits": 64 * LANES,
         "bytes_per_second": values.nbytes / _best_time(lambda: values @ values),

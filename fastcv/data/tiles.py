@@ -146,7 +146,7 @@ def load_tile(source: Located, target: Target, scratch: Pointer) -> None:
 
     Row ``first + i`` goes to row ``places[i]`` of the tile, or nowhere if that is negative. If
     ``picks`` is not empty, row numbers are looked up in it. Column 0 and the padding read as zero,
-    so a shift of -1 makes the column of ones.
+    so a shift of -1 makes the column of ones. Columns past the tile's width are left out.
     """
     layout, picks, first, count = source
     tile, width, places, shift, scales = target
@@ -166,10 +166,12 @@ def _loader() -> int:
         layout = carray(words_at(arrays), (n_arrays, _N_FIELDS))
         source = (layout, carray(words_at(lookup), n_picks), first, count)
         target = (pointer_to(tile), width, words_at(places), pointer_to(shift), pointer_to(scales))
-        n_row_wise = count_row_wise(layout)
+        n_row_wise = min(count_row_wise(layout), width - 1)
         if n_row_wise:
             _load_by_rows(source, target, n_row_wise, pointer_to(scratch))
-        _load_by_columns(source, target, n_row_wise, pointer_to(scratch))
+        is_done = n_arrays == 2 and layout[1, N_COLUMNS] == 0 and padded(1 + n_row_wise) == width
+        if not (n_row_wise and is_done):
+            _load_by_columns(source, target, n_row_wise, pointer_to(scratch))
 
     return callback(fill_tile)
 

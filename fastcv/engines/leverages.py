@@ -28,9 +28,10 @@ from fastcv.runtime.compile import (
     Pointer,
     Vector,
     inner,
+    inner_in_order,
     kernel,
 )
-from fastcv.runtime.memory import at, keep_alive
+from fastcv.runtime.memory import CACHE_LINE, address_of, at, keep_alive, prefetch_run
 from fastcv.runtime.products import NARROW, multiply_tile, set_square_sums
 from fastcv.runtime.simd import LANES, padded
 from fastcv.runtime.threads import cut_rows, parallel_reduce
@@ -71,18 +72,18 @@ def _merge(left: Scored, right: Scored) -> Scored:
 def _score_table(scorer: Scorer, origin: Origin, hat: Hat, table: Table, _: Any) -> Scored:
     n_outputs, wants = len(hat.coefs), scorer.wants
     multiplier = as_multiplier(hat.coefs)
-    shape = (origin.shift, origin.n_targets)
+    features = table.without_targets()
     row_losses = np.empty(table.n_rows) if wants.row_losses else None
 
     def score_block(rows: tuple[int, int]) -> Scored:
         tally, set_aside = scorer.empty(wants.n_batches, n_outputs // origin.n_targets), []
         found = np.empty(4 * origin.n_terms, np.int64)  # Leverages sum to the rank.
         for span in table.spans(rows, piece_rows(origin.width, n_outputs)):
-            piece, first = table.piece(*span), table.offset + span[0]
+            piece, first = features.piece(*span), table.offset + span[0]
             weights = table.read_weights(*span, origin.weight_unit)
             outputs = np.empty((span[1] - span[0], n_outputs))
-            given = (piece.rows, weights, *shape, (*hat[:3], multiplier, hat.margin))
-            n_found = predict_left_out(*given, outputs, found)
+            given = (piece.rows, weights, origin.shift, table.read_targets(*span))
+            n_found = predict_left_out(*given, (*hat[:3], multiplier, hat.margin), outputs, found)
             splits: Ints = ONE_SPLIT
             if n_found or wants.n_batches > 1:
                 splits = scorer.batches(np.arange(first, first + len(outputs)))
@@ -143,14 +144,15 @@ def predict_left_out(
     rows: Located,
     weights: Vector,
     shift: Vector,
-    n_targets: int,
+    truth: Matrix,
     hat: tuple[Matrix, bool, Matrix, Matrix, float],
     outputs: OutMatrix,
     found: OutIndices,
 ) -> int:
     """Write each row's held-out outputs. List in ``found``, and count, the rows to set aside."""
     (layout, picks, first, count), (basis, is_triangular, filters, coefs, margin) = rows, hat
-    (n_terms, rank), width, n_outputs = basis.shape, len(shift), outputs.shape[1]
+    (n_terms, rank), n_outputs, n_targets = basis.shape, outputs.shape[1], truth.shape[1]
+    width = padded(n_terms)
     n_fitted, n_filters = coefs.shape[1], filters.shape[1] if len(filters) else 1
     run, n_candidates = min(rows_per_tile(width), padded(count)), n_outputs // n_targets
     stage = max(run, min(256, count) // run * run)  # Columns are read best in long runs.
@@ -166,6 +168,8 @@ def predict_left_out(
             load_tile(source, target, scratch)
         n_rows, tile = min(run, count - start), at(target[0], start % stage * width)
         prefetch_rest(layout, picks, first + start + stage, n_rows)
+        soon = address_of(at(truth, (start + stage) * n_targets))
+        prefetch_run(soon, CACHE_LINE, min(32, padded(n_rows * n_targets) // 8))
         ahead, row_bytes = next_rows(layout, picks, first + start + stage, n_rows)
         multiply_tile(fitted, tile, n_rows, width, at(coefs, 0), n_terms, n_fitted, False, 0, 0)
         multiply_tile(
@@ -203,7 +207,8 @@ def predict_left_out(
                 found[n_found] = start + i
                 n_found += 1
         shape = (n_rows, n_candidates, n_targets)
-        given = (at(tile, n_terms), width, fitted, n_fitted, leverages, n_filters)
+        y, centres = at(truth, start * n_targets), at(shift, n_terms)
+        given = (y, centres, fitted, n_fitted, leverages, n_filters)
         _undo_own_influence(at(outputs, start * n_outputs), shape, given)
     keep_alive(memory)
     return n_found
@@ -213,25 +218,30 @@ def predict_left_out(
 def _undo_own_influence(
     out: Pointer,
     shape: tuple[int, int, int],
-    given: tuple[Pointer, int, Pointer, int, Pointer, int],
+    given: tuple[Pointer, Pointer, Pointer, int, Pointer, int],
 ) -> None:
     n_rows, n_candidates, n_targets = shape
-    truth, truth_step, fitted, fitted_step, leverages, leverage_step = given
+    truth, centres, fitted, fitted_step, leverages, leverage_step = given
+    centre = centres[0]
     # The first two cases are the third, arranged so that the inner loop makes vectors.
     if n_targets == 1 and leverage_step == 1:
         for i in range(n_rows):
-            out[i] = truth[i * truth_step]
-        for i in range(n_rows):
-            out[i] = (fitted[i] - leverages[i] * out[i]) / (1.0 - leverages[i])
+            out[i] = _held_out(fitted[i], leverages[i], truth[i], centre)
         return
     for i in range(n_rows):
-        y, h = at(truth, i * truth_step), at(leverages, i * leverage_step)
+        y, h = at(truth, i * n_targets), at(leverages, i * leverage_step)
         own, row = at(fitted, i * fitted_step), at(out, i * n_candidates * n_targets)
         if n_targets == 1:
             actual = y[0]
             for c in range(n_candidates):
-                row[c] = (own[c] - h[c] * actual) / (1.0 - h[c])
+                row[c] = _held_out(own[c], h[c], actual, centre)
         else:
             for c in range(n_candidates):
                 for t in range(n_targets):
-                    row[c * n_targets + t] = (own[c * n_targets + t] - h[c] * y[t]) / (1.0 - h[c])
+                    place = c * n_targets + t
+                    row[place] = _held_out(own[place], h[c], y[t], centres[t])
+
+
+@inner_in_order
+def _held_out(fitted: float, leverage: float, truth: float, centre: float) -> float:
+    return (fitted - leverage * (truth - centre)) / (1.0 - leverage)

@@ -15,7 +15,7 @@ from fastcv.data.tiles import Located
 from fastcv.engines.leverages import as_multiplier, predict_left_out
 from fastcv.engines.predict import predict_by_split
 from fastcv.folds import CellRound, Round, RowRound
-from fastcv.models.cholesky import INACCURATE, NO_NULLS, RANK_UNKNOWN, solve_sets
+from fastcv.models.cholesky import INACCURATE, RANK_UNKNOWN, solve_sets
 from fastcv.models.hat import fill_basis, invert, margin_of_single
 from fastcv.models.ridge import OLS, Ridge, RidgeFamily
 from fastcv.results.fitted import Fitted
@@ -110,14 +110,33 @@ def _is_short(table: Table, model: RidgeFamily, splits: Round) -> bool:
     return is_plain and work < SPLIT_WORK and n_terms < table.n_rows and n_columns <= _MOST_COLUMNS
 
 
+# Numba optimises a function again in each caller above it, so the kernels call ``add_grams``
+# themselves. One more level between would add a second to the first call.
+
+
 @inner
-def _summarise(data: _Data, cells: Labels, n_cells: int, n_terms: int, n_targets: int) -> Floats:
+def _prepare(data: _Data, cells: Labels, n_cells: int, n_terms: int, n_targets: int) -> Any:
+    """The arguments of ``add_grams``, and those of ``trim``."""
     (rows, weights, shift, _), width = data, len(data[2])
     stage = min(stage_rows(n_cells, width, True), rows[3])
     squares, work = np.zeros((n_cells, width, width)), np.empty(work_size(stage, n_cells, width))
-    plan = (n_terms, n_targets, stage, 0, n_cells)
-    add_grams(rows, weights, cells, shift, plan, squares, work, work[:0], True)
-    return trim(squares, n_terms, n_targets)
+    plan, sums = (n_terms, n_targets, stage, 0, n_cells), np.empty((n_cells, n_terms + 1, width))
+    return (rows, weights, cells, shift, plan, squares, work, work[:0], True), (
+        squares,
+        n_targets,
+        sums,
+    )
+
+
+@inner
+def _merge(trimming: tuple[Floats, int, Floats], ranges: IndexTable) -> tuple[Floats, Floats]:
+    """Each split's training summary and then that of all rows; and each one's test summary."""
+    trim(*trimming)
+    sums, n_splits = trimming[2], len(ranges)
+    nodes, sets = np.zeros(sums.shape), np.zeros((2 * n_splits + 1, sums.shape[1], sums.shape[2]))
+    merge_grams(sums, nodes, ranges[:0], sets[:0])
+    merge_grams(sums, nodes, ranges, sets)
+    return sets[n_splits:], sets[:n_splits]
 
 
 @inner
@@ -135,7 +154,9 @@ def _fit(
     factors, slopes = gram, cross
     for attempt in range(2):  # The second, without the penalty, only finds the ranks.
         is_easy &= centre_sets(train, EVERY_COLUMN, data[2], flags, factors, slopes, stats)
-        status = solve_sets(factors, slopes, stats, 0.0 if attempt else alpha, NO_NULLS, ranks)
+        for k in range(n_sets):
+            ranks[k] = n_columns
+        status = solve_sets(factors, slopes, stats, 0.0 if attempt else alpha, ranks)
         is_easy &= status != INACCURATE
         if status != RANK_UNKNOWN:
             break
@@ -152,25 +173,14 @@ def _fit(
     return rank, coefs, gram, stats
 
 
-@inner
-def _fit_splits(
-    data: _Data, model: _Model, splits: _Splits, total_coefs: OutMatrix
-) -> tuple[int, Floats, Floats]:
-    """The least rank, and each split's coefficients and test summary."""
-    (cells, n_cells, ranges), n_splits = splits, len(splits[2])
-    sums = _summarise(data, cells, n_cells, model[0], len(total_coefs))
-    nodes, sets = np.zeros(sums.shape), np.zeros((2 * n_splits + 1, sums.shape[1], sums.shape[2]))
-    merge_grams(sums, nodes, ranges[:0], sets[:0])
-    merge_grams(sums, nodes, ranges, sets)
-    rank, coefs, _, _ = _fit(data, model, sets[n_splits:], total_coefs)
-    return rank, coefs[:n_splits], sets[:n_splits]
-
-
 @kernel
 def _score_by_summaries(
     data: _Data, model: _Model, total_coefs: OutMatrix, sums: Sums, splits: _Splits
 ) -> int:
-    rank, coefs, tests = _fit_splits(data, model, splits, total_coefs)
+    adding, trimming = _prepare(data, splits[0], splits[1], model[0], len(total_coefs))
+    add_grams(*adding)
+    train, tests = _merge(trimming, splits[2])
+    rank, coefs, _, _ = _fit(data, model, train, total_coefs)
     if rank == _GAVE_UP or not squared_errors(tests, False, coefs, sums[0], sums[1]):
         return _GAVE_UP
     return rank
@@ -187,13 +197,16 @@ def _score_by_rows(
     truth: Matrix,
     loss: Loss,
 ) -> int:
-    rank, coefs, _ = _fit_splits(data, model, splits, total_coefs)
+    adding, trimming = _prepare(data, splits[0], splits[1], model[0], len(total_coefs))
+    add_grams(*adding)
+    train, _ = _merge(trimming, splits[2])
+    rank, coefs, _, _ = _fit(data, model, train, total_coefs)
     if rank != _GAVE_UP:
         (rows, weights, shift, _), cells, (n_rows, n_targets) = data, splits[0], truth.shape
         own, outputs = np.empty(n_rows, np.int32), np.zeros((n_rows + LANES, n_targets))
         for i in range(n_rows):
             own[i] = split_of_cell[cells[i]] if cells[i] >= 0 else -1
-        predict_by_split(rows, own, shift, coefs, outputs)
+        predict_by_split(rows, own, shift, coefs[:-1], outputs)
         add_losses(
             outputs[:n_rows], truth, shift[model[0] :], weights, own, loss, sums, np.empty(0)
         )
@@ -212,7 +225,9 @@ def _leave_rows_out(
 ) -> int:
     (rows, weights, shift, _), (n_terms, alpha, fit_intercept, _) = data, model
     n_targets = len(coefs)
-    total = _summarise(data, ONE_SPLIT, 1, n_terms, n_targets)
+    adding, (squares, _, total) = _prepare(data, ONE_SPLIT, 1, n_terms, n_targets)
+    add_grams(*adding)
+    trim(squares, n_targets, total)
     rank, _, factors, stats = _fit(data, model, total, coefs)
     if rank == _GAVE_UP:
         return _GAVE_UP
@@ -230,7 +245,7 @@ def _leave_rows_out(
         margin_of_single(margin, trace, alpha),
     )
     outputs, found = np.empty(truth.shape), np.empty(1, np.int64)
-    if hat[4] < 0 or predict_left_out(rows, weights, shift, n_targets, hat, outputs, found):
+    if hat[4] < 0 or predict_left_out(rows, weights, shift, truth, hat, outputs, found):
         return _GAVE_UP
     add_losses(outputs, truth, shift[n_terms:], weights, ONE_SPLIT, loss, sums, row_losses)
     return rank

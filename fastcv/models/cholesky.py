@@ -21,19 +21,19 @@ from fastcv.runtime.compile import (
     kernel,
 )
 from fastcv.runtime.memory import at, keep_alive
+from fastcv.runtime.vectors import subtract
 from fastcv.summaries.moments import MAGNITUDE, SCALE, SQUARES, Moments
 from fastcv.summaries.summary import MAX_GROWTH, Summaries, TooFewDigitsError
 
-NO_NULLS = np.empty((0, 0))
 SOLVED, RANK_UNKNOWN, INACCURATE = range(3)
 
 
 def solve_in_place(train: Summaries, moments: Moments, alpha: float) -> tuple[Floats, Ints]:
     """The slopes (n, t, p) and ranks. ``moments.gram`` becomes the Cholesky factor."""
-    nulls = moments.origin.nulls
-    ranks: Ints = np.empty(len(moments.gram), np.int64)
-    known = nulls.get(moments.design, NO_NULLS) if nulls else NO_NULLS
-    status = solve_sets(moments.gram, moments.cross, moments.stats, alpha, known, ranks)
+    ranks: Ints = np.full(len(moments.gram), moments.n_columns)
+    if (nulls := moments.origin.nulls.get(moments.design)) is not None:
+        _add_nulls(moments.gram, moments.stats, alpha, nulls, ranks)
+    status = solve_sets(moments.gram, moments.cross, moments.stats, alpha, ranks)
     if status == INACCURATE:
         raise TooFewDigitsError
     if status == RANK_UNKNOWN:  # The penalty may be hiding a null direction.
@@ -43,15 +43,16 @@ def solve_in_place(train: Summaries, moments: Moments, alpha: float) -> tuple[Fl
 
 @kernel
 def solve_sets(
-    gram: OutStack, cross: OutStack, stats: Stack, alpha: float, nulls: Matrix, ranks: OutIndices
+    gram: OutStack, cross: OutStack, stats: Stack, alpha: float, ranks: OutIndices
 ) -> int:
+    """Each column that is zero in a set lowers its rank by one."""
     n_sets, n_targets, size = cross.shape
     memory = np.empty(2 * size + n_targets)
     work, sizes, explained = at(memory, 0), at(memory, size), at(memory, 2 * size)
     status = SOLVED
     for k in range(n_sets):
         matrix, sides = at(gram, k * size * size), at(cross, k * n_targets * size)
-        ranks[k], smallest, largest = size, math.inf, 0.0
+        smallest, largest = math.inf, 0.0
         for j in range(size):
             largest = max(largest, stats[k, MAGNITUDE, j])
         for j in range(size):
@@ -61,8 +62,6 @@ def solve_sets(
                 magnitude = matrix[j * size + j] = largest if largest > 0.0 else 1.0
             matrix[j * size + j] += alpha
             sizes[j], smallest = magnitude + alpha, min(smallest, magnitude)
-        if len(nulls):
-            ranks[k] -= _add_nulls(matrix, nulls, stats[k], sizes)
         if size == 0:
             continue
         if dpotrf(LOWER, size, matrix, size) != 0:
@@ -90,34 +89,40 @@ def solve_sets(
     return status
 
 
-@inner
-def _add_nulls(matrix: Pointer, nulls: Matrix, stats: Matrix, sizes: Pointer) -> int:
-    """Add ``v v'`` for each null direction, and return how many are independent.
+@kernel
+def _add_nulls(
+    gram: OutStack, stats: Stack, alpha: float, nulls: Matrix, ranks: OutIndices
+) -> None:
+    """Add ``v v'`` for each null direction, and lower the rank for each independent one.
 
-    Columns that are zero in this set are left out of them, which may make some alike.
+    Columns that are zero in a set are left out of them, which may make some alike.
     """
-    size, count = nulls.shape[1], 0
-    added = np.empty(nulls.shape)
-    for null in range(len(nulls)):
-        v = at(added, count * size)
+    size = nulls.shape[1]
+    added, memory = np.empty(nulls.shape), np.empty(size)
+    sizes = at(memory, 0)
+    for k in range(len(gram)):
+        matrix, magnitudes, count = at(gram, k * size * size), stats[k, MAGNITUDE], 0
         for j in range(size):
-            v[j] = 0.0 if stats[MAGNITUDE, j] == 0.0 else nulls[null, j] * stats[SCALE, j]
-        before = _scaled_dot(v, v, sizes, size)
-        for earlier in range(count):
-            overlap = _scaled_dot(at(added, earlier * size), v, sizes, size)
+            sizes[j] = magnitudes[j] + alpha if magnitudes[j] > 0.0 else 1.0
+        for null in range(len(nulls)):
+            v = at(added, count * size)
             for j in range(size):
-                v[j] -= overlap * added[earlier, j]
-        after = _scaled_dot(v, v, sizes, size)
-        if after <= 1e-10 * before:
-            continue  # Were it independent after all, the factorisation would fail.
-        for j in range(size):
-            v[j] /= math.sqrt(after)
-        for i in range(size):
-            for j in range(i, size if v[i] != 0.0 else i):
-                matrix[i * size + j] += v[i] * v[j]
-        count += 1
-    keep_alive(added)
-    return count
+                v[j] = nulls[null, j] * stats[k, SCALE, j] if magnitudes[j] > 0.0 else 0.0
+            before = _scaled_dot(v, v, sizes, size)
+            for earlier in range(count):
+                other = at(added, earlier * size)
+                subtract(v, _scaled_dot(other, v, sizes, size), other, size)
+            after = _scaled_dot(v, v, sizes, size)
+            if after <= 1e-10 * before:
+                continue  # Were it independent after all, the factorisation would fail.
+            for j in range(size):
+                v[j] /= math.sqrt(after)
+            for i in range(size):
+                if v[i] != 0.0:
+                    subtract(at(matrix, i * size + i), -v[i], at(v, i), size - i)
+            count += 1
+        ranks[k] -= count
+    keep_alive((added, memory))
 
 
 @inner

@@ -5,15 +5,20 @@ import threading
 import numpy as np
 
 from fastcv.runtime.compile import Floats
+from fastcv.runtime.threads import parallel_map
 
-_KEPT_VALUES = 1 << 20
+_KEPT_VALUES = _SHARED_VALUES = 1 << 20
 _own = threading.local()
 
 
 def cleared(shape: tuple[int, ...]) -> Floats:
     """Zeros to add to. Reading a page of ``np.zeros`` before writing it would fault twice."""
     array = np.empty(shape)
-    array.fill(0.0)
+    if array.size < 2 * _SHARED_VALUES:
+        array.fill(0.0)
+    else:
+        parts = np.array_split(array.reshape(-1), array.size // _SHARED_VALUES)
+        parallel_map(lambda part: part.fill(0.0), parts)
     return array
 
 

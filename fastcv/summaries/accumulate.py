@@ -92,7 +92,8 @@ def summarise(origin: Origin, n_cells: int, factored: bool, table: Table, cells:
             )
             fractions = np.sum(shares, axis=0)
         if in_registers:
-            sums = trim(sums, n_terms, origin.n_targets)
+            squares, sums = sums, np.ndarray((n_cells, n_terms + 1, width), buffer=sums)
+            trim(squares, origin.n_targets, sums)
         return Summaries(sums, origin, factored, fractions == 0 if watches else None)
 
     effort = 30 * n_entries**2 if n_entries else row_effort(n_terms, width)
@@ -122,12 +123,15 @@ def stage_rows(n_cells: int, width: int, in_registers: bool) -> int:
 
 
 @kernel
-def trim(squares: OutStack, n_terms: int, n_targets: int) -> OutStack:
-    """Turn lower triangles into summaries, in place. No model needs products of two targets."""
-    n_cells, width, _ = squares.shape
+def trim(squares: OutStack, n_targets: int, summaries: OutStack) -> None:
+    """Turn lower triangles into ``summaries``, which may start at the same address.
+
+    No model needs the products of one target with another.
+    """
+    (n_cells, width, _), n_terms = squares.shape, summaries.shape[1] - 1
     size, rows = (n_terms + 1) * width, np.empty(LANES, np.int64)
     for cell in range(n_cells):
-        given, out = at(squares, cell * width * width), at(squares, cell * size)
+        given, out = at(squares, cell * width * width), at(summaries, cell * size)
         for top in range(LANES, width, LANES):  # Blocks on the diagonal are whole already.
             for i in range(LANES):
                 rows[i] = address_of(at(given, (top + i) * width))
@@ -140,7 +144,6 @@ def trim(squares: OutStack, n_terms: int, n_targets: int) -> OutStack:
         for i in range(0, size, LANES):
             store(out, i, load(given, i))
     keep_alive(rows)
-    return squares.reshape(-1)[: n_cells * size].reshape((n_cells, n_terms + 1, width))
 
 
 @inner

@@ -154,6 +154,12 @@ def test_subsets_of_columns(method, n_columns):
     assert_allclose(found.scores, expected, rtol=1e-9)
 
 
+def test_leaving_rows_out_with_many_targets_and_no_columns():
+    X, Y = reference.make_data(30, 2, 40)
+    result = cross_validate(X, Y, OLS(columns=[]), method="loo")
+    assert_allclose(result.fold_scores, reference.fold_scores(X[:, :0], Y, result.folds))
+
+
 def test_unused_columns_are_not_read_and_get_zero_coefficients():
     X, y = reference.make_data()
     X[3, 1] = np.nan
