@@ -121,11 +121,8 @@ def _prepare(data: _Data, cells: Labels, n_cells: int, n_terms: int, n_targets: 
     stage = min(stage_rows(n_cells, width, True), rows[3])
     squares, work = np.zeros((n_cells, width, width)), np.empty(work_size(stage, n_cells, width))
     plan, sums = (n_terms, n_targets, stage, 0, n_cells), np.empty((n_cells, n_terms + 1, width))
-    return (rows, weights, cells, shift, plan, squares, work, work[:0], True), (
-        squares,
-        n_targets,
-        sums,
-    )
+    adding = (rows, weights, cells, shift, plan, squares, work, work[:0], True)
+    return adding, (squares, n_targets, sums)
 
 
 @inner

@@ -97,7 +97,7 @@ class FarRows(NamedTuple):
 
     def _hide_directions(self, is_used: Bools) -> bool:
         given, levelled = np.hstack([self.rows.rest, self.rows.far[:, is_used]])
-        large = np.flatnonzero(np.linalg.norm(given, axis=0) > self.yardstick.limit)
+        large = np.flatnonzero(np.hypot.reduce(given) > self.yardstick.limit)
         n_terms = 1 + self.source.n_features
         terms, targets = np.split(large, [large.searchsorted(n_terms)])
         if len(terms) == 0:
@@ -182,7 +182,7 @@ def _sort_rows(yardstick: _Yardstick, table: Table, _: Any) -> _Sorted:
 
 
 def _unit_columns(rows: Floats) -> Floats:
-    scaled: Floats = rows / np.maximum(np.linalg.norm(rows, axis=0), 1e-300)
+    scaled: Floats = rows / np.maximum(np.hypot.reduce(rows), 1e-300)  # Squares could overflow.
     return scaled
 
 

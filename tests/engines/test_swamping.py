@@ -146,3 +146,11 @@ def test_fill_values_in_one_column_beside_their_indicator(n_filled):
     X[:n_filled, 2] = 1e20
     with pytest.raises(ValueError, match=r"Row 0 is so large .* in column 2 of X"):
         cross_validate(np.c_[X, X[:, 2] == 1e20], y)
+
+
+def test_rows_at_both_limits_of_size():
+    X, y = reference.make_data()
+    X *= 1e-100
+    X[3] = 1e139
+    with pytest.raises(ValueError, match="Row 3 is so large"):
+        cross_validate(X, y)
