@@ -151,8 +151,6 @@ def _fit(
     factors, slopes = gram, cross
     for attempt in range(2):  # The second, without the penalty, only finds the ranks.
         is_easy &= centre_sets(train, EVERY_COLUMN, data[2], flags, factors, slopes, stats)
-        for k in range(n_sets):
-            ranks[k] = n_columns
         status = solve_sets(factors, slopes, stats, 0.0 if attempt else alpha, ranks)
         is_easy &= status != INACCURATE
         if status != RANK_UNKNOWN:

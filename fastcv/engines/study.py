@@ -73,7 +73,7 @@ class Study:
         largest = total.matrices.item(total.matrices.argmax())
         if not largest < LARGEST_SQUARES:
             refuse_bad_values(self.source, self.name_of)
-        if largest > self.origin.suspect_squares and not self.factored:
+        if largest > self.origin.suspect_squares and not self.factored and self.far_rows is None:
             squares = total.squares()
             self.far_rows = refuse_swamping_rows(self.source, self.origin, squares, self.name_of)
         return total

@@ -30,29 +30,29 @@ SOLVED, RANK_UNKNOWN, INACCURATE = range(3)
 
 def solve_in_place(train: Summaries, moments: Moments, alpha: float) -> tuple[Floats, Ints]:
     """The slopes (n, t, p) and ranks. ``moments.gram`` becomes the Cholesky factor."""
-    ranks: Ints = np.full(len(moments.gram), moments.n_columns)
-    if (nulls := moments.origin.nulls.get(moments.design)) is not None:
-        _add_nulls(moments.gram, moments.stats, alpha, nulls, ranks)
+    ranks: Ints = np.empty(len(moments.gram), np.int64)
+    nulls = moments.origin.nulls.get(moments.design)
+    n_nulls = 0 if nulls is None else _add_nulls(moments.gram, moments.stats, alpha, nulls)
     status = solve_sets(moments.gram, moments.cross, moments.stats, alpha, ranks)
     if status == INACCURATE:
         raise TooFewDigitsError
     if status == RANK_UNKNOWN:  # The penalty may be hiding a null direction.
-        ranks = solve_in_place(train, Moments(train, moments.design), 0.0)[1]
-    return moments.cross, ranks
+        return moments.cross, solve_in_place(train, Moments(train, moments.design), 0.0)[1]
+    return moments.cross, ranks - n_nulls
 
 
 @kernel
 def solve_sets(
     gram: OutStack, cross: OutStack, stats: Stack, alpha: float, ranks: OutIndices
 ) -> int:
-    """Each column that is zero in a set lowers its rank by one."""
+    """``ranks`` gets each set's number of columns that are not zero."""
     n_sets, n_targets, size = cross.shape
     memory = np.empty(2 * size + n_targets)
     work, sizes, explained = at(memory, 0), at(memory, size), at(memory, 2 * size)
     status = SOLVED
     for k in range(n_sets):
         matrix, sides = at(gram, k * size * size), at(cross, k * n_targets * size)
-        smallest, largest = math.inf, 0.0
+        ranks[k], smallest, largest = size, math.inf, 0.0
         for j in range(size):
             largest = max(largest, stats[k, MAGNITUDE, j])
         for j in range(size):
@@ -90,16 +90,14 @@ def solve_sets(
 
 
 @kernel
-def _add_nulls(
-    gram: OutStack, stats: Stack, alpha: float, nulls: Matrix, ranks: OutIndices
-) -> None:
-    """Add ``v v'`` for each null direction, and lower the rank for each independent one.
+def _add_nulls(gram: OutStack, stats: Stack, alpha: float, nulls: Matrix) -> OutIndices:
+    """Add ``v v'`` for each null direction, and return how many are independent in each set.
 
     Columns that are zero in a set are left out of them, which may make some alike.
     """
     size = nulls.shape[1]
     added, memory = np.empty(nulls.shape), np.empty(size)
-    sizes = at(memory, 0)
+    sizes, counts = at(memory, 0), np.empty(len(gram), np.int64)
     for k in range(len(gram)):
         matrix, magnitudes, count = at(gram, k * size * size), stats[k, MAGNITUDE], 0
         for j in range(size):
@@ -121,8 +119,9 @@ def _add_nulls(
                 if v[i] != 0.0:
                     subtract(at(matrix, i * size + i), -v[i], at(v, i), size - i)
             count += 1
-        ranks[k] -= count
+        counts[k] = count
     keep_alive((added, memory))
+    return counts
 
 
 @inner

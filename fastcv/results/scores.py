@@ -9,7 +9,7 @@ from fastcv.data.source import Source
 from fastcv.folds import Folds
 from fastcv.results.functions import apply_function, concatenate
 from fastcv.results.losses import COUNT, LOSS_SQUARES, LOSS_SUM, WEIGHT_SQUARES
-from fastcv.results.metrics import SUM_OF_SQUARES, WEIGHT, mean_loss
+from fastcv.results.metrics import SUM_OF_SQUARES, WEIGHT
 from fastcv.results.scorer import Scorer
 from fastcv.results.spreads import spreads_cancel, sum_again
 from fastcv.results.tally import HeldOut, Tally
@@ -202,7 +202,7 @@ class Scores:
             spread = loss_squares - 2 * scaled * loss_sum + scaled**2 * weight_squares
             variances = np.maximum(0, spread) * count / (count - 1) / weights[0] ** 2
         errors: Floats = np.sqrt(repeats * variances) * self._loss_unit
-        if self.metric.root or self.metric.finish is not mean_loss:  # Through the metric's slope.
+        if self.metric.root or self.metric.reads_spread:  # Through the metric's slope.
             relative = np.divide(errors, means, out=np.zeros_like(errors), where=means > 0)
             errors = relative * (scores / 2 if self.metric.root else 1 - scores)
         return errors

@@ -1,7 +1,8 @@
 """Decide which columns depend on others, and rewrite a problem without them.
 
 A combination ``v`` of columns is null when ``|A v| <= |noise * v|``: it lies within the rounding of
-the columns. Each column is judged in its own units, so rescaling one changes no decision.
+the columns. Each column is judged in its own units. Those affect only which of several dependent
+columns are kept.
 """
 
 from typing import NamedTuple

@@ -100,7 +100,7 @@ _MIXABLE = [kind for kind in KINDS if kind not in (*_REPLACE_COLUMNS, *_DERIVE, 
 def test_kinds_mixed_at_random(kinds, derive, odd_row, seed):
     # Together these make one row 1e12 times the others or more, which is past the stated limit.
     assume(not ("one row times 1e8" in kinds and any("1e" in k and "weight" in k for k in kinds)))
-    # With a dummy or a weight that singles out its row, so does this.
+    # This value is past it too, beside a dummy, a weight or a huge y that singles out its row.
     assume("one value of 1e15" not in kinds or not any(map(_SINGLES_OUT.search, kinds)))
     data = ordinary(40, odd_row, seed)
     for kind in sorted(kinds, key=lambda kind: kind not in _CHANGE_COLUMNS):
