@@ -1,8 +1,8 @@
 """Exact cross-validation for linear models, in closed form and in parallel."""
 
-from fastcv.api import cross_validate, select
+from fastcv.api.verbs import cross_validate, select
 from fastcv.data.chunked.stream import Stream
-from fastcv.engines.refit import FitError
+from fastcv.errors import FitError
 from fastcv.folds import (
     Folds,
     GroupKFold,

@@ -11,16 +11,18 @@ from tests import reference
 
 PACKAGE = Path(fastcv.__file__).parent
 LAYERS = [
+    "errors",
     "runtime",
     "plots",
     "folds",
     "data",
+    "design",
     "summaries",
     "models",
+    "stability",
+    "scoring",
     "results",
     "engines",
-    "request",
-    "inner_loop",
     "api",
 ]
 COVERS = ["sklearn", "cli", "__init__", "__main__"]

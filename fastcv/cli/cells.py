@@ -6,7 +6,7 @@ _WHOLE = r"[+-]?\d{1,18}"
 _EXACT_FLOATS = 2**53
 
 
-class Cells:
+class ColumnSql:
     """A ``label`` column tells rows apart, so long ids must not be rounded to floats.
 
     ``parsed`` adds to a ``SELECT *`` the column that the other expressions need.

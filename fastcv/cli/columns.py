@@ -5,6 +5,7 @@ from typing import NamedTuple, NoReturn
 
 from fastcv.cli.file import DataFile, trimmed
 from fastcv.data.frames.naming import unknown_column
+from fastcv.errors import InputError
 
 _SKIP_ROWS = "If lines stand above the header, pass their number as --skip-rows."
 
@@ -41,13 +42,13 @@ def choose_columns(
     target, *labels = (known(option, name) for option, name in roles.items() if name is not None)
     wanted, dropped = listed("--features", features), listed("--drop", drop)
     if target in wanted:
-        raise ValueError(f"--features names the target, {target!r}. Leave it out of them.")
+        raise InputError(f"--features names the target, {target!r}. Leave it out of them.")
     wanted = wanted or [name for name in names if name not in (target, *labels)]
     used = {name for name in wanted if name not in dropped}
     places = {}
     for place, name in enumerate(names):
         if name in places:
-            raise ValueError(f"Two columns are named {name!r}. Rename one, or use --drop.")
+            raise InputError(f"Two columns are named {name!r}. Rename one, or use --drop.")
         is_unnamed = not data.names[place] and not features
         if name in used and is_unnamed:
             _check_empty(data, place, name)
@@ -63,14 +64,14 @@ def _names(data: DataFile) -> list[str]:
 
 def _refuse_name(option: str, name: str, names: list[str], is_text: bool) -> NoReturn:
     if is_text and len(names) == 1:
-        raise ValueError(
+        raise InputError(
             f"The file reads as the single column {names[0]!r:.80}, as when its lines differ in "
             f"their number of cells. {_SKIP_ROWS} Otherwise mend the odd line, which may hold "
             "only spaces."
         )
     message = unknown_column(option, name, names)
     hint = f" The first line must name the columns. {_SKIP_ROWS}"
-    raise ValueError(message + hint * (is_text and option == "--target" and message[-1] != "?"))
+    raise InputError(message + hint * (is_text and option == "--target" and message[-1] != "?"))
 
 
 def _check_empty(data: DataFile, place: int, name: str) -> None:
@@ -78,7 +79,7 @@ def _check_empty(data: DataFile, place: int, name: str) -> None:
     text = trimmed(f"c{place}")
     found = data.first_row(f"SELECT {text} FROM {data.table} WHERE {text} != ''")
     if found is not None:
-        raise ValueError(
+        raise InputError(
             f"Column {place + 1} has no name, but has values such as {found[0]!r:.60}. Name it or, "
             f"if it numbers the rows, pass --drop {name}. {_SKIP_ROWS}"
         )

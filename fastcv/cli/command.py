@@ -14,6 +14,7 @@ from fastcv.cli.columns import choose_columns
 from fastcv.cli.file import DataFile
 from fastcv.cli.messages import explain
 from fastcv.cli.rows import as_stream
+from fastcv.errors import InputError
 from fastcv.runtime.extras import require
 
 MODELS = {
@@ -108,16 +109,16 @@ def run(
 
 def _model(name: str, alpha: str | None, columns: list[str] | None) -> Any:
     if name not in MODELS:
-        raise ValueError(f"--model {name!r} is unknown. Use one of: {', '.join(MODELS)}.")
+        raise InputError(f"--model {name!r} is unknown. Use one of: {', '.join(MODELS)}.")
     kind = getattr(fastcv, MODELS[name])
     if alpha is None:
         return kind(columns=columns)
     if kind.path_setting != "alpha":
-        raise ValueError(f"--model {name} has no penalty. Leave --alpha out, or use --model ridge.")
+        raise InputError(f"--model {name} has no penalty. Leave --alpha out, or use --model ridge.")
     try:
         values = [float(each) for each in alpha.split(",")]
     except ValueError:
-        raise ValueError(f"--alpha {alpha!r} must be numbers, as in 0.5 or 0.1,1,10.") from None
+        raise InputError(f"--alpha {alpha!r} must be numbers, as in 0.5 or 0.1,1,10.") from None
     return kind(alpha=values if len(values) > 1 else values[0], columns=columns)
 
 

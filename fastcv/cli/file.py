@@ -12,6 +12,8 @@ from typing import Any
 
 import duckdb
 
+from fastcv.errors import InputError
+
 _WORD = re.compile(r"[^\W\d].*")
 _ENCODINGS = ("utf-8", "utf-16", "latin-1")
 # DuckDB finds the delimiter. Left to guess the rest, it can lose rows: as a preamble, as comments
@@ -28,7 +30,7 @@ class DataFile:
         self, path: Path, skip_rows: int, decimal: str, encoding: str, missing: Sequence[str]
     ) -> None:
         if not path.is_file():
-            raise ValueError(f"{str(path)!r} is not a file. Name one local CSV or Parquet file.")
+            raise InputError(f"{str(path)!r} is not a file. Name one local CSV or Parquet file.")
         self.is_text = path.suffix.lower() not in (".parquet", ".pq")
         _check_options(self.is_text, skip_rows, decimal, encoding := encoding.lower())
         exact = str(path.resolve())
@@ -51,7 +53,7 @@ class DataFile:
         filled = f"FROM {self.table} WHERE ({is_filled})"
         header = self.first_row(f"SELECT {', '.join(texts)} {filled}")
         if header is None:
-            raise ValueError("The file has no rows. Check its name, and --skip-rows.")
+            raise InputError("The file has no rows. Check its name, and --skip-rows.")
         self.names = self._parameters["header"] = list(header)
         # OFFSET holds DuckDB to one thread. It is needed only if a row could equal the header.
         if any(_WORD.fullmatch(name) for name in header) and len(header) > 1:
@@ -77,14 +79,14 @@ def trimmed(cell: str) -> str:
 
 def _check_options(is_text: bool, skip_rows: int, decimal: str, encoding: str) -> None:
     if decimal not in (".", ","):
-        raise ValueError(f"--decimal {decimal!r} must be '.' or ','.")
+        raise InputError(f"--decimal {decimal!r} must be '.' or ','.")
     if encoding not in _ENCODINGS:
-        raise ValueError(
+        raise InputError(
             f"--encoding {encoding!r} must be one of {', '.join(_ENCODINGS)}. "
             "Save a file in any other as UTF-8."
         )
     if not is_text and (skip_rows, decimal, encoding) != (0, ".", "utf-8"):
-        raise ValueError("--skip-rows, --decimal and --encoding are for CSV files. Leave them out.")
+        raise InputError("--skip-rows, --decimal and --encoding are for CSV files. Leave them out.")
 
 
 def _connect(paths: list[str]) -> Any:

@@ -6,11 +6,12 @@ from typing import Any, NoReturn
 
 import pyarrow
 
-from fastcv.cli.cells import Cells
+from fastcv.cli.cells import ColumnSql
 from fastcv.cli.columns import Columns
 from fastcv.cli.file import DataFile
 from fastcv.cli.spellings import Spellings
 from fastcv.data.chunked.stream import Stream
+from fastcv.errors import InputError
 
 _BATCH_VALUES = 1 << 21
 _HELD_VALUES = 1 << 25  # Parsing costs a hundred times what a pass does.
@@ -37,7 +38,7 @@ def as_stream(
     if n_rows < n_all and not drop_missing:
         rows.refuse_missing(n_all - n_rows)
     if n_rows < 2:
-        raise ValueError(
+        raise InputError(
             f"The file has {n_rows} complete rows of {n_all:,}, but cross-validation needs at "
             "least 2. Use --drop for any column that is mostly empty."
         )
@@ -53,7 +54,7 @@ class _Rows:
         labels = [*columns.labels, *columns.categorical, *[columns.target] * classifies]
         self._data, self._categorical = data, columns.categorical
         self._cells = {
-            name: Cells(data, place, name in labels) for name, place in columns.places.items()
+            name: ColumnSql(data, place, name in labels) for name, place in columns.places.items()
         }
         parsed = "".join(each.parsed for each in self._cells.values())
         self._table = f"(SELECT *{parsed} FROM {data.table})"
@@ -71,7 +72,7 @@ class _Rows:
 
     def _batches(self, readings: Readings) -> Iterator[tuple[int, Any]]:
         """Each batch's number of rows, and its complete rows."""
-        values = ", ".join(map(Cells.read, self._cells.values(), readings))
+        values = ", ".join(map(ColumnSql.read, self._cells.values(), readings))
         relation = self._data.query(f"SELECT {values}, {self._complete} FROM {self._table}")
         for batch in relation.to_arrow_reader(max(1024, _BATCH_VALUES // len(readings))):
             *arrays, complete = batch.columns
@@ -111,7 +112,7 @@ class _Rows:
         marker = " If that is a real value, pass --missing ''." * bool(
             found[place] and data.is_text
         )
-        raise ValueError(
+        raise InputError(
             f"Column {list(cells)[place]!r} has {what} in row {row}{others}. Pass --drop-missing "
             f"to leave such rows out, or --drop the column.{marker}"
         )

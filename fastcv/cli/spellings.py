@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from fastcv.errors import InputError
+
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?")
 
 
@@ -26,7 +28,7 @@ class Spellings:
                 self._refuse(f"{label!r}, which looks like a row of totals. Remove that row")
 
     def _refuse(self, problem: str) -> None:
-        raise ValueError(
+        raise InputError(
             f"Column {self._name!r} has {problem} or, if its labels are right as they stand, "
             "name the column in --categorical."
         )

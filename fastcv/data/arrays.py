@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastcv.data.table import Computed, Panel, Rows, as_panel
+from fastcv.data.table import Computed, Panel, RowIndex, as_panel
+from fastcv.errors import InputError, InputTypeError
 from fastcv.runtime.compile import Ints
 
 
@@ -16,28 +17,32 @@ def numeric_array(values: Any, name: str) -> NDArray[Any]:
     if type(values) is not np.ndarray:
         if isinstance(values, np.ma.MaskedArray) and values.mask.any():
             row = np.argwhere(np.atleast_1d(values.mask))[0, 0]
-            raise ValueError(
+            raise InputError(
                 f"{name} has masked values, first in row {row}. Drop those rows, or fill them in."
             )
         try:
             values = np.asarray(values)
         except ValueError:
-            raise ValueError(f"{name} has rows of different lengths. Make them equal.") from None
+            raise InputError(f"{name} has rows of different lengths. Make them equal.") from None
     kind = values.dtype.kind
     if kind in "fiub":
         array: NDArray[Any] = values
         return array
     if kind == "c":
-        raise TypeError(f"{name} is complex. Give its real and imaginary parts as real columns.")
+        raise InputTypeError(
+            f"{name} is complex. Give its real and imaginary parts as real columns."
+        )
     if kind in "mM":
-        raise TypeError(f"{name} holds dates or durations. Convert them to numbers, such as days.")
+        raise InputTypeError(
+            f"{name} holds dates or durations. Convert them to numbers, such as days."
+        )
     if kind == "O" and values.ndim:
         return _from_objects(values, name)
     example = f", such as {values.flat[0].item()!r}" if values.size and kind in "SU" else ""
     advice = (
         "Use a classifier to predict labels" if name == "y" else "Convert it, or pass a data frame"
     )
-    raise TypeError(
+    raise InputTypeError(
         f"{name} must be an array of numbers, but has dtype {values.dtype}{example}. {advice}."
     )
 
@@ -52,7 +57,7 @@ def _from_objects(values: NDArray[Any], name: str) -> NDArray[Any]:
             numbers[place] = np.nan if value is None else value
         except (TypeError, ValueError, OverflowError):
             advice = "Use a classifier to predict labels." if name == "y" else "Convert or drop it."
-            raise TypeError(
+            raise InputTypeError(
                 f"{name} has {value!r} in row {place[0]}, which is not a real number. {advice}"
             ) from None
     return numbers
@@ -64,7 +69,7 @@ def as_matrix(array: NDArray[Any], name: str) -> NDArray[Any]:
         return array
     if array.ndim == 1:
         return array[:, None]
-    raise ValueError(
+    raise InputError(
         f"{name} has shape {array.shape}, but needs one or two dimensions, a row per observation."
     )
 
@@ -80,7 +85,7 @@ class Sparse:
     def __init__(self, matrix: Any) -> None:
         self.matrix, self.shape = matrix, matrix.shape
 
-    def __getitem__(self, rows: Rows, /) -> NDArray[Any]:
+    def __getitem__(self, rows: RowIndex, /) -> NDArray[Any]:
         dense: NDArray[Any] = self.matrix[rows].toarray()
         return as_panel(dense)[:]
 

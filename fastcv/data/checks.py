@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from fastcv.data.source import Source
 from fastcv.data.table import Table
+from fastcv.errors import InputError
 
 LARGEST_VALUE = 1e140
 
@@ -36,11 +37,11 @@ def refuse_bad_values(source: Source, name_of: Callable[[int], str]) -> None:
         target = f", column {column - source.n_features}" * (source.n_targets > 1)
         place = f"y has {value:g} in row {row}{target}"
     if first is None:
-        raise ValueError(
+        raise InputError(
             f"{place}. Squares of values past {LARGEST_VALUE:g} overflow. Rescale the column."
         )
     others = f", the first of {count:,} missing or infinite values" * (count > 1)
-    raise ValueError(
+    raise InputError(
         f"{place.replace(' nan ', ' NaN ')}{others}. Drop those rows, or fill them in."
     )
 
@@ -68,7 +69,7 @@ def check_weights(weights: NDArray[Any], offset: int = 0) -> bool:
     most = weights.max()
     if not (weights.min() >= 0 and most < np.inf):
         row = int(np.argmin((weights >= 0) & np.isfinite(weights)))
-        raise ValueError(
+        raise InputError(
             f"sample_weight is {weights[row]} in row {offset + row}, but weights must be finite "
             "and not negative. Use 0 to leave a row out."
         )
@@ -76,16 +77,16 @@ def check_weights(weights: NDArray[Any], offset: int = 0) -> bool:
 
 
 def refuse_zero_weights() -> None:
-    raise ValueError("sample_weight is zero for every row. Give some rows a positive weight.")
+    raise InputError("sample_weight is zero for every row. Give some rows a positive weight.")
 
 
 def check_length(name: str, length: int, n_rows: int) -> None:
     if length != n_rows:
-        raise ValueError(
+        raise InputError(
             f"{name} has {length:,} rows, but X has {n_rows:,}. Give one for each row of X."
         )
 
 
 def check_enough_rows(n_rows: int) -> None:
     if n_rows < 2:
-        raise ValueError(f"X has {n_rows} rows, but cross-validation needs at least 2.")
+        raise InputError(f"X has {n_rows} rows, but cross-validation needs at least 2.")

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from fastcv.data.source import Source
 from fastcv.data.table import Table
+from fastcv.errors import InputError
 from fastcv.folds.take import take_rows
 from fastcv.runtime.compile import Ints
 
@@ -25,13 +26,14 @@ class Roles(NamedTuple):
     stratify: Any = None
 
 
-class Needs(NamedTuple):
+class DataRequirements(NamedTuple):
     """What the models and the metric read.
 
     ``columns`` has each closed-form model's columns, None for the default ones; it is empty when
     only outside estimators see X. ``target`` is "numbers", "classes", or "anything" when only they
     and a function see y. ``stratify_by_y`` asks for y's values in ``Dataset.stratify``.
     ``stand_ins`` is false if no closed form stands in for one of the outside estimators.
+    ``in_row_order`` says that the splits will take the order of the rows as that of time.
     """
 
     columns: Sequence[Sequence[Column] | None]
@@ -39,9 +41,10 @@ class Needs(NamedTuple):
     refits: bool = False
     stratify_by_y: bool = False
     stand_ins: bool = True
+    in_row_order: bool = False
 
 
-class Features(NamedTuple):
+class Schema(NamedTuple):
     """How a frame's columns became features. A text column spans one feature per level.
 
     ``spans`` maps each name and position in the models' ``columns`` to its features. ``default``
@@ -73,7 +76,7 @@ class Dataset:
         roles: Roles,
         flat_targets: bool,
         classes: NDArray[Any] | None = None,
-        features: Features | None = None,
+        features: Schema | None = None,
     ) -> None:
         self.source, self.X, self.features = source, X, features
         self.y, _, self.groups, self.times, self.stratify = roles
@@ -107,19 +110,19 @@ class Dataset:
             if features is not None:
                 found += features.spans[column]
             elif isinstance(column, str):
-                raise ValueError(
+                raise InputError(
                     f"columns names {column!r}, but X has no column names. "
                     "Give positions, or pass a data frame."
                 )
             elif -n_features <= column < n_features:
                 found.append(column % n_features)
             else:
-                raise ValueError(
+                raise InputError(
                     f"columns has {column}, but X has {n_features} columns. "
                     f"Give positions from 0 to {n_features - 1}."
                 )
         if len(set(found)) < len(found):
-            raise ValueError(f"columns={list(columns)} has a column twice. Give each one once.")
+            raise InputError(f"columns={list(columns)} has a column twice. Give each one once.")
         return None if len(found) == n_features else tuple(sorted(found))
 
     def subset(self, source: Source, rows: Ints | None, with_X: bool) -> "Dataset":

@@ -7,31 +7,32 @@ import numpy as np
 from fastcv.data.arrays import feature_panel, sign_panel
 from fastcv.data.checks import check_enough_rows, check_weights, refuse_zero_weights
 from fastcv.data.chunked.stream import Stream
-from fastcv.data.dataset import Dataset, Features, Needs, Roles
+from fastcv.data.dataset import DataRequirements, Dataset, Roles, Schema
 from fastcv.data.frames.naming import refuse_names
 from fastcv.data.kinds import is_dask, is_frame, is_from, is_series
 from fastcv.data.table import Panel, Table
 from fastcv.data.targets import check_classes, check_indexes, read_targets, read_weights
+from fastcv.errors import InputTypeError
 from fastcv.folds.encoding import Encoded
 from fastcv.folds.folds import count_rows
 
 
-def load(X: Any, roles: Roles, needs: Needs) -> Dataset:
+def load(X: Any, roles: Roles, required: DataRequirements) -> Dataset:
     """Values are not scanned here: bad ones show in the first pass's sums."""
     if type(X) is not np.ndarray:
         if isinstance(X, Stream) or is_dask(X):
             from fastcv.data.chunked.survey import load_chunks
 
-            return load_chunks(X, roles, needs)
-        if is_frame(X) or (needs.columns and is_series(X)):
+            return load_chunks(X, roles, required)
+        if is_frame(X) or (required.columns and is_series(X)):
             from fastcv.data.frames.frame import read_frame
 
             check_indexes(X, roles)
             n_rows = len(X)
-            X, panels, roles, features = read_frame(X, roles, needs)
-            return assemble(X, panels, n_rows, roles, needs, features)
+            X, panels, roles, features = read_frame(X, roles, required)
+            return assemble(X, panels, n_rows, roles, required, features)
         if is_from(X, "polars", "LazyFrame"):
-            raise TypeError(
+            raise InputTypeError(
                 "X is a LazyFrame, which holds no rows yet. Pass X.collect() or, to read it in "
                 "chunks, fastcv.Stream(X.collect_batches)."
             )
@@ -40,10 +41,10 @@ def load(X: Any, roles: Roles, needs: Needs) -> Dataset:
             refuse_names(roles)
             check_indexes(X, roles)
             break
-    if needs.columns:
+    if required.columns:
         panel = feature_panel(X)
-        return assemble(X, [panel], panel.shape[0], roles, needs)
-    return assemble(X, [], count_rows(X), roles, needs)
+        return assemble(X, [panel], panel.shape[0], roles, required)
+    return assemble(X, [], count_rows(X), roles, required)
 
 
 def assemble(
@@ -51,13 +52,13 @@ def assemble(
     panels: list[Panel],
     n_rows: int,
     roles: Roles,
-    needs: Needs,
-    features: Features | None = None,
+    required: DataRequirements,
+    features: Schema | None = None,
 ) -> Dataset:
     """A dataset in memory, from X's panels and roles that are all values."""
     check_enough_rows(n_rows)
-    targets, flat_targets = read_targets(roles.y, needs.target, n_rows)
-    if needs.stratify_by_y:
+    targets, flat_targets = read_targets(roles.y, required.target, n_rows)
+    if required.stratify_by_y:
         roles = roles._replace(stratify=targets if isinstance(targets, Encoded) else roles.y)
     classes, weights = None, roles.sample_weight
     if isinstance(targets, Encoded):

@@ -12,7 +12,7 @@ from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.threads import checkpoint
 
 Result = TypeVar("Result")
-Rows = slice | Ints
+RowIndex = slice | Ints
 
 NO_PICKS = np.empty(0, np.int64)
 NO_WEIGHTS = np.empty(0)
@@ -26,7 +26,7 @@ class Panel(Protocol):
     @property
     def shape(self) -> tuple[int, ...]: ...
 
-    def __getitem__(self, rows: Rows, /) -> NDArray[Any]: ...
+    def __getitem__(self, rows: RowIndex, /) -> NDArray[Any]: ...
 
 
 class Computed:
@@ -38,7 +38,7 @@ class Computed:
         self.base, self.function = base, function
         self.shape = (base.shape[0], n_columns)
 
-    def __getitem__(self, rows: Rows, /) -> NDArray[Any]:
+    def __getitem__(self, rows: RowIndex, /) -> NDArray[Any]:
         return self.function(self.base[rows])
 
 
@@ -107,7 +107,7 @@ class Table:
         """Whether a piece costs nothing, however many rows it spans."""
         return all(type(panel) is np.ndarray for panel in (*self.features, self.targets))
 
-    def rows(self, start: int, stop: int) -> Rows:
+    def rows(self, start: int, stop: int) -> RowIndex:
         """The rows of the panels that a range of the table's stands for."""
         return slice(start, stop) if self.picks is None else self.picks[start:stop]
 

@@ -10,14 +10,15 @@ from fastcv.data.checks import check_length
 from fastcv.data.dataset import Roles
 from fastcv.data.kinds import is_frame, is_pandas, is_series
 from fastcv.data.table import Panel, as_panel
+from fastcv.errors import InputError, InputTypeError
 from fastcv.folds.encoding import Encoded, encode_labels
 from fastcv.folds.folds import count_rows
 
 
 def read_targets(y: Any, kind: str, n_rows: int, offset: int = 0) -> tuple[Panel | Encoded, bool]:
-    """y as ``Needs.target`` asks for it, and whether it has one dimension."""
+    """y as ``DataRequirements.target`` asks for it, and whether it has one dimension."""
     if y is None:
-        raise TypeError(
+        raise InputTypeError(
             "y is missing. Pass the values to predict or, with a frame, their column's name."
         )
     if kind == "classes":
@@ -28,7 +29,7 @@ def read_targets(y: Any, kind: str, n_rows: int, offset: int = 0) -> tuple[Panel
         values = _numbers(y, "y", offset)
         targets, is_flat = as_panel(as_matrix(values, "y")), values.ndim == 1
         if targets.shape[1] == 0:
-            raise ValueError("y has no columns. Pass the values to predict.")
+            raise InputError("y has no columns. Pass the values to predict.")
     else:
         targets, is_flat = np.empty((count_rows(y), 0)), np.ndim(y) == 1
     check_length("y", targets.shape[0], n_rows)
@@ -38,7 +39,7 @@ def read_targets(y: Any, kind: str, n_rows: int, offset: int = 0) -> tuple[Panel
 def read_weights(given: Any, n_rows: int, offset: int = 0) -> NDArray[Any]:
     weights = _numbers(given, "sample_weight", offset)
     if weights.ndim != 1:
-        raise ValueError(f"sample_weight has shape {weights.shape}. Give one number per row.")
+        raise InputError(f"sample_weight has shape {weights.shape}. Give one number per row.")
     check_length("sample_weight", len(weights), n_rows)
     return weights
 
@@ -57,11 +58,11 @@ def _numbers(values: Any, role: str, offset: int) -> NDArray[Any]:
 def check_classes(classes: NDArray[Any]) -> NDArray[Any]:
     """Raise unless ``classes`` are labels that a classifier can learn."""
     if len(classes) < 2:
-        raise ValueError(
+        raise InputError(
             f"y has the one class {classes.tolist()[0]!r}. A classifier needs two or more."
         )
     if classes.dtype.kind == "f" and len(classes) > 20 and (classes % 1).any():
-        raise ValueError(
+        raise InputError(
             f"y has {len(classes):,} distinct values with fractions, which are not classes. "
             "Use a model that predicts numbers, such as Ridge."
         )
@@ -77,7 +78,7 @@ def check_indexes(X: Any, roles: Roles) -> None:
         if len(index) == len(first) and not index.equals(first):
             for ours, theirs in zip(index, first, strict=True):
                 if repr(ours) != repr(theirs):
-                    raise ValueError(
+                    raise InputError(
                         f"The index of {name} has {ours!r} where that of {first_name} has "
                         f"{theirs!r}, so their rows may not belong together. Align them with "
                         f".loc, or pass {name}.to_numpy() to pair the rows by position."

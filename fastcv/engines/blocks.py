@@ -17,7 +17,6 @@ from fastcv.engines.summaries import score_chosen
 from fastcv.folds import CellRound
 from fastcv.folds.cells import running_total
 from fastcv.models.ridge import RidgeFamily
-from fastcv.results.tally import Tally
 from fastcv.runtime.compile import (
     Indices,
     Ints,
@@ -35,6 +34,7 @@ from fastcv.runtime.memory import at, keep_alive
 from fastcv.runtime.products import multiply_tile, set_dots
 from fastcv.runtime.simd import LANES, add, lane_sum, load, multiply, padded, splat, store
 from fastcv.runtime.threads import cut_rows, parallel_each
+from fastcv.scoring.tally import Tally
 
 _TILE_ROWS = 128
 _MAX_TERMS = 60  # Each at most half the last.

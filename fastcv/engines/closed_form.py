@@ -14,16 +14,17 @@ from fastcv.engines.study import Study
 from fastcv.engines.summaries import fit_all, score_chosen, score_pair, score_round
 from fastcv.engines.wide import Wide
 from fastcv.engines.wide_pls import WidePLS
+from fastcv.errors import InputError
 from fastcv.folds import CellRound, Round, RowRound
 from fastcv.models.base import LinearModel
 from fastcv.models.pls import PLS
 from fastcv.models.ridge import RidgeFamily
 from fastcv.results.fitted import Fitted
-from fastcv.results.scorer import Wants
-from fastcv.results.tally import Tally
 from fastcv.runtime.blas import UNSHARED_WIDTH, single_threaded_blas
 from fastcv.runtime.compile import Floats
 from fastcv.runtime.threads import interruptibly
+from fastcv.scoring.scorer import ScoringOptions
+from fastcv.scoring.tally import Tally
 from fastcv.summaries.moments import SQUARES, Moments
 
 Result = TypeVar("Result")
@@ -38,7 +39,7 @@ def is_wide(model: LinearModel, features: Features, data: Dataset) -> bool:
     if n_columns >= data.source.n_rows and isinstance(model, RidgeFamily | PLS):
         return True
     if model.max_columns is not None and n_columns > model.max_columns:
-        raise ValueError(
+        raise InputError(
             f"{type(model).__name__} takes at most {model.max_columns:,} columns, but got "
             f"{n_columns:,}. Choose some with columns=, or use Ridge, which takes any number."
         )
@@ -59,7 +60,7 @@ class ClosedForm:
         self,
         data: Dataset,
         paths: Sequence[tuple[LinearModel, Features]],
-        wants: Wants,
+        wants: ScoringOptions,
         wide: bool = False,
     ) -> None:
         union = paths[0][1]

@@ -12,16 +12,16 @@ from fastcv.engines.refit import Refitter
 from fastcv.engines.study import Study
 from fastcv.folds import Folds
 from fastcv.models.base import LinearModel, NotClosedFormError
-from fastcv.models.entries import Entry
+from fastcv.models.model_list import ListedModel
 from fastcv.models.outside import CUT_OFF_NOTE, can_stand_in
 from fastcv.results.fitted import Fitted
-from fastcv.results.scorer import Scorer, Wants
-from fastcv.results.scores import Scores
-from fastcv.results.tally import Tally, join_candidates, join_rounds
 from fastcv.runtime.progress import tracked
+from fastcv.scoring.scorer import Scorer, ScoringOptions
+from fastcv.scoring.scores import Scores
+from fastcv.scoring.tally import Tally, join_candidates, join_rounds
 
 
-def target_study(data: Dataset, wants: Wants) -> Study:
+def target_study(data: Dataset, wants: ScoringOptions) -> Study:
     """A study of y alone, whose scorer serves predictions that come from elsewhere."""
     study = Study(data.source.select([]), wants, data.name_of)
     refuse_bad_values(study.source, data.name_of)
@@ -36,11 +36,13 @@ class Contest:
     notes: list[str]
     scorer: Scorer
 
-    def __init__(self, data: Dataset, entries: tuple[Entry, ...], wants: Wants) -> None:
+    def __init__(
+        self, data: Dataset, entries: tuple[ListedModel, ...], wants: ScoringOptions
+    ) -> None:
         self.data, self.wants, self.notes = data, wants, []
         self._arrange(list(entries))
 
-    def _arrange(self, entries: list[Entry]) -> None:
+    def _arrange(self, entries: list[ListedModel]) -> None:
         """Put paths that can share their passes in one group."""
         data, wants = self.data, self.wants
         self._groups: list[tuple[ClosedForm, list[int]]] = []
@@ -49,7 +51,7 @@ class Contest:
             if linear is None:
                 continue
             if given is not linear and not can_stand_in(linear, data.X, *shape):
-                entries[number] = Entry(given, None, key)
+                entries[number] = ListedModel(given, None, key)
                 continue
             used = (linear, data.positions(linear.columns))
             if is_wide(*used, data):
@@ -65,7 +67,7 @@ class Contest:
                 self._places[number] = group, path
                 if (linear := entries[number].linear) is not None and linear.needs_grid:
                     filled = linear.along(path.path_values)
-                    entries[number] = Entry(filled, filled, entries[number].key)
+                    entries[number] = ListedModel(filled, filled, entries[number].key)
         self.entries = entries
         self.scorer = (
             self._groups[0][0].study if self._groups else target_study(data, wants)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastcv.data.checks import refuse_bad_values
+from fastcv.design.origin import read_shifted
 from fastcv.engines.kernel_rows import KernelRows
 from fastcv.engines.row_space import RowSpace, StableRows
 from fastcv.engines.summaries import refuse_weightless_rows, score_test_rows
@@ -11,11 +12,10 @@ from fastcv.folds import CellRound, PairRound, Round, RowRound
 from fastcv.models.base import NotClosedFormError
 from fastcv.models.classes import bar_absent_classes, class_shares
 from fastcv.models.ridge import RidgeFamily
-from fastcv.results.tally import Tally
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.progress import tracked
 from fastcv.runtime.threads import parallel_map
-from fastcv.summaries.origin import read_shifted
+from fastcv.scoring.tally import Tally
 from fastcv.summaries.summary import TooFewDigitsError
 
 

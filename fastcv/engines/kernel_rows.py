@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from fastcv.data.table import Table
+from fastcv.design.origin import Origin, read_shifted
 from fastcv.engines.row_space import RowSpace
 from fastcv.models.ridge import RidgeFamily
 from fastcv.runtime.compile import Floats, Ints
@@ -20,7 +21,6 @@ from fastcv.summaries.moments import (
     rounding_noise,
     to_terms,
 )
-from fastcv.summaries.origin import Origin, read_shifted
 from fastcv.summaries.rows import reflect
 from fastcv.summaries.summary import MAX_GROWTH, TooFewDigitsError
 

@@ -11,15 +11,13 @@ import numpy as np
 
 from fastcv.data.table import Table
 from fastcv.data.tiles import Located, load_tile, new_tile, next_rows, prefetch_rest
+from fastcv.design.origin import Origin
 from fastcv.engines.predict import piece_rows
 from fastcv.engines.row_space import StableRows
 from fastcv.engines.study import Study
 from fastcv.engines.summaries import refuse_weightless, score_chosen
-from fastcv.models.hat import Hat
 from fastcv.models.ridge import RidgeFamily
-from fastcv.results.losses import ONE_SPLIT
-from fastcv.results.scorer import Scorer
-from fastcv.results.tally import Tally
+from fastcv.models.solvers.hat import Hat
 from fastcv.runtime.compile import (
     Ints,
     Matrix,
@@ -35,7 +33,9 @@ from fastcv.runtime.memory import CACHE_LINE, address_of, at, keep_alive, prefet
 from fastcv.runtime.products import NARROW, multiply_tile, set_square_sums
 from fastcv.runtime.simd import LANES, padded
 from fastcv.runtime.threads import cut_rows, parallel_reduce
-from fastcv.summaries.origin import Origin
+from fastcv.scoring.losses import ONE_SPLIT
+from fastcv.scoring.scorer import Scorer
+from fastcv.scoring.tally import Tally
 
 Scored = tuple[Tally, list[int]]  # And the rows that were set aside.
 

@@ -10,15 +10,16 @@ from fastcv.data.source import Source
 from fastcv.engines.contest import Contest, target_study
 from fastcv.engines.predict import score_rows
 from fastcv.engines.refit import Refitter
+from fastcv.errors import InputError
 from fastcv.folds import CellRound, Folds, Round
-from fastcv.models.entries import Lineup
-from fastcv.results.choice import choose
+from fastcv.models.model_list import ModelList
 from fastcv.results.fitted import Fitted
-from fastcv.results.scorer import Scorer, Wants
-from fastcv.results.scores import Scores
-from fastcv.results.tally import Tally, join_rounds
 from fastcv.runtime.compile import Ints
 from fastcv.runtime.progress import tracked
+from fastcv.scoring.choice import choose
+from fastcv.scoring.scorer import Scorer, ScoringOptions
+from fastcv.scoring.scores import Scores
+from fastcv.scoring.tally import Tally, join_rounds
 
 
 class Choice(NamedTuple):
@@ -31,17 +32,17 @@ class Choice(NamedTuple):
 
 
 def make_choice(
-    data: Dataset, lineup: Lineup, folds: Folds, wants: Wants, rule: str, n_jobs: int
+    data: Dataset, models: ModelList, folds: Folds, wants: ScoringOptions, rule: str, n_jobs: int
 ) -> Choice:
     """Score the candidates on ``folds``, pick one, and fit it to all of ``data``."""
-    contest = Contest(data, lineup.entries, wants)
+    contest = Contest(data, models.entries, wants)
     scores, sign = contest.run(folds, n_jobs), -1 if wants.metric.greater_is_better else 1
     candidates = contest.candidates()
 
     def complexity(candidate: int) -> Any:
         return contest.complexity(*candidates[candidate])
 
-    if not lineup.per_target:
+    if not models.per_target:
         best = choose(sign * scores.score, None if rule == "best" else scores.std_error, complexity)
         return Choice(contest, scores, best, contest.fit(*candidates[best]))
     losses = sign * scores.by_target.T
@@ -63,7 +64,7 @@ class _Split(NamedTuple):
 def score_nested(
     data: Dataset,
     folds: Folds,
-    wants: Wants,
+    wants: ScoringOptions,
     choose_in: Callable[[Dataset], Choice],
     with_X: bool,
 ) -> tuple[Scores, list[Any], set[str]]:
@@ -80,7 +81,7 @@ def score_nested(
                     data.subset(split.train, split.train_rows, with_X)
                 )
             except ValueError as error:
-                raise ValueError(f"Choosing within outer split {len(models)}: {error}") from error
+                raise InputError(f"Choosing within outer split {len(models)}: {error}") from error
             part = _score_choice(data, scorer, fitted, len(models), split)
             tally.add(part, number % len(tally.losses))
             models.append(fitted.model)
@@ -90,7 +91,7 @@ def score_nested(
     return Scores(join_rounds(tallies), scorer, folds, data.source), models, engines
 
 
-def _splits(data: Dataset, folds: Folds, wants: Wants) -> Iterator[_Split]:
+def _splits(data: Dataset, folds: Folds, wants: ScoringOptions) -> Iterator[_Split]:
     source = data.source
     needs_rows = data.has_row_values or wants.predictions or wants.metric.loss is None
     if needs_rows or not all(isinstance(splits, CellRound) for splits in folds.rounds):

@@ -13,14 +13,14 @@ from scipy.linalg import lapack
 
 from fastcv.data.source import Source
 from fastcv.data.table import Table
+from fastcv.design.origin import Origin
 from fastcv.engines.predict import piece_rows, predict
-from fastcv.results.losses import ONE_SPLIT
 from fastcv.runtime.compile import Floats
 from fastcv.runtime.simd import padded
 from fastcv.runtime.threads import cut_rows, parallel_reduce
+from fastcv.scoring.losses import ONE_SPLIT
 from fastcv.summaries.dependence import find_dependence
 from fastcv.summaries.moments import CENTRE, MAGNITUDE, Design, Moments, mirrored, rounding_noise
-from fastcv.summaries.origin import Origin
 from fastcv.summaries.summary import Summaries, TooFewDigitsError
 
 _RESOLUTION = 1e-6  # The smallest share of a column that cross-products can see.

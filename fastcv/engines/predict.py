@@ -9,9 +9,7 @@ import numpy as np
 from fastcv.data.source import Source
 from fastcv.data.table import Table
 from fastcv.data.tiles import Located, load_tile, new_tile, prefetch_rest
-from fastcv.results.losses import ONE_SPLIT
-from fastcv.results.scorer import Scorer
-from fastcv.results.tally import Tally
+from fastcv.design.origin import read_shifted
 from fastcv.runtime.compile import (
     Floats,
     Ints,
@@ -25,7 +23,9 @@ from fastcv.runtime.memory import at, keep_alive
 from fastcv.runtime.products import set_dots
 from fastcv.runtime.simd import LANES, add, lane_sum, load, multiply, padded, splat, store
 from fastcv.runtime.threads import cut_rows, parallel_reduce
-from fastcv.summaries.origin import read_shifted
+from fastcv.scoring.losses import ONE_SPLIT
+from fastcv.scoring.scorer import Scorer
+from fastcv.scoring.tally import Tally
 
 _CACHED_COEFS = 1 << 13  # Past this many per split, sorting the rows for BLAS is quicker.
 

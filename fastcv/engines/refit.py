@@ -12,20 +12,17 @@ from numpy.typing import NDArray
 
 from fastcv.data.dataset import Dataset
 from fastcv.data.table import Table
+from fastcv.errors import FitError, InputError, InputTypeError
 from fastcv.folds import Folds
 from fastcv.folds.take import take_rows
 from fastcv.models.outside import sklearn_tags
-from fastcv.results.scorer import Scorer, codes_from_outputs
-from fastcv.results.tally import HeldOut, Tally
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.extras import require
 from fastcv.runtime.progress import tracked
+from fastcv.scoring.scorer import Scorer, codes_from_outputs
+from fastcv.scoring.tally import HeldOut, Tally
 
 Outputs = tuple[NDArray[Any], Floats | None]  # Predictions, and scores per class if asked for.
-
-
-class FitError(RuntimeError):
-    """An outside estimator failed on one split. Its own error is the cause."""
 
 
 class Refitter:
@@ -33,7 +30,7 @@ class Refitter:
 
     def __init__(self, data: Dataset, scorer: Scorer) -> None:
         if not isinstance(data.source, Table):
-            raise TypeError(
+            raise InputTypeError(
                 "Outside estimators need X in memory, not a stream or a Dask collection. "
                 "Use one of fastcv's models, or load the data."
             )
@@ -75,7 +72,7 @@ class Refitter:
         if predicted.size == truth.size:
             predicted = predicted.reshape(truth.shape)
         elif self.scorer.wants.metric.loss is not None:
-            raise ValueError(
+            raise InputError(
                 f"predict gave shape {predicted.shape} for test rows whose y has {truth.shape}."
             )
         weights = None if table.weights is None else table.read_weights(0, len(test))
@@ -143,7 +140,7 @@ def _weight_keywords(estimator: Any, is_last: bool = True) -> Sequence[str]:
         return []
     if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
         return ["sample_weight"]
-    raise TypeError(
+    raise InputTypeError(
         f"sample_weight was given, but {type(estimator).__name__}.fit does not take it. "
         "Leave the weights out, or use another estimator."
     )
@@ -154,7 +151,7 @@ def _class_scores(fitted: Any, X: Any, classes: NDArray[Any]) -> Floats:
     order = ["decision_function", "predict_proba"][:: 1 if len(classes) == 2 else -1]
     methods = [name for name in order if hasattr(fitted, name)]
     if not methods:
-        raise TypeError(
+        raise InputTypeError(
             "Ranking rows needs decision_function or predict_proba, and it has neither."
         )
     scores = np.asarray(getattr(fitted, methods[0])(X), float)

@@ -15,13 +15,13 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from fastcv.data.table import Table
+from fastcv.design.origin import Origin, read_shifted
 from fastcv.models.ridge import RidgeFamily
-from fastcv.models.spectrum import graded_svd
+from fastcv.models.solvers.spectrum import graded_svd
 from fastcv.runtime.compile import Bools, Floats, Ints
 from fastcv.runtime.lazy import lazy
 from fastcv.runtime.limits import require_memory
 from fastcv.runtime.threads import checkpoint, parallel_map
-from fastcv.summaries.origin import Origin, read_shifted
 from fastcv.summaries.rows import problem_from_rows
 
 _CLEAR = 1e-4  # Entries of U and N above this have the digits to divide by.

@@ -6,16 +6,16 @@ from typing import Any, TypeVar
 
 from fastcv.data.checks import refuse_bad_values
 from fastcv.data.source import Source
+from fastcv.design.origin import find_origin
 from fastcv.engines.nulls import confirm_nulls
-from fastcv.engines.swamping import FarRows, refuse_swamping_rows
 from fastcv.models.base import LinearModel
-from fastcv.results.scorer import Scorer, Wants
 from fastcv.runtime.compile import Floats
 from fastcv.runtime.limits import require_memory
+from fastcv.scoring.scorer import Scorer, ScoringOptions
+from fastcv.stability.extreme_rows import FarRows, refuse_swamping_rows
 from fastcv.summaries.accumulate import summarise
 from fastcv.summaries.merge import MergeTree, add_into
 from fastcv.summaries.moments import LARGEST_SQUARES
-from fastcv.summaries.origin import find_origin
 from fastcv.summaries.summary import Summaries, TooFewDigitsError
 
 Result = TypeVar("Result")
@@ -31,7 +31,9 @@ class Study:
     __slots__ = ("_searched", "_total", "_tree", "factored", "far_rows", "fitted", "name_of",
                  "origin", "scorer", "source")  # fmt: skip
 
-    def __init__(self, source: Source, wants: Wants, name_of: Callable[[int], str]) -> None:
+    def __init__(
+        self, source: Source, wants: ScoringOptions, name_of: Callable[[int], str]
+    ) -> None:
         self.source, self.name_of = source, name_of
         self.origin = find_origin(source.sample(), name_of)
         self.scorer = Scorer(wants, self.origin)

@@ -9,14 +9,15 @@ import numpy as np
 from fastcv.data.source import Source
 from fastcv.engines.predict import score_rows
 from fastcv.engines.study import Study
+from fastcv.errors import InputError
 from fastcv.folds import CellRound
 from fastcv.folds.cells import look_up
 from fastcv.models.base import LinearModel
-from fastcv.results.tally import Tally
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.limits import require_memory
 from fastcv.runtime.progress import tracked
 from fastcv.runtime.threads import cut_rows, parallel_map
+from fastcv.scoring.tally import Tally
 from fastcv.summaries.merge import MergeTree
 from fastcv.summaries.summary import Summaries
 
@@ -51,7 +52,7 @@ def refuse_weightless(train: Summaries) -> None:
 
 def refuse_weightless_rows(n_weighted_rows: int) -> None:
     if n_weighted_rows < 1:
-        raise ValueError(
+        raise InputError(
             "sample_weight is zero for every training row of a split, so nothing can be fitted. "
             "Drop the rows of zero weight, and make the folds from the rest."
         )

@@ -6,14 +6,14 @@ import numpy as np
 
 from fastcv.data.checks import refuse_bad_values
 from fastcv.data.table import Table
+from fastcv.design.origin import read_shifted
 from fastcv.engines.kernel_rows import read_columns
 from fastcv.engines.study import Study
 from fastcv.engines.summaries import refuse_weightless_rows
-from fastcv.engines.swamping import refuse_swamping_rows
 from fastcv.folds import Round
-from fastcv.results.tally import Tally
 from fastcv.runtime.compile import Floats, Ints
-from fastcv.summaries.origin import read_shifted
+from fastcv.scoring.tally import Tally
+from fastcv.stability.extreme_rows import refuse_swamping_rows
 
 
 class Wide:

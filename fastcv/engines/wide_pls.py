@@ -10,17 +10,17 @@ import numpy as np
 from scipy.linalg import qr
 
 from fastcv.data.checks import refuse_bad_values
+from fastcv.design.origin import read_shifted
 from fastcv.engines.study import Study
 from fastcv.engines.wide import Wide
 from fastcv.folds import Round
-from fastcv.models.components import component_slopes
 from fastcv.models.pls import PLS
-from fastcv.results.tally import Tally
+from fastcv.models.solvers.components import component_slopes
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.limits import require_memory
 from fastcv.runtime.threads import cut_rows, parallel_map, team_size
+from fastcv.scoring.tally import Tally
 from fastcv.summaries.moments import LARGEST_SQUARES
-from fastcv.summaries.origin import read_shifted
 from fastcv.summaries.rows import problem_from_rows
 from fastcv.summaries.summary import MAX_GROWTH, TooFewDigitsError
 

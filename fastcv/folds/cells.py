@@ -5,6 +5,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from fastcv.errors import InputError
 from fastcv.runtime.compile import Indices, Ints, Labels, OutIndices, OutLabels, kernel
 from fastcv.runtime.threads import parallel_map
 
@@ -46,7 +47,7 @@ def slice_bounds(rows: slice, n_rows: int) -> tuple[int, int]:
     """The first row of a slice, and the row after its last."""
     start, stop, step = rows.indices(n_rows)
     if step != 1:
-        raise ValueError(f"Cells are read in consecutive rows, but the slice has step {step}.")
+        raise InputError(f"Cells are read in consecutive rows, but the slice has step {step}.")
     return start, max(start, stop)
 
 

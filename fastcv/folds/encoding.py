@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastcv.errors import InputError, InputTypeError
 from fastcv.folds.cells import look_up
 from fastcv.folds.factorize import Array, drop_unused, factorize
 from fastcv.runtime.compile import Bools, Ints
@@ -46,7 +47,7 @@ def encode_labels(values: Any, name: str) -> Encoded:
         try:
             codes, levels = factorize(column)
         except TypeError as error:
-            raise TypeError(f"{name} must hold one hashable label per row: {error}.") from None
+            raise InputTypeError(f"{name} must hold one hashable label per row: {error}.") from None
     missing_levels = _are_missing(levels)
     if missing_levels.any():
         _refuse_missing(missing_levels[codes], name)
@@ -57,7 +58,7 @@ def encode_rows(values: Any, name: str, n_rows: int) -> Encoded:
     """`encode_labels`, for labels that must cover ``n_rows`` rows."""
     encoded = encode_labels(values, name)
     if len(encoded.codes) != n_rows:
-        raise ValueError(
+        raise InputError(
             f"{name} has {len(encoded.codes)} values, but there are {n_rows} rows. "
             "Give one value per row."
         )
@@ -98,7 +99,7 @@ def _as_column(values: Any, name: str) -> Array:
         column = column[:, 0]
     if column.ndim != 1:
         found = f"is {values!r}" if column.ndim == 0 else f"has shape {column.shape}"
-        raise ValueError(f"{name} {found}, but must be a sequence with one value per row.")
+        raise InputError(f"{name} {found}, but must be a sequence with one value per row.")
     if type(values) is not np.ndarray and isinstance(values, np.ma.MaskedArray):
         _refuse_missing(np.ma.getmaskarray(values).ravel(), name)
     return column
@@ -119,7 +120,7 @@ def _is_missing(label: Any) -> bool:
 
 def _refuse_missing(is_missing: Bools, name: str) -> None:
     if is_missing.any():
-        raise ValueError(
+        raise InputError(
             f"{name} is missing at row {is_missing.argmax()} ({np.count_nonzero(is_missing)} "
             "missing in all), and every row needs a value. Drop those rows, or fill them in."
         )

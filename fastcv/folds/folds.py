@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastcv.errors import InputError, InputTypeError
 from fastcv.folds.cells import BLOCK_ROWS, copy_cells, label_type, look_up
 from fastcv.folds.indices import Pair
 from fastcv.folds.predefined import label_rounds, mask_rounds
@@ -170,7 +171,7 @@ class Folds:
         """The split of each repeat that tests each row, or -1. Shape ``(n_repeats, n_rows)``."""
         rounds = [part for part in self._rounds if not isinstance(part, PairRound)]
         if not len(rounds) == len(self._rounds) == self._n_repeats:
-            raise ValueError("These given splits have no label per row. Iterate over them instead.")
+            raise InputError("These given splits have no label per row. Iterate over them instead.")
         dtype = label_type(max(part.n_splits for part in rounds))
         labels = np.empty((len(rounds), self._n_rows), dtype)
         for part, out in zip(rounds, labels, strict=True):
@@ -201,7 +202,7 @@ class Folds:
     def check_rows(self, n_rows: int) -> None:
         """Raise unless these folds split ``n_rows`` rows."""
         if n_rows != self._n_rows:
-            raise ValueError(
+            raise InputError(
                 f"cv splits {self._n_rows} rows, but the data has {n_rows}. "
                 f"Make the folds for {n_rows} rows."
             )
@@ -275,7 +276,9 @@ def count_rows(data: Any) -> int:
     try:
         return int(data.shape[0]) if getattr(data, "shape", ()) else len(data)
     except TypeError:
-        raise TypeError(f"Expected an array, a frame or a list of rows, not {data!r}.") from None
+        raise InputTypeError(
+            f"Expected an array, a frame or a list of rows, not {data!r}."
+        ) from None
 
 
 def _have_same_cells(one: Round, other: Round) -> bool:

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from fastcv.errors import InputError
 from fastcv.runtime.compile import inner
 
 RandomState: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"
@@ -32,7 +33,7 @@ def choose_seed(random_state: RandomState) -> int:
             return int(random_state)
     elif isinstance(random_state, np.random.Generator | np.random.RandomState):
         return int.from_bytes(random_state.bytes(4), "little")
-    raise ValueError(
+    raise InputError(
         f"random_state={random_state!r} must be an integer of at least 0, a NumPy generator, "
         "or None to draw a seed."
     )

@@ -6,6 +6,7 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
+from fastcv.errors import InputError, InputTypeError
 from fastcv.folds.encoding import Encoded
 from fastcv.folds.folds import Folds, Provenance
 from fastcv.folds.packing import checked_pairs, pack_splits
@@ -48,7 +49,7 @@ def given_folds(
     if groups is not None and not takes_groups(cv):
         if not groups_used_elsewhere:
             name = type(cv).__name__ if hasattr(cv, "split") else "a sequence of splits"
-            raise ValueError(
+            raise InputError(
                 f"groups was given, but cv ({name}) would ignore it, so a group could be on both "
                 "sides of a split. Leave cv out, use a group splitter such as GroupKFold, or drop "
                 "groups if the splits already honour them."
@@ -106,11 +107,11 @@ def _is_ours(cv: Any) -> TypeGuard[Splitter]:
 
 def _check_kind(cv: Any) -> None:
     if isinstance(cv, str | bytes):
-        raise TypeError(f"cv={cv!r} is text. To name a method, use method={cv!r}.")
+        raise InputTypeError(f"cv={cv!r} is text. To name a method, use method={cv!r}.")
     if isinstance(cv, type):
-        raise TypeError(f"cv is the class {cv.__name__}. Pass an instance: {cv.__name__}().")
+        raise InputTypeError(f"cv is the class {cv.__name__}. Pass an instance: {cv.__name__}().")
     if not hasattr(cv, "split") and not isinstance(cv, Iterable):
-        raise TypeError(f"cv={cv!r} must be a Folds, a splitter, or (train, test) pairs.")
+        raise InputTypeError(f"cv={cv!r} must be a Folds, a splitter, or (train, test) pairs.")
 
 
 def _decoded(values: Any) -> Any:

@@ -3,6 +3,7 @@
 import functools
 from typing import Any, NamedTuple
 
+from fastcv.errors import InputError
 from fastcv.folds import schemes
 from fastcv.folds.encoding import encode_rows
 from fastcv.folds.folds import Folds, Provenance
@@ -143,13 +144,13 @@ def make_folds(
 @functools.lru_cache(maxsize=256)
 def _check_request(method: str, given_bits: int) -> tuple[_Method, Provenance]:
     if method not in _METHODS:
-        raise ValueError(f"method={method!r} is unknown. Use one of: {', '.join(METHODS)}.")
+        raise InputError(f"method={method!r} is unknown. Use one of: {', '.join(METHODS)}.")
     given = [option for bit, option in enumerate(_OPTIONS) if given_bits >> bit & 1]
     for option in given:
         if option not in _METHODS[method].options:
-            raise ValueError(f'method="{method}" cannot use {option}. {_way_out(method, option)}')
+            raise InputError(f'method="{method}" cannot use {option}. {_way_out(method, option)}')
     if method == "stratified" and "stratify" not in given:
-        raise ValueError(
+        raise InputError(
             'method="stratified" needs stratify, the values whose shares each fold keeps. '
             'Pass them, or use method="kfold".'
         )

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastcv.errors import InputError
 from fastcv.folds.cells import label_type
 from fastcv.folds.folds import Folds, Provenance
 from fastcv.folds.indices import Pair
@@ -23,7 +24,7 @@ def checked_pairs(splits: Iterable[Any], n_rows: int) -> Iterator[Pair]:
         except (TypeError, ValueError):
             is_pair = False
         if not is_pair:
-            raise ValueError(
+            raise InputError(
                 f"cv must yield (train, test) pairs of 1-D index arrays, but item {number} is not "
                 "one. For a fold label per row use Folds.from_labels, for a mask "
                 "Folds.from_test_mask, and for one split [(train, test)]."
@@ -62,7 +63,7 @@ def pack_splits(
                 unsorted[n_splits] = train.astype(narrow), test.astype(narrow)
         n_splits += 1
     if not n_splits:
-        raise ValueError("cv gave no splits. A generator can be used only once: pass a list.")
+        raise InputError("cv gave no splits. A generator can be used only once: pass a list.")
     rounds += batch.close()
     only, by_rows = rounds[0], False
     if isinstance(only, CellRound) and only.n_splits == n_splits == n_rows and only.is_partition:
@@ -121,15 +122,15 @@ def _checked_rows(rows: Any, n_rows: int, subject: str) -> Ints:
     if rows.dtype == np.bool_ and len(rows) == n_rows:
         rows = rows.nonzero()[0]
     if not len(rows):
-        raise ValueError(f"{subject} is empty. Every split needs rows on both sides.")
+        raise InputError(f"{subject} is empty. Every split needs rows on both sides.")
     if rows.dtype.kind not in "iu":
-        raise ValueError(
+        raise InputError(
             f"{subject} holds {len(rows)} values of type {rows.dtype}. Use integer row numbers, "
             f"or a mask of all {n_rows} rows."
         )
     for row in (rows.min(), rows.max()):
         if not 0 <= row < n_rows:
-            raise ValueError(
+            raise InputError(
                 f"{subject} holds row {row}, but rows are numbered 0 to {n_rows - 1}. "
                 "Use positions in this data, not index labels."
             )

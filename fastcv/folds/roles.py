@@ -12,9 +12,12 @@ _MOST_SPLITS, _MOST_ROWS = 50, 2000
 def thinned_roles(rounds: tuple[Round, ...], n_rows: int) -> tuple[Ints, Ints, Ints]:
     """Roles (0 unused, 1 training, 2 test) by split and row, then the numbers of both."""
     first_splits = np.cumsum([0] + [part.n_splits for part in rounds])
-    splits, rows = _spread(int(first_splits[-1]), _MOST_SPLITS), _spread(n_rows, _MOST_ROWS)
+    splits, rows = (
+        _evenly_spaced(int(first_splits[-1]), _MOST_SPLITS),
+        _evenly_spaced(n_rows, _MOST_ROWS),
+    )
     if isinstance(rounds[0], RowRound):  # Keep the rows that the shown splits test.
-        splits = rows[_spread(len(rows), _MOST_SPLITS)]
+        splits = rows[_evenly_spaced(len(rows), _MOST_SPLITS)]
     roles = np.zeros((len(splits), len(rows)), np.int8)
     owners = first_splits.searchsorted(splits, "right") - 1
     for owner in np.unique(owners):
@@ -23,7 +26,7 @@ def thinned_roles(rounds: tuple[Round, ...], n_rows: int) -> tuple[Ints, Ints, I
     return roles, splits, rows
 
 
-def _spread(total: int, most: int) -> Ints:
+def _evenly_spaced(total: int, most: int) -> Ints:
     return np.linspace(0, total - 1, min(total, most)).round().astype(np.int64)
 
 

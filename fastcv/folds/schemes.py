@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from fastcv.errors import InputError
 from fastcv.folds.cells import (
     Cells,
     RunCells,
@@ -18,13 +19,13 @@ from fastcv.folds.cells import (
     look_up,
     running_total,
 )
+from fastcv.folds.class_balance import class_balanced_folds
 from fastcv.folds.encoding import Encoded
 from fastcv.folds.generator import repeat_seed
 from fastcv.folds.groups import count_members, group_folds, group_holdout
 from fastcv.folds.rounds import CellRound, Round, RowRound
 from fastcv.folds.shuffle import shuffled_cells, shuffled_folds
 from fastcv.folds.sizes import check_enough, holdout_sizes
-from fastcv.folds.spread import least_spread_folds
 from fastcv.folds.strata import Strata, stratified_folds, stratified_holdout, warn_of_rare_classes
 
 Dealer: TypeAlias = Callable[[int], Round]
@@ -81,7 +82,7 @@ def leave_one_out(n_rows: int, groups: Encoded | None) -> Round:
     n_units = n_rows if groups is None else len(groups.levels)
     if n_units < 2:
         unit = "rows" if groups is None else "groups"
-        raise ValueError(f"Leaving one out needs at least 2 {unit}, but there is only {n_units}.")
+        raise InputError(f"Leaving one out needs at least 2 {unit}, but there is only {n_units}.")
     # A copy, since the codes may be the caller's and the round freezes its cells.
     return RowRound(n_rows) if groups is None else CellRound.partition(groups.codes.copy(), n_units)
 
@@ -95,7 +96,7 @@ def _group_kfold(n_folds: int, strata: Strata | None, groups: Encoded, shuffle: 
     members = count_members(groups, _coarse(strata))
 
     def deal(seed: int) -> Round:
-        folds = None if shuffle or strata is None else least_spread_folds(members, n_folds)
+        folds = None if shuffle or strata is None else class_balanced_folds(members, n_folds)
         if folds is None or not count_cells(folds, n_folds).all():
             folds = group_folds(members, n_folds, seed if shuffle else None)
         return CellRound.partition(

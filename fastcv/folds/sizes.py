@@ -5,13 +5,15 @@ from fractions import Fraction
 from numbers import Integral, Real
 from typing import Any
 
+from fastcv.errors import InputError
+
 
 def whole_number(value: Any, name: str, least: int) -> int:
     """``value``, which must be an integer of at least ``least``."""
     if type(value) is int and value >= least:
         return value
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name}={value!r} must be an integer of at least {least}.")
+        raise InputError(f"{name}={value!r} must be an integer of at least {least}.")
     return int(value)
 
 
@@ -20,7 +22,7 @@ def check_enough(n_splits: int, n_units: int, grouped: bool) -> None:
     if n_splits > n_units:
         unit, holder = ("groups", "groups") if grouped else ("rows", "the data")
         way_out = f'Use n_splits={n_units}, or method="loo".' if n_units > 1 else f"Add {unit}."
-        raise ValueError(
+        raise InputError(
             f"n_splits={n_splits} needs at least {n_splits} {unit}, but {holder} has {n_units}. "
             + way_out
         )
@@ -34,7 +36,7 @@ def exact_size(size: Any, name: str, total: int, round_up: bool) -> int:
             return (top * total + round_up * (bottom - 1)) // bottom
     elif int(size) >= 1 and not isinstance(size, bool):
         return int(size)
-    raise ValueError(
+    raise InputError(
         f"{name}={size!r} must be a count of at least 1, or a fraction between 0 and 1."
     )
 
@@ -56,7 +58,7 @@ def holdout_sizes(total: int, test_size: Any, train_size: Any, unit: str) -> lis
     if min(n_test, n_train) < 1 or n_test + n_train > total:
         sizes = {"test_size": test_size, "train_size": train_size}
         given = " with ".join(f"{name}={size}" for name, size in sizes.items() if size is not None)
-        raise ValueError(
+        raise InputError(
             f"{given} asks for {max(n_test, 0)} test and {max(n_train, 0)} training {unit} out of "
             f"{total}. Choose sizes that fit, with at least one on each side."
         )

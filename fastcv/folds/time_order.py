@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastcv.errors import InputError
 from fastcv.folds.cells import RunCells, label_type, look_up
 from fastcv.folds.encoding import encode_rows
 from fastcv.folds.rounds import CellRound
@@ -39,7 +40,7 @@ def forecast_round(
     else:
         n_test = exact_size(test_size, "test_size", n_times, round_up=True)
     if (needed := n_splits * n_test + gap + 1) > n_times:
-        raise ValueError(
+        raise InputError(
             f"n_splits={n_splits} with test_size={n_test} and gap={gap} needs at least {needed} "
             f"{unit}, but there are {n_times}. Lower n_splits, test_size or gap."
         )
@@ -71,7 +72,7 @@ def _parse_dates(levels: Any) -> Any:
     try:
         return levels.astype(object).astype("datetime64")
     except (ValueError, TypeError) as error:
-        raise ValueError(
+        raise InputError(
             f"times holds text that is not an ISO date such as 2024-01-31 ({error}), so its order "
             "is unknown. Convert it to dates or numbers."
         ) from None
@@ -81,6 +82,6 @@ def _check_comparable(levels: Any) -> None:
     try:
         _ = levels[1:] > levels[:-1]
     except TypeError as error:
-        raise ValueError(
+        raise InputError(
             f"times cannot be put in order ({error}). Convert it to dates or numbers."
         ) from None

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from fastcv.errors import InputError, InputTypeError
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.summaries.moments import Design
 from fastcv.summaries.summary import Summaries
@@ -75,7 +76,7 @@ class LinearModel:
     def _check_flags(self, *names: str) -> None:
         for name in names:
             if not isinstance(value := getattr(self, name, True), bool | np.bool_):
-                raise TypeError(f"{name}={value!r} must be True or False.")
+                raise InputTypeError(f"{name}={value!r} must be True or False.")
 
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
@@ -92,7 +93,7 @@ class LinearModel:
         several = isinstance(given, Iterable) and not isinstance(given, str)
         values = list(given) if several else [given]
         if not values:
-            raise ValueError(f"{name} is empty. Give a number, or a sequence of at least one.")
+            raise InputError(f"{name} is empty. Give a number, or a sequence of at least one.")
         for value in values:
             is_number = isinstance(value, Integral if whole else Real) and not isinstance(
                 value, bool
@@ -100,7 +101,7 @@ class LinearModel:
             if not (is_number and 0 <= value <= most and math.isfinite(value)):
                 kind = "a whole number" if whole else "a finite number"
                 span = "of 0 or more" if most == math.inf else f"from 0 to {most:g}"
-                raise ValueError(f"{name}={value!r} must be {kind} {span}, or a sequence of them.")
+                raise InputError(f"{name}={value!r} must be {kind} {span}, or a sequence of them.")
         numbers = tuple(map(int if whole else float, values))
         self._set(name, numbers if several else numbers[0])
 
@@ -184,15 +185,15 @@ def _check_columns(columns: Any, nested: bool = False) -> Any:
     if columns is None:
         return None
     if isinstance(columns, str) or not isinstance(columns, Iterable):
-        raise TypeError(f"columns={columns!r} must be a list. Use columns=[{columns!r}].")
+        raise InputTypeError(f"columns={columns!r} must be a list. Use columns=[{columns!r}].")
     items = list(columns)
     if items and not nested and all(np.ndim(item) == 1 for item in items):
         return tuple(_check_columns(item, nested=True) for item in items)
     for item in items:
         if isinstance(item, bool | np.bool_):
-            raise TypeError("columns holds booleans. For a mask, use np.flatnonzero(mask).")
+            raise InputTypeError("columns holds booleans. For a mask, use np.flatnonzero(mask).")
         if not isinstance(item, Integral | str):
-            raise TypeError(
+            raise InputTypeError(
                 f"columns holds {item!r}. Give a list of positions or names, or a list of lists."
             )
     return tuple(str(item) if isinstance(item, str) else int(item) for item in items)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from fastcv.design.origin import Origin
 from fastcv.runtime.compile import Floats
 from fastcv.summaries.moments import EPSILON
-from fastcv.summaries.origin import Origin
 
 NEVER = -1e100  # The output for a class that a training set lacks. Infinity would breed NaN.
 

@@ -16,8 +16,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastcv.models.base import MAX_COLUMNS, Fit, LinearModel, Setting
-from fastcv.models.descent import descend
 from fastcv.models.ridge import Ridge
+from fastcv.models.solvers.descent import descend
 from fastcv.runtime.compile import Floats
 from fastcv.summaries.moments import SQUARES, Moments
 from fastcv.summaries.summary import Summaries

@@ -17,10 +17,11 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.linalg import cho_solve
 
+from fastcv.errors import InputError
 from fastcv.models.base import MAX_COLUMNS, Fit, LinearModel, Setting
-from fastcv.models.cholesky import solve_in_place
 from fastcv.models.classes import bar_absent_classes, class_shares
-from fastcv.models.factors import column_noise, factor_rows
+from fastcv.models.solvers.cholesky import solve_in_place
+from fastcv.models.solvers.factors import column_noise, factor_rows
 from fastcv.runtime.compile import Floats
 from fastcv.runtime.threads import checkpoint
 from fastcv.summaries.dependence import reduce_problem
@@ -151,7 +152,7 @@ def _refuse_blurred_classes(slopes: Floats, offsets: Floats, shares: Floats) -> 
         own, means = slopes[k, shares[k] > 0], offsets[k, shares[k] > 0]
         gaps = (np.vecdot(own[:i] - own[i], means[:i] - means[i]).min() for i in range(1, len(own)))
         if min(gaps) * _BLUR < farthest[k] * EPSILON:
-            raise ValueError(
+            raise InputError(
                 f"A class lies {np.sqrt(farthest[k]):.0e} standard deviations from others that "
                 "are close together, so float64 cannot tell those apart. Drop the column that "
                 "gives that class away, or the class itself."

@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastcv.data.arrays import is_sparse
+from fastcv.errors import InputTypeError
 from fastcv.models.base import Fit, LinearModel, NotClosedFormError
-from fastcv.models.hat import Hat
 from fastcv.models.lasso import ElasticNet, Lasso
 from fastcv.models.ridge import OLS, Ridge, RidgeClassifier
+from fastcv.models.solvers.hat import Hat
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.extras import sklearn_name
 from fastcv.summaries.moments import Moments
@@ -61,11 +62,11 @@ class _CutOffOLS(OLS):
 def check_estimator(model: Any) -> None:
     """Raise unless ``model`` can be refitted."""
     if isinstance(model, type):
-        raise TypeError(
+        raise InputTypeError(
             f"model is the class {model.__name__}. Pass an instance: {model.__name__}()."
         )
     if not (hasattr(model, "fit") and hasattr(model, "predict")):
-        raise TypeError(
+        raise InputTypeError(
             f"model={model!r} is not a model. Pass one such as fastcv.Ridge(1.0), an estimator "
             "with fit and predict, or a list or dict of those."
         )

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastcv.models.base import MAX_COLUMNS, Fit, LinearModel, Setting
-from fastcv.models.components import component_slopes
+from fastcv.models.solvers.components import component_slopes
 from fastcv.runtime.compile import Floats
 from fastcv.summaries.moments import MAGNITUDE, Moments
 from fastcv.summaries.rows import Problem, problem_from_factor

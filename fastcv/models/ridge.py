@@ -11,15 +11,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from fastcv.design.origin import Origin
 from fastcv.models.base import Fit, LinearModel, Setting
-from fastcv.models.cholesky import solve_in_place
 from fastcv.models.classes import bar_absent_classes, class_shares
-from fastcv.models.hat import Hat, hat_matrix
-from fastcv.models.many_targets import path_errors
-from fastcv.models.spectrum import spectra_of, stable_slopes
+from fastcv.models.solvers.cholesky import solve_in_place
+from fastcv.models.solvers.hat import Hat, hat_matrix
+from fastcv.models.solvers.many_targets import path_errors
+from fastcv.models.solvers.spectrum import spectra_of, stable_slopes
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.summaries.moments import Moments
-from fastcv.summaries.origin import Origin
 from fastcv.summaries.rows import Problem, problem_from_factor
 from fastcv.summaries.summary import Summaries
 

@@ -1,1 +1,1 @@
-"""From held-out predictions to scores, and the objects that hold them."""
+"""What users get back: results, their predictions, reports and plots."""

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcv.data.dataset import Features
+from fastcv.data.dataset import Schema
 from fastcv.folds import Folds
 from fastcv.results.fitted import Fitted
-from fastcv.results.scores import Scores
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.lazy import lazy
+from fastcv.scoring.scores import Scores
 
 
 class Context(NamedTuple):
@@ -21,7 +21,7 @@ class Context(NamedTuple):
     engines: set[str]
     is_stable: bool
     notes: Sequence[str]
-    features: Features | None
+    features: Schema | None
     n_features: int
 
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from fastcv.results.base import plain
 from fastcv.results.report import Report, Reported, around, number
-from fastcv.results.scores import Scores
 from fastcv.runtime.compile import Floats
+from fastcv.scoring.scores import Scores
 
 LEVEL = 0.95
 

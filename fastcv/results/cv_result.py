@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastcv.errors import InputError
 from fastcv.results.base import Context, Result, label
 from fastcv.results.fitted import Fitted
 from fastcv.results.report import Report, Reported, around, number
-from fastcv.results.scores import Scores
 from fastcv.results.selection import Selection
 from fastcv.runtime.compile import Floats
+from fastcv.scoring.scores import Scores
 
 
 class CVResult(Result, Reported):
@@ -92,7 +93,7 @@ class CVResult(Result, Reported):
         from fastcv.plots import plot_fold_scores
 
         if self.fold_scores is None:
-            raise ValueError(
+            raise InputError(
                 "This result has no fold scores to draw. Use k-fold, or under leave-one-out a "
                 "metric that one row has, with return_predictions=True for a stream."
             )

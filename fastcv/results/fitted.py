@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastcv.design.origin import Origin
 from fastcv.models.base import LinearModel
 from fastcv.runtime.compile import Floats
-from fastcv.summaries.origin import Origin
 
 
 class Fitted(NamedTuple):

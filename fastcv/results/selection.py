@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastcv.models.entries import Entry
+from fastcv.errors import InputError
+from fastcv.models.model_list import ListedModel
 from fastcv.results.base import Context, Result, label
 from fastcv.results.comparison import Comparison, compare
 from fastcv.results.fitted import Fitted
 from fastcv.results.report import Report, Reported, around, number
-from fastcv.results.scores import Scores
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.lazy import lazy
+from fastcv.scoring.scores import Scores
 
 
 class Selection(Result, Reported):
@@ -44,7 +45,7 @@ class Selection(Result, Reported):
         scores: Scores,
         fitted: Fitted,
         context: Context,
-        listed: list[tuple[Entry, Any]],
+        listed: list[tuple[ListedModel, Any]],
         best_index: int | Ints,
         rule: str,
         predictions: NDArray[Any] | None,
@@ -108,7 +109,7 @@ class Selection(Result, Reported):
         elif isinstance(baseline, Integral) and -len(self.names) <= int(baseline) < len(self.names):
             index = int(baseline) % len(self.names)
         else:
-            raise ValueError(
+            raise InputError(
                 f"baseline={baseline!r} is not a candidate. Give an index below {len(self.names)}, "
                 f"or a name such as {self.names[0]!r}."
             )

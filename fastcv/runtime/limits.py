@@ -5,6 +5,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from fastcv.errors import MemoryLimitError
+
 _ALWAYS_FITS = 1 << 27
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -25,7 +27,7 @@ def _memory_limit() -> float:
 def require_memory(n_values: int, what: str, advice: str) -> None:
     """Raise ``MemoryError`` if ``n_values`` float64 values, needed for ``what``, cannot fit."""
     if 8 * n_values > _ALWAYS_FITS and 8 * n_values > (limit := _memory_limit()):
-        raise MemoryError(
+        raise MemoryLimitError(
             f"{what} would need about {8 * n_values / 1e9:,.1f} GB, but this process may use "
             f"{limit / 1e9:,.1f} GB. {advice}"
         )

@@ -15,6 +15,8 @@ from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, TypeVar
 
+from fastcv.errors import InputError
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
@@ -59,7 +61,7 @@ if hasattr(os, "register_at_fork"):
 def count_jobs(n_jobs: int) -> int:
     """The number of workers that ``n_jobs`` asks for; -1 is all cores, -2 all but one."""
     if not isinstance(n_jobs, Integral) or isinstance(n_jobs, bool) or n_jobs == 0:
-        raise ValueError(f"n_jobs={n_jobs!r} must be a positive integer, or -1 for all cores.")
+        raise InputError(f"n_jobs={n_jobs!r} must be a positive integer, or -1 for all cores.")
     return max(1, _count_cores() + 1 + n_jobs) if n_jobs < 0 else min(n_jobs, _MAX_THREADS)
 
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastcv.api.request import Request, SplitOptions
 from fastcv.data.dataset import Roles
 from fastcv.engines.contest import Contest
 from fastcv.folds import Folds, RowRound
@@ -15,10 +16,9 @@ from fastcv.models.base import LinearModel
 from fastcv.models.lasso import Lasso
 from fastcv.models.outside import can_stand_in
 from fastcv.models.ridge import Ridge
-from fastcv.request import Request, SplitOptions
-from fastcv.results.scores import Scores
 from fastcv.runtime.compile import Floats
 from fastcv.runtime.threads import count_jobs, with_threads
+from fastcv.scoring.scores import Scores
 from fastcv.sklearn import terms
 from fastcv.sklearn.terms import HANDED_OVER, leave_to_sklearn_if, linear_model
 from fastcv.summaries.moments import Moments
@@ -171,7 +171,7 @@ def _score_path(
     if cv is not None and type(folds.rounds[0]) is RowRound:  # Each row needs its own score.
         folds = Folds.from_labels(np.arange(folds.n_rows))
     wants = request.wants(data, folds, choosing=True, predictions=False, errors=False)
-    contest = Contest(data, request.lineup.entries, wants)
+    contest = Contest(data, request.models.entries, wants)
     return contest, contest.run(folds)
 
 

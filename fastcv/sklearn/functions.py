@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastcv.api import cross_validate
-from fastcv.engines.refit import FitError
+from fastcv.api.verbs import cross_validate
+from fastcv.errors import FitError
 from fastcv.models.outside import can_stand_in, stand_in
 from fastcv.results.cv_result import CVResult
 from fastcv.sklearn import terms

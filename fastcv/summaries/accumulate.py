@@ -11,6 +11,7 @@ import numpy as np
 
 from fastcv.data.table import Table
 from fastcv.data.tiles import Located, load_tile, next_rows, prefetch_rest, scratch_size
+from fastcv.design.origin import Origin
 from fastcv.runtime.buffers import cleared, workspace
 from fastcv.runtime.compile import (
     Floats,
@@ -38,7 +39,6 @@ from fastcv.runtime.simd import (
 from fastcv.runtime.threads import cut_rows, parallel_map, parallel_reduce, team_size
 from fastcv.summaries.householder import absorb_rows, rows_at_a_time, workspace_size
 from fastcv.summaries.merge import add_into
-from fastcv.summaries.origin import Origin
 from fastcv.summaries.sparse import add_sparse_grams, entries_per_row
 from fastcv.summaries.summary import Summaries
 

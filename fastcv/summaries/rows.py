@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastcv.design.origin import Origin
 from fastcv.runtime.compile import Floats
 from fastcv.summaries.dependence import Reduced, reduce_problem
 from fastcv.summaries.moments import (
@@ -14,7 +15,6 @@ from fastcv.summaries.moments import (
     rounding_noise,
     to_terms,
 )
-from fastcv.summaries.origin import Origin
 
 
 class Problem(NamedTuple):

@@ -4,6 +4,7 @@ import numpy as np
 
 from fastcv.data.arrays import Sparse
 from fastcv.data.table import Table
+from fastcv.design.origin import Origin
 from fastcv.runtime.compile import (
     Floats,
     Indices,
@@ -15,7 +16,6 @@ from fastcv.runtime.compile import (
     kernel,
 )
 from fastcv.runtime.memory import at
-from fastcv.summaries.origin import Origin
 
 _DENSE_ADVANTAGE = 7  # A dense product outruns a scattered one by about the square of this.
 

@@ -8,10 +8,10 @@ squares: the whole sum for cross-products, and what the terms leave unexplained 
 
 import numpy as np
 
+from fastcv.design.origin import Origin
 from fastcv.runtime.blas import LEFT, LOWER, NO, YES, dtrmm
 from fastcv.runtime.compile import Bools, Floats, OutStack, Stack, kernel
 from fastcv.runtime.memory import at
-from fastcv.summaries.origin import Origin
 
 # Rounding errors may grow this many times over before cross-products are given up: 11 digits stay.
 MAX_GROWTH = 1e5

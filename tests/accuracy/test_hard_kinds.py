@@ -26,7 +26,6 @@ def assert_digits(data, needed, fit_intercept=True):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.usefixtures("either_engine")
 def test_few_rows(kind, fit_intercept):
     change, needed = KINDS[kind]
     assert_digits(change(ordinary()), needed, fit_intercept)
@@ -34,7 +33,6 @@ def test_few_rows(kind, fit_intercept):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("odd_row", [0, 10_000, 19_999], ids=["first", "middle", "last"])
-@pytest.mark.usefixtures("no_short_cut")
 def test_rows_in_several_blocks(kind, odd_row, monkeypatch):
     monkeypatch.setattr(fastcv.runtime.threads, "SPLIT_WORK", 0)
     monkeypatch.setattr(fastcv.runtime.threads, "_BLOCK_WORK", 200_000)
@@ -197,7 +195,7 @@ def test_dummies_do_not_need_the_stable_route():
 
 
 @pytest.fixture
-def passes(monkeypatch, no_short_cut):
+def passes(monkeypatch):
     """A list that gains an entry for each pass over the rows."""
     made, reduce = [], fastcv.data.table.Table.reduce
     monkeypatch.setattr(

@@ -36,7 +36,6 @@ def outcomes(X, y, weights):
 
 @pytest.mark.parametrize("dtype", ["f8", *DTYPES])
 @pytest.mark.parametrize("n_columns", [1, 7, 19])
-@pytest.mark.usefixtures("either_engine")
 def test_results_are_bit_identical(dtype, n_columns):
     X, y = reference.make_data(531, n_columns)
     given = [

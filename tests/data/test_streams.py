@@ -12,8 +12,8 @@ from sklearn.tree import DecisionTreeRegressor
 import fastcv
 from fastcv.data.chunked import source as chunked
 from fastcv.data.chunked import stream
-from fastcv.data.chunked.feed import merge_pairwise
-from fastcv.data.dataset import Needs, Roles
+from fastcv.data.chunked.reader import merge_pairwise
+from fastcv.data.dataset import DataRequirements, Roles
 from fastcv.data.load import load
 from tests import reference
 from tests.data.cases import COLUMNS, REQUESTS, X, Y, assert_same, check_request
@@ -128,7 +128,7 @@ def test_per_row_results_only_on_request():
 
 
 def test_subsets_keep_the_order_given(unjoined):
-    source = load(pairs(X, Y), Roles(None), Needs([None], "numbers")).source
+    source = load(pairs(X, Y), Roles(None), DataRequirements([None], "numbers")).source
     rows, cells = np.array([200, 3, 3, 239, 0, 71, 200]), np.arange(240) % 3
 
     def listed(table, cells):
@@ -183,7 +183,7 @@ def test_memory_maps_are_read_in_place(tmp_path):
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
     assert_same(fastcv.cross_validate(mapped, y), fastcv.cross_validate(X, y))
     assert np.shares_memory(
-        load(mapped, Roles(y), Needs([None], "numbers")).source.features[0], mapped
+        load(mapped, Roles(y), DataRequirements([None], "numbers")).source.features[0], mapped
     )
 
 

@@ -9,8 +9,6 @@ import fastcv
 from fastcv import OLS, Folds, Ridge, cross_validate, select
 from tests import reference
 
-pytestmark = pytest.mark.usefixtures("either_engine")
-
 N = 60
 RANDOM = np.random.default_rng(1)
 GROUPS = RANDOM.integers(12, size=N)
@@ -201,3 +199,9 @@ def test_a_path_on_very_many_targets(kind, settings):
     for alpha, scores in zip(alphas, found.fold_scores, strict=True):
         expected = reference.fold_scores(X, y, folds, alpha=alpha, **settings)
         assert_allclose(scores, expected, rtol=1e-9)
+
+
+def test_a_large_penalty_does_not_hide_a_lost_rank():
+    X, y = reference.make_data()
+    assert fastcv.cross_validate(X, y, fastcv.Ridge(1e4)).rank == 5
+    assert fastcv.cross_validate(np.c_[X, X[:, 0]], y, fastcv.Ridge(1e4)).rank == 5

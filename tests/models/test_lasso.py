@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn import linear_model
 
 from fastcv import OLS, ElasticNet, Lasso, Ridge, cross_validate, select
-from fastcv.models import descent
+from fastcv.models.solvers import descent
 from tests import reference
 from tests.models import exact, peers
 from tests.models.hard_data import HARD, spectra, tolerance

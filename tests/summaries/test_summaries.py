@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastcv.data.table import Table
+from fastcv.design.origin import find_origin
 from fastcv.folds import CellRound
 from fastcv.summaries.accumulate import summarise
 from fastcv.summaries.merge import MergeTree
-from fastcv.summaries.origin import find_origin
 from tests import reference
 
 pytestmark = pytest.mark.parametrize("factored", [False, True], ids=["cross-products", "factors"])

@@ -10,23 +10,24 @@ from numpy.typing import NDArray
 from fastcv.data.arrays import feature_panel, sign_panel
 from fastcv.data.checks import check_weights
 from fastcv.data.chunked.digest import digest_of, label_numbers, refuse_change
-from fastcv.data.chunked.feed import Chunk
-from fastcv.data.dataset import Needs, Roles
+from fastcv.data.chunked.reader import Chunk
+from fastcv.data.dataset import DataRequirements, Roles
 from fastcv.data.frames.frame import Frame, with_dummies
-from fastcv.data.frames.levels import ColumnError, Labels, recode
+from fastcv.data.frames.levels import ColumnError, TextColumn, recode
 from fastcv.data.frames.naming import Naming, refuse_names
 from fastcv.data.kinds import is_frame, is_series
 from fastcv.data.table import Panel, Table
 from fastcv.data.targets import check_indexes, read_targets, read_weights
+from fastcv.errors import InputError, InputTypeError
 from fastcv.folds.encoding import Encoded
 from fastcv.folds.folds import count_rows
 
 
-class Rows(NamedTuple):
+class ParsedChunk(NamedTuple):
     """A chunk, read and checked, with its labels still in codes of its own."""
 
     start: int
-    features: list[Panel | Labels]
+    features: list[Panel | TextColumn]
     targets: Panel | Encoded
     weights: NDArray[Any] | None
     roles: Roles
@@ -36,7 +37,7 @@ class Rows(NamedTuple):
         if isinstance(targets, Encoded):
             targets = label_numbers(targets.codes, targets.levels.tolist())
         panels = [
-            label_numbers(each.codes, each.levels) if isinstance(each, Labels) else each
+            label_numbers(each.codes, each.levels) if isinstance(each, TextColumn) else each
             for each in self.features
         ]
         panels += [] if self.weights is None else [self.weights.astype(np.float64)[:, None]]
@@ -57,20 +58,20 @@ class Rows(NamedTuple):
         return Table(with_dummies(self.features, levels), targets, weights)
 
 
-class Reader:
+class ChunkParser:
     """Reads chunks that are like the one that it was made from.
 
     ``named`` holds the roles that are names of columns. ``text`` lists the columns of labels.
     """
 
-    def __init__(self, chunk: Chunk, named: Roles, needs: Needs) -> None:
-        self._target, self.naming, self.text = needs.target, None, list[Any]()
+    def __init__(self, chunk: Chunk, named: Roles, required: DataRequirements) -> None:
+        self._target, self.naming, self.text = required.target, None, list[Any]()
         self._names: list[Any] = []
         if is_frame(chunk.X) or is_series(chunk.X):
             frame = Frame(chunk.X)
-            self._names, self.naming = frame.names, Naming(frame.names, named, needs)
+            self._names, self.naming = frame.names, Naming(frame.names, named, required)
             parts = frame.read(self.naming.read)
-            self.text = [part.name for part in parts if isinstance(part, Labels)]
+            self.text = [part.name for part in parts if isinstance(part, TextColumn)]
             self.naming.check_text(self.text)
         else:
             refuse_names(named)
@@ -78,11 +79,11 @@ class Reader:
             refuse_two_targets()
         self.n_columns, self.n_targets, self.flat_targets = self._read(chunk, 0)[1]
 
-    def read(self, chunk: Chunk, start: int) -> Rows:
+    def read(self, chunk: Chunk, start: int) -> ParsedChunk:
         with placed_at(start):
             rows, shape = self._read(chunk, start)
             if shape[:2] != (self.n_columns, self.n_targets):
-                raise ValueError(
+                raise InputError(
                     f"X has {shape[0]} columns and y has {shape[1]}, but in the first chunk they "
                     f"had {self.n_columns} and {self.n_targets}. Give every chunk the same columns."
                 )
@@ -90,17 +91,17 @@ class Reader:
             check_weights(rows.weights, start)
         return rows
 
-    def _read(self, chunk: Chunk, start: int) -> tuple[Rows, tuple[int, int, bool]]:
+    def _read(self, chunk: Chunk, start: int) -> tuple[ParsedChunk, tuple[int, int, bool]]:
         (X, roles), n_rows = chunk, count_rows(chunk.X)
         check_indexes(X, roles)
         frame = Frame(X) if is_frame(X) or is_series(X) else None
         names = [] if frame is None else frame.names
         if names != self._names:
-            raise ValueError(
+            raise InputError(
                 f"The columns are named {names!r:.200}, but in the first chunk they were "
                 f"{self._names!r:.200}. Give every chunk the same columns, in the same order."
             )
-        features: list[Panel | Labels]
+        features: list[Panel | TextColumn]
         if frame is None or self.naming is None:
             panel = feature_panel(X)
             features, n_columns = [panel], panel.shape[1]
@@ -111,11 +112,15 @@ class Reader:
         given = roles.sample_weight
         weights = None if given is None else read_weights(given, n_rows, start)
         n_targets = 1 if isinstance(targets, Encoded) else targets.shape[1]
-        return Rows(start, features, targets, weights, roles), (n_columns, n_targets, is_flat)
+        return ParsedChunk(start, features, targets, weights, roles), (
+            n_columns,
+            n_targets,
+            is_flat,
+        )
 
 
 def refuse_two_targets() -> None:
-    raise ValueError("y was given, but the chunks are (X, y) pairs. Leave y out.")
+    raise InputError("y was given, but the chunks are (X, y) pairs. Leave y out.")
 
 
 @contextmanager
@@ -126,5 +131,5 @@ def placed_at(start: int) -> Iterator[None]:
     except (TypeError, ValueError) as error:
         if start == 0 or isinstance(error, ColumnError):
             raise
-        kind = TypeError if isinstance(error, TypeError) else ValueError
+        kind = InputTypeError if isinstance(error, TypeError) else InputError
         raise kind(f"In the chunk whose row 0 is row {start:,} of the data: {error}") from error

@@ -30,7 +30,7 @@ def thinned(table: Table, _: Any = None) -> Table:
     """A copy of a few rows, spread over those of positive weight, with their extreme weights."""
     weights = table.read_weights(0, table.n_rows)
     rows = np.arange(table.n_rows) if table.weights is None else np.flatnonzero(weights)
-    (few,) = copy_of(table.take(_spread(rows, _THINNED_ROWS)))
+    (few,) = copy_of(table.take(_evenly_spaced(rows, _THINNED_ROWS)))
     if few.weights is not None:
         few.weights[:] = _extremes(weights[rows], few.n_rows)
     return few
@@ -42,7 +42,7 @@ def thinned_pair(left: Table, right: Table) -> Table:
 
 def quantiles(few: Table) -> Table:
     """Evenly spaced values of each column: all that an origin needs, and no row of the data."""
-    places = _spread(np.arange(few.n_rows), _N_QUANTILES)
+    places = _evenly_spaced(np.arange(few.n_rows), _N_QUANTILES)
     features, targets = (np.sort(each[:], axis=0)[places] for each in (*few.features, few.targets))
     weights = None if few.weights is None else _extremes(few.weights, len(places))
     return stacked([Table([features], targets, weights)])
@@ -52,5 +52,5 @@ def _extremes(weights: Any, count: int) -> Any:
     return np.resize([weights.max(initial=0), weights.min(initial=np.inf)], count)
 
 
-def _spread(rows: Any, most: int) -> Any:
+def _evenly_spaced(rows: Any, most: int) -> Any:
     return rows if len(rows) <= most else rows[np.arange(1, 2 * most, 2) * len(rows) // (2 * most)]

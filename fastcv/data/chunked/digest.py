@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fastcv.data.table import Table
 from fastcv.data.tiles import Located, load_tile, new_tile
+from fastcv.errors import InputError
 from fastcv.runtime.compile import Ints, inner, kernel, writes
 from fastcv.runtime.memory import address_of, at, keep_alive, words_at
 from fastcv.runtime.simd import padded
@@ -21,7 +22,7 @@ _MODULUS = 1 << 64
 
 
 def refuse_change(what: str) -> NoReturn:
-    raise ValueError(
+    raise InputError(
         f"The data changed between passes: {what}. Every pass must give the same rows in the same "
         "order. Start afresh each time, seed anything random, and persist a shuffled Dask frame."
     )

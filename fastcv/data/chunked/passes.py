@@ -1,17 +1,18 @@
-"""One pass over a feed: place each chunk, hand it its share of the request, and check the rows."""
+"""One pass over the chunks: place each, hand it its share of the request, and check its rows."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 from fastcv.data.checks import check_enough_rows
-from fastcv.data.chunked.chunks import Reader, Rows, refuse_two_targets
+from fastcv.data.chunked.chunks import ChunkParser, ParsedChunk, refuse_two_targets
 from fastcv.data.chunked.digest import Ledger, refuse_change
-from fastcv.data.chunked.feed import Chunk, Feed, Result
-from fastcv.data.dataset import Needs, Roles
+from fastcv.data.chunked.reader import Chunk, ChunkReader, Result
+from fastcv.data.dataset import DataRequirements, Roles
+from fastcv.errors import InputError
 from fastcv.folds.folds import count_rows
 
-Entry = tuple[int, int, int]  # A chunk's first row, the row after its last, and its digest.
+ChunkDigest = tuple[int, int, int]  # A chunk's first row, the row after its last, and its digest.
 ShareOf = Callable[[int, int], Any]
 SKIP = object()
 
@@ -32,19 +33,21 @@ class _Part(NamedTuple):
 class Passes:
     """``named`` are the roles given as names of columns, and ``held`` those given as values."""
 
-    def __init__(self, feed: Feed, named: Roles, held: dict[str, Any], needs: Needs) -> None:
-        self._feed, self._held, self._ledger, self.n_rows = feed, held, Ledger(), feed.n_rows
+    def __init__(
+        self, reader: ChunkReader, named: Roles, held: dict[str, Any], required: DataRequirements
+    ) -> None:
+        self._reader, self._held, self._ledger, self.n_rows = reader, held, Ledger(), reader.n_rows
         assign = partial(self._assign, _no_share, lambda: True)
-        first = feed.run(partial(_make_reader, named, needs), assign, _first, unchanged)
+        first = reader.run(partial(_make_parser, named, required), assign, _first, unchanged)
         if first is None:
             check_enough_rows(0)
         assert first is not None
-        self.reader: Reader = first[0]
+        self.parser: ChunkParser = first[0]
         self._ledger.check(*first[1])
 
     def run(
         self,
-        work: Callable[[Rows, Any], Any],
+        work: Callable[[ParsedChunk, Any], Any],
         merge: Callable[[Any, Any], Any],
         finish: Callable[[Any], Result],
         share_of: ShareOf = _no_share,
@@ -54,8 +57,8 @@ class Passes:
 
         A share of ``SKIP`` leaves a chunk out. The pass ends early once ``is_done()``.
         """
-        outcome = self._feed.run(
-            partial(_work_on, self.reader, work),
+        outcome = self._reader.run(
+            partial(_work_on, self.parser, work),
             partial(self._assign, share_of, is_done),
             partial(_merge, merge),
             partial(_finish, finish),
@@ -88,9 +91,9 @@ class Passes:
         self.n_rows = stop
 
     def _refuse_count(self, found: str) -> None:
-        if self._feed.n_rows is None:
+        if self._reader.n_rows is None:
             refuse_change(f"there were {self.n_rows:,} rows, and then {found}")
-        raise ValueError(
+        raise InputError(
             f"n_rows={self.n_rows}, but make_chunks gave {found} rows. Correct n_rows or leave it "
             "out, and make sure that each call of make_chunks starts afresh."
         )
@@ -112,22 +115,26 @@ def _completed(chunk: Chunk, part: _Part) -> Chunk:
     return Chunk(chunk.X, chunk.roles._replace(**part.values))
 
 
-def _make_reader(named: Roles, needs: Needs, part: _Part, chunk: Chunk) -> tuple[Reader, Entry]:
+def _make_parser(
+    named: Roles, required: DataRequirements, part: _Part, chunk: Chunk
+) -> tuple[ChunkParser, ChunkDigest]:
     chunk = _completed(chunk, part)
-    reader = Reader(chunk, named, needs)
-    return reader, (part.start, part.stop, reader.read(chunk, part.start).digest())
+    parser = ChunkParser(chunk, named, required)
+    return parser, (part.start, part.stop, parser.read(chunk, part.start).digest())
 
 
 def _work_on(
-    reader: Reader, work: Callable[[Rows, Any], Result], part: _Part, chunk: Chunk
-) -> tuple[Result, list[Entry]]:
-    rows = reader.read(_completed(chunk, part), part.start)
+    parser: ChunkParser, work: Callable[[ParsedChunk, Any], Result], part: _Part, chunk: Chunk
+) -> tuple[Result, list[ChunkDigest]]:
+    rows = parser.read(_completed(chunk, part), part.start)
     return work(rows, part.share), [(part.start, part.stop, rows.digest())]
 
 
-def _merge(merge: Callable[[Any, Any], Any], left: Any, right: Any) -> tuple[Any, list[Entry]]:
+def _merge(
+    merge: Callable[[Any, Any], Any], left: Any, right: Any
+) -> tuple[Any, list[ChunkDigest]]:
     return merge(left[0], right[0]), left[1] + right[1]
 
 
-def _finish(finish: Callable[[Any], Any], merged: Any) -> tuple[Any, list[Entry]]:
+def _finish(finish: Callable[[Any], Any], merged: Any) -> tuple[Any, list[ChunkDigest]]:
     return finish(merged[0]), merged[1]

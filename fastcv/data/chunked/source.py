@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from fastcv.data.checks import refuse_zero_weights
-from fastcv.data.chunked.chunks import Rows
+from fastcv.data.chunked.chunks import ParsedChunk
 from fastcv.data.chunked.copies import copy_of, quantiles, stacked, thinned, thinned_pair
-from fastcv.data.chunked.feed import Result, merge_pairwise
 from fastcv.data.chunked.passes import SKIP, Passes, unchanged
+from fastcv.data.chunked.reader import Result, merge_pairwise
 from fastcv.data.chunked.subsets import Listed, Matching, Picker, cut, shipped, window
 from fastcv.data.source import Source
 from fastcv.data.table import Table
@@ -32,7 +32,7 @@ class Chunked:
     """``subsets`` apply one after another, and ``columns`` picks among the features of a chunk."""
 
     passes: Passes
-    make_table: Callable[[Rows], Table]
+    make_table: Callable[[ParsedChunk], Table]
     n_rows: int
     n_features: int
     n_targets: int
@@ -138,12 +138,12 @@ class Reordered:
 
 
 def _work_on(
-    make_table: Callable[[Rows], Table],
+    make_table: Callable[[ParsedChunk], Table],
     columns: Sequence[int] | None,
     pickers: Sequence[Picker],
     lazy_cells: Any,
     work: Work[Result],
-    rows: Rows,
+    rows: ParsedChunk,
     share: Any,
 ) -> Result:
     parts, offset, cells = share

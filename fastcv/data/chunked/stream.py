@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from typing import Any
 
-from fastcv.data.chunked.feed import Assign, Chunk, Result, merge_pairwise
 from fastcv.data.chunked.joining import form_of, join, own_copy
+from fastcv.data.chunked.reader import Assign, Chunk, Result, merge_pairwise
 from fastcv.data.dataset import Roles
 from fastcv.data.kinds import is_frame, is_series
+from fastcv.errors import InputTypeError
 from fastcv.folds.folds import count_rows
 from fastcv.folds.sizes import whole_number
 from fastcv.runtime.progress import tracked
@@ -42,7 +43,7 @@ class Stream:
 
     def __init__(self, make_chunks: Callable[[], Iterable[Any]], n_rows: int | None = None) -> None:
         if not callable(make_chunks):
-            raise TypeError(
+            raise InputTypeError(
                 f"make_chunks is a {type(make_chunks).__name__}, but must be a function that "
                 "starts the chunks afresh for each pass. Pass read_chunks, not read_chunks()."
             )
@@ -53,7 +54,7 @@ class Stream:
         return f"Stream({self.make_chunks!r}, n_rows={self.n_rows})"
 
 
-class StreamFeed:
+class StreamReader:
     """Works through a stream's chunks in the calling thread, one at a time."""
 
     carried = ()
@@ -95,7 +96,7 @@ class StreamFeed:
     def _pairs(self) -> Iterator[tuple[Any, Any]]:
         chunks = self._make_chunks()
         if not isinstance(chunks, Iterable) or is_frame(chunks) or hasattr(chunks, "shape"):
-            raise TypeError(
+            raise InputTypeError(
                 f"make_chunks returned a {type(chunks).__name__}, but must yield its chunks, "
                 "or return a list of them."
             )
@@ -106,7 +107,7 @@ class StreamFeed:
             elif hasattr(chunk, "shape") or is_series(chunk):
                 yield chunk, None
             else:
-                raise TypeError(
+                raise InputTypeError(
                     f"make_chunks yielded {chunk!r:.60}, but a chunk is an (X, y) pair or a frame."
                 )
 

@@ -5,16 +5,17 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from fastcv.data.checks import check_enough_rows, check_length
-from fastcv.data.chunked.chunks import Rows, placed_at
-from fastcv.data.chunked.feed import Feed
+from fastcv.data.chunked.chunks import ParsedChunk, placed_at
 from fastcv.data.chunked.joining import join_labels, keep_labels
 from fastcv.data.chunked.passes import Passes, unchanged
+from fastcv.data.chunked.reader import ChunkReader
 from fastcv.data.chunked.source import Chunked
-from fastcv.data.chunked.stream import Stream, StreamFeed
-from fastcv.data.dataset import Dataset, Needs, Roles
-from fastcv.data.frames.levels import Census, Labels
+from fastcv.data.chunked.stream import Stream, StreamReader
+from fastcv.data.dataset import DataRequirements, Dataset, Roles
+from fastcv.data.frames.levels import Census, TextColumn
 from fastcv.data.kinds import is_pandas
 from fastcv.data.targets import check_classes
+from fastcv.errors import InputTypeError
 from fastcv.folds.encoding import Encoded
 from fastcv.folds.folds import count_rows
 
@@ -37,27 +38,27 @@ class _Findings(NamedTuple):
         )
 
 
-def load_chunks(X: Any, roles: Roles, needs: Needs) -> Dataset:
+def load_chunks(X: Any, roles: Roles, required: DataRequirements) -> Dataset:
     """A dataset whose rows stay in a stream or a Dask collection."""
-    if not needs.columns:
-        raise TypeError(
+    if not required.columns:
+        raise InputTypeError(
             "Outside estimators need X in memory, not a stream or a Dask collection. "
             "Use one of fastcv's models, or load the data."
         )
-    feed = _feed(X, roles)
+    reader = _open_reader(X, roles)
     given = {role: value for role, value in roles._asdict().items() if value is not None}
     named = {role: value for role, value in given.items() if _is_name(role, value)}
-    held = {role: given[role] for role in given if role not in (*named, *feed.carried)}
-    _check_lengths(held, feed.n_rows)
+    held = {role: given[role] for role in given if role not in (*named, *reader.carried)}
+    _check_lengths(held, reader.n_rows)
     # Folds are made here, so their labels go to the chunks only to have an index checked.
     sent = {role: each for role, each in held.items() if role not in _SPLIT_BY or is_pandas(each)}
-    passes = Passes(feed, Roles(None)._replace(**named), sent, needs)
-    reader, classifies = passes.reader, needs.target == "classes"
+    passes = Passes(reader, Roles(None)._replace(**named), sent, required)
+    parser, classifies = passes.parser, required.target == "classes"
 
     kept = [role for role in _SPLIT_BY if role in given and role not in held]
-    kept += ["y"] * needs.stratify_by_y
+    kept += ["y"] * required.stratify_by_y
     found = _Findings([], {})
-    if kept or classifies or reader.text or passes.n_rows is None:
+    if kept or classifies or parser.text or passes.n_rows is None:
         found = _survey(passes, kept)
     n_rows = passes.n_rows or 0
     check_enough_rows(n_rows)
@@ -66,27 +67,27 @@ def load_chunks(X: Any, roles: Roles, needs: Needs) -> Dataset:
     values = held | {role: join_labels(pieces, role) for role, pieces in found.pieces.items()}
     classes = check_classes(values["classes"].levels) if classifies else None
     levels = {census.name: census.levels(n_rows) for census in found.censuses}
-    features = None if reader.naming is None else reader.naming.features(levels)
+    features = None if parser.naming is None else parser.naming.features(levels)
     source = Chunked(
         passes,
-        partial(Rows.table, levels=levels, classes=classes),
+        partial(ParsedChunk.table, levels=levels, classes=classes),
         n_rows,
-        reader.n_columns if features is None else len(features.names),
-        reader.n_targets if classes is None or len(classes) == 2 else len(classes),
+        parser.n_columns if features is None else len(features.names),
+        parser.n_targets if classes is None or len(classes) == 2 else len(classes),
     )
-    stratify = values.get("y" if needs.stratify_by_y else "stratify")
+    stratify = values.get("y" if required.stratify_by_y else "stratify")
     roles = Roles(None, None, values.get("groups"), values.get("times"), stratify)
-    data = Dataset(source, None, roles, reader.flat_targets, classes, features)
+    data = Dataset(source, None, roles, parser.flat_targets, classes, features)
     data.read_y = lambda: join_labels(_survey(passes, ["y"]).pieces["y"], "y")
     return data
 
 
-def _feed(X: Any, roles: Roles) -> Feed:
+def _open_reader(X: Any, roles: Roles) -> ChunkReader:
     if isinstance(X, Stream):
-        return StreamFeed(X)
-    from fastcv.data.chunked.dask_feed import DaskFeed
+        return StreamReader(X)
+    from fastcv.data.chunked.dask_reader import DaskReader
 
-    return DaskFeed(X, roles)
+    return DaskReader(X, roles)
 
 
 def _is_name(role: str, value: Any) -> bool:
@@ -106,7 +107,7 @@ def _survey(passes: Passes, kept: Sequence[str]) -> _Findings:
     return findings
 
 
-def _examine(kept: Sequence[str], rows: Rows, _: Any) -> _Findings:
+def _examine(kept: Sequence[str], rows: ParsedChunk, _: Any) -> _Findings:
     values, pieces = rows.roles._asdict(), {}
     if isinstance(rows.targets, Encoded):
         values["y"] = rows.targets
@@ -116,5 +117,5 @@ def _examine(kept: Sequence[str], rows: Rows, _: Any) -> _Findings:
             pieces[role] = [keep_labels(values[role], role)]
             if role != "y":
                 check_length(role, count_rows(values[role]), count_rows(rows.roles.y))
-    text = [part for part in rows.features if isinstance(part, Labels)]
+    text = [part for part in rows.features if isinstance(part, TextColumn)]
     return _Findings([Census.of(labels, rows.start) for labels in text], pieces)

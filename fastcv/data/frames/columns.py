@@ -10,9 +10,9 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from fastcv.data.frames.levels import Census, ColumnError, Labels
+from fastcv.data.frames.levels import Census, ColumnError, TextColumn
 from fastcv.data.kinds import is_from, is_pandas
-from fastcv.data.table import Panel, Rows, as_panel
+from fastcv.data.table import Panel, RowIndex, as_panel
 from fastcv.runtime.compile import Ints
 
 _NEED_CAST = {"Boolean", "Decimal", "Int128", "UInt128", "Float16"}
@@ -25,7 +25,7 @@ class _Converted:
         self.series, self.shape = series, (len(series), 1)
         self.casts = type(series.dtype).__name__ in _NEED_CAST
 
-    def __getitem__(self, rows: Rows, /) -> NDArray[Any]:
+    def __getitem__(self, rows: RowIndex, /) -> NDArray[Any]:
         if isinstance(rows, slice):  # Some versions of narwhals refuse a slice with no ends.
             rows = slice(*rows.indices(self.shape[0])[:2])
         part = self.series[rows]
@@ -39,7 +39,7 @@ class _Pieces:
         self.views, self.starts = views, [0, *itertools.accumulate(map(len, views))]
         self.shape = (self.starts[-1], 1)
 
-    def __getitem__(self, rows: Rows, /) -> NDArray[Any]:
+    def __getitem__(self, rows: RowIndex, /) -> NDArray[Any]:
         if not isinstance(rows, slice):
             return self._pick(rows)
         start, stop, _ = rows.indices(self.shape[0])
@@ -59,7 +59,7 @@ class _Pieces:
         return values
 
 
-def read_column(native: Any, name: Any, offset: int = 0) -> Panel | Labels:
+def read_column(native: Any, name: Any, offset: int = 0) -> Panel | TextColumn:
     """A column as what its values are. ``offset`` is the number of its first row, for errors."""
     dtype = getattr(native, "dtype", None)
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
@@ -87,7 +87,7 @@ def read_column(native: Any, name: Any, offset: int = 0) -> Panel | Labels:
     raise _wrong_type(series, name, offset, what, "dates" if is_date else "type")
 
 
-def read_labels(native: Any, name: Any, offset: int = 0) -> Labels:
+def read_labels(native: Any, name: Any, offset: int = 0) -> TextColumn:
     """A column as labels, whatever its values."""
     series = _wrap(native)
     declared = series.dtype in (nw.Categorical, nw.Enum)
@@ -96,7 +96,7 @@ def read_labels(native: Any, name: Any, offset: int = 0) -> Labels:
             codes, distinct = native.factorize()
         except TypeError:
             raise _wrong_type(series, name, offset, "collections", "type") from None
-        return Labels(name, codes.astype(np.int32), distinct.tolist(), declared)
+        return TextColumn(name, codes.astype(np.int32), distinct.tolist(), declared)
     if series.dtype == nw.String:
         series = series.cast(nw.String)  # Arrow has few functions for its string views.
     present = series.drop_nulls() if series.null_count() else series
@@ -104,13 +104,13 @@ def read_labels(native: Any, name: Any, offset: int = 0) -> Labels:
     if levels:
         coded = present.replace_strict(levels, range(len(levels)), return_dtype=nw.Int32)
         codes[slice(None) if present is series else ~series.is_null().to_numpy()] = coded.to_numpy()
-    return Labels(name, codes, levels, declared)
+    return TextColumn(name, codes, levels, declared)
 
 
 def read_numbers(native: Any, name: Any, offset: int = 0) -> Panel:
     """A column that must be numbers, though it may be a categorical of them."""
     column = read_column(native, name, offset)
-    if not isinstance(column, Labels):
+    if not isinstance(column, TextColumn):
         return column
     if not all(isinstance(level, Real) for level in column.levels):
         Census.of(column, offset).refuse_as_numbers()

@@ -9,12 +9,13 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from fastcv.data.dataset import Features, Needs, Roles
+from fastcv.data.dataset import DataRequirements, Roles, Schema
 from fastcv.data.frames.columns import read_column, read_labels, read_numbers
-from fastcv.data.frames.levels import Census, Labels, dummy_panel
+from fastcv.data.frames.levels import Census, TextColumn, dummy_panel
 from fastcv.data.frames.naming import Naming
 from fastcv.data.kinds import is_from, is_series
 from fastcv.data.table import Panel, as_panel
+from fastcv.errors import InputError
 
 _SMALL_FRAME = 1 << 16  # Up to this many values, a copy is quicker than a view of each column.
 
@@ -35,7 +36,7 @@ class Frame:
         self.names: list[Any] = names.tolist() if self.is_pandas else names
         if len(set(self.names)) < len(self.names):
             name, count = Counter(self.names).most_common(1)[0]
-            raise ValueError(f"{count} columns are named {name!r}. Give each its own name.")
+            raise InputError(f"{count} columns are named {name!r}. Give each its own name.")
 
     def look_up(self, roles: Roles, naming: Naming, offset: int = 0) -> Roles:
         """``roles`` with a column in place of each name, and a frame in place of a list of them."""
@@ -56,9 +57,9 @@ class Frame:
 
     def read(
         self, names: Sequence[Any], text: Collection[Any] | None = None, offset: int = 0
-    ) -> list[Panel | Labels]:
+    ) -> list[Panel | TextColumn]:
         """The named columns, in the frame's order. ``text``, if known, says which are labels."""
-        parts: list[Panel | Labels] = []
+        parts: list[Panel | TextColumn] = []
         for run, block in self._blocks(names) if self.is_pandas else [(names, None)]:
             if block is not None and not (text and any(name in text for name in run)):
                 parts.append(as_panel(block))
@@ -95,22 +96,22 @@ class Frame:
 
 
 def read_frame(
-    X: Any, roles: Roles, needs: Needs
-) -> tuple[Any, list[Panel], Roles, Features | None]:
+    X: Any, roles: Roles, required: DataRequirements
+) -> tuple[Any, list[Panel], Roles, Schema | None]:
     """What estimators get as X, its panels, the roles as values, and the features."""
     frame = Frame(X)
-    naming = Naming(frame.names, roles, needs)
+    naming = Naming(frame.names, roles, required)
     parts = frame.read(naming.read) if naming.read else []
-    text = [part for part in parts if isinstance(part, Labels)]
+    text = [part for part in parts if isinstance(part, TextColumn)]
     naming.check_text([part.name for part in text])
     levels = {part.name: Census.of(part).levels(frame.n_rows) for part in text}
-    if needs.refits and naming.taken:
+    if required.refits and naming.taken:
         X = frame.without(naming.taken)
     return X, with_dummies(parts, levels), frame.look_up(roles, naming), naming.features(levels)
 
 
-def with_dummies(parts: Sequence[Panel | Labels], levels: dict[Any, list[Any]]) -> list[Panel]:
-    return [dummy_panel(p, levels[p.name]) if isinstance(p, Labels) else p for p in parts]
+def with_dummies(parts: Sequence[Panel | TextColumn], levels: dict[Any, list[Any]]) -> list[Panel]:
+    return [dummy_panel(p, levels[p.name]) if isinstance(p, TextColumn) else p for p in parts]
 
 
 def numbers_in(values: Any, role: str, offset: int) -> NDArray[Any]:
@@ -119,6 +120,6 @@ def numbers_in(values: Any, role: str, offset: int) -> NDArray[Any]:
         return read_numbers(values, getattr(values, "name", None) or role, offset)[:][:, 0]
     frame = Frame(values)
     parts = [
-        part[:] for part in frame.read(frame.names, (), offset) if not isinstance(part, Labels)
+        part[:] for part in frame.read(frame.names, (), offset) if not isinstance(part, TextColumn)
     ]
     return parts[0] if len(parts) == 1 else np.hstack([np.empty((frame.n_rows, 0)), *parts])

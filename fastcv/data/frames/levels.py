@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastcv.data.table import Computed, Panel
+from fastcv.errors import InputError
 from fastcv.folds.cells import look_up
 from fastcv.folds.factorize import factorize
 from fastcv.runtime.compile import Ints
@@ -32,14 +33,14 @@ _ADVICE = {
 }
 
 
-class ColumnError(ValueError):
+class ColumnError(InputError):
     """A column that cannot be read without a guess. Its arguments: the problem, and its cause."""
 
     def __str__(self) -> str:
         return f"{self.args[0]}. {_ADVICE[self.args[1]]}"
 
 
-class Labels(NamedTuple):
+class TextColumn(NamedTuple):
     """Some rows of a text column, as codes into ``levels``; -1 is missing.
 
     ``declared`` says that the column's type is categorical, which leaves nothing to guess.
@@ -61,7 +62,7 @@ class Census(NamedTuple):
     first_missing: int
 
     @classmethod
-    def of(cls, labels: Labels, offset: int = 0) -> "Census":
+    def of(cls, labels: TextColumn, offset: int = 0) -> "Census":
         codes, n_levels = labels.codes, len(labels.levels)
         firsts = np.full(n_levels + 1, len(codes))  # The last is for code -1.
         for start in range(0, len(codes), 1 << 14):  # The first block usually has every level.
@@ -148,7 +149,7 @@ def recode(codes: Ints, own: Sequence[Any], levels: Sequence[Any]) -> Ints:
     return look_up(np.array([*(place_of.get(level, -1) for level in own), -1], np.int32), codes)
 
 
-def dummy_panel(labels: Labels, levels: Sequence[Any]) -> Panel:
+def dummy_panel(labels: TextColumn, levels: Sequence[Any]) -> Panel:
     """A column of zeros and ones for each of ``levels``, made a few rows at a time."""
     codes = recode(labels.codes, labels.levels, levels)
     return Computed(codes, len(levels), partial(_dummies, np.arange(len(levels), dtype=np.int32)))

@@ -4,7 +4,8 @@ import difflib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fastcv.data.dataset import Column, Features, Needs, Roles
+from fastcv.data.dataset import Column, DataRequirements, Roles, Schema
+from fastcv.errors import InputError, InputTypeError
 
 _NAMES_SHOWN = 12
 
@@ -25,7 +26,7 @@ def refuse_names(roles: Roles) -> None:
     """Raise if a role is a name, for an X that has none."""
     for role, value in zip(Roles._fields, roles, strict=True):
         if isinstance(value, str):
-            raise TypeError(
+            raise InputTypeError(
                 f"{role}={value!r} names a column, but X is not a data frame. Pass values."
             )
 
@@ -38,42 +39,42 @@ class Naming:
     closed-form model uses, in the frame's order.
     """
 
-    def __init__(self, names: Sequence[Any], roles: Roles, needs: Needs) -> None:
-        self._needs, self._names, known = needs, names, set(names)
+    def __init__(self, names: Sequence[Any], roles: Roles, required: DataRequirements) -> None:
+        self._needs, self._names, known = required, names, set(names)
         self.roles: dict[str, Any] = {}
         self.taken: list[str] = []
         for role, value in zip(Roles._fields, roles, strict=True):
             if isinstance(value, str):
                 if value not in known:
-                    raise ValueError(unknown_column(role, value, names))
+                    raise InputError(unknown_column(role, value, names))
                 self.roles[role] = value
                 self.taken += [value] * (role != "stratify" and value not in self.taken)
             elif role == "y" and _lists_columns(value, known):
                 self.roles[role] = list(value)
                 self.taken += value
-        numeric = ["sample_weight"] + ["y"] * (needs.target == "numbers")
+        numeric = ["sample_weight"] + ["y"] * (required.target == "numbers")
         self.numeric_roles = [role for role in numeric if role in self.roles]
         self._free = [name for name in names if name not in self.taken]
         self._named = {
-            column: self._find(column, known) for each in needs.columns for column in each or ()
+            column: self._find(column, known) for each in required.columns for column in each or ()
         }
-        self._has_default = any(each is None for each in needs.columns)
+        self._has_default = any(each is None for each in required.columns)
         used = {*self._named.values(), *(self._free if self._has_default else ())}
         self.read = [name for name in names if name in used]
 
     def _find(self, column: Column, known: set[Any]) -> Any:
         if isinstance(column, str):
             if column not in known:
-                raise ValueError(unknown_column("columns", column, self._names))
+                raise InputError(unknown_column("columns", column, self._names))
             return column
         count = len(self._free)
         if not -count <= column < count:
-            raise ValueError(
+            raise InputError(
                 f"columns has {column}, but X has {count} feature columns. "
                 f"Give names, or positions from 0 to {count - 1}."
             )
         if column in known and self._free[column] != column:
-            raise ValueError(
+            raise InputError(
                 f"columns has {column}, which is the name of one column and the position of "
                 "another. Give the columns names that are text, and use those."
             )
@@ -82,13 +83,13 @@ class Naming:
     def check_text(self, text: Sequence[Any]) -> None:
         """Raise if dummies would score something that the user's own estimator could not fit."""
         if text and self._needs.refits and self._needs.stand_ins:
-            raise TypeError(
+            raise InputTypeError(
                 f"Column {text[0]!r} holds text or categories, which this scikit-learn estimator "
                 "does not encode. Use a model of fastcv's, such as fastcv.Ridge, which makes "
                 "dummies, or put an encoder before the estimator in a pipeline."
             )
 
-    def features(self, levels: Mapping[Any, Sequence[Any]]) -> Features | None:
+    def features(self, levels: Mapping[Any, Sequence[Any]]) -> Schema | None:
         """The features, given each text column's levels. None if no closed form reads any."""
         if not self._needs.columns:
             return None
@@ -102,7 +103,7 @@ class Naming:
         if self._has_default and len(self._free) < len(self.read):
             default = tuple(feature for name in self._free for feature in spans[name])
         named = {column: spans[name] for column, name in self._named.items()}
-        return Features(names, named, default, [spans[name] for name in levels])
+        return Schema(names, named, default, [spans[name] for name in levels])
 
 
 def _lists_columns(y: Any, known: set[Any]) -> bool:

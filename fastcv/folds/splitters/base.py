@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
+from fastcv.errors import InputError, InputTypeError
 from fastcv.folds.encoding import Encoded, encode_rows
 from fastcv.folds.folds import Folds, Provenance, count_rows
 from fastcv.folds.generator import RandomState, choose_seed
@@ -70,7 +71,9 @@ class Splitter(ABC):
     def set_split_request(self, *, groups: bool | str | None = True) -> Self:
         """Choose the name under which metadata routing passes ``groups``."""
         if not self.uses_groups:
-            raise TypeError(f"{type(self).__name__} ignores groups, so it cannot request them.")
+            raise InputTypeError(
+                f"{type(self).__name__} ignores groups, so it cannot request them."
+            )
         self._groups_request = groups
         return self
 
@@ -106,5 +109,5 @@ class Splitter(ABC):
 
     def _needed(self, value: Any, name: str) -> Any:
         if value is None:
-            raise ValueError(f"{type(self).__name__} needs {name}, but it is None. Pass {name}=.")
+            raise InputError(f"{type(self).__name__} needs {name}, but it is None. Pass {name}=.")
         return value

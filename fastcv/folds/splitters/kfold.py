@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fastcv.errors import InputError, InputTypeError
 from fastcv.folds import schemes
 from fastcv.folds.encoding import Encoded
 from fastcv.folds.generator import RandomState
@@ -17,9 +18,9 @@ class _KFoldSplitter(Splitter):
         self, n_splits: int = 5, *, shuffle: bool = False, random_state: RandomState = None
     ) -> None:
         if shuffle not in (True, False):
-            raise TypeError(f"shuffle={shuffle!r} must be True or False.")
+            raise InputTypeError(f"shuffle={shuffle!r} must be True or False.")
         if random_state is not None and not shuffle:
-            raise ValueError(
+            raise InputError(
                 f"random_state={random_state!r} does nothing while shuffle is False. "
                 "Set shuffle=True, or leave random_state out."
             )

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastcv.errors import InputError
 from fastcv.folds import schemes
 from fastcv.folds.encoding import encode_combinations
 from fastcv.folds.folds import count_rows
@@ -49,7 +50,7 @@ def train_test_split(
     """
     lengths = [count_rows(array) for array in arrays if array is not None]
     if len(set(lengths)) != 1:
-        raise ValueError(
+        raise InputError(
             f"train_test_split needs one or more arrays of equal length, but got lengths {lengths}."
         )
     n_rows = lengths[0]
@@ -58,7 +59,7 @@ def train_test_split(
     if shuffle:
         sides = _shuffled_sides(n_rows, test_size, train_size, stratify, choose_seed(random_state))
     elif stratify is not None:
-        raise ValueError("stratify needs shuffle=True. Set that, or leave stratify out.")
+        raise InputError("stratify needs shuffle=True. Set that, or leave stratify out.")
     else:
         n_test, n_train = holdout_sizes(n_rows, test_size, train_size, "rows")[:2]
         sides = [np.arange(n_train), np.arange(n_train, n_train + n_test)]

@@ -5,15 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcv.data.dataset import Dataset, Needs, Roles
+from fastcv.data.dataset import DataRequirements, Dataset, Roles
 from fastcv.data.load import load
+from fastcv.errors import InputError
 from fastcv.folds import Folds, RowRound, given_folds, make_folds
 from fastcv.folds.given import is_splitter, reads_y
-from fastcv.models.entries import line_up
-from fastcv.results.choice import RULES
-from fastcv.results.metrics import find_metric
-from fastcv.results.scorer import Wants, count_batches
-from fastcv.results.scores import uses_row_losses
+from fastcv.models.model_list import list_models
+from fastcv.scoring.choice import RULES
+from fastcv.scoring.metrics import find_metric
+from fastcv.scoring.scorer import ScoringOptions, count_batches
+from fastcv.scoring.scores import uses_row_losses
 
 _UNSTRATIFIED = ("loo", "timeseries")
 
@@ -32,7 +33,7 @@ class SplitOptions(NamedTuple):
 class Request:
     """``nests`` says that an inner loop will use the groups, strata and times too."""
 
-    __slots__ = ("data", "folds", "insists_on_strata", "lineup", "metric", "options")
+    __slots__ = ("data", "folds", "insists_on_strata", "metric", "models", "options")
 
     def __init__(
         self,
@@ -45,17 +46,17 @@ class Request:
         rule: str,
         nests: bool,
     ) -> None:
-        lineup = self.lineup = line_up(model)
-        self.metric = find_metric(metric, greater_is_better, lineup.classifies, lineup.any_kind)
-        if lineup.has_choice or rule != "best":
-            self._check_choice(rule, choosing=lineup.has_choice or not nests)
-        nests = nests and lineup.has_choice
+        models = self.models = list_models(model)
+        self.metric = find_metric(metric, greater_is_better, models.classifies, models.any_kind)
+        if models.has_choice or rule != "best":
+            self._check_choice(rule, choosing=models.has_choice or not nests)
+        nests = nests and models.has_choice
         if options.cv is not None:
             options = _check_cv(options)
         self.options, given = options, options.cv is not None
 
-        classifies = lineup.classifies or self.metric.for_classes
-        if classifies and not (lineup.columns or self.metric.for_classes):
+        classifies = models.classifies or self.metric.for_classes
+        if classifies and not (models.columns or self.metric.for_classes):
             # Several labels per row concern only the estimator and the function.
             classifies = isinstance(roles.y, str) or np.shape(roles.y)[1:] in ((), (1,))
         outer_strata = not given and options.method not in _UNSTRATIFIED
@@ -63,7 +64,7 @@ class Request:
             roles.stratify is None
             and (
                 options.method == "stratified"
-                or (classifies and lineup.classifies and (outer_strata or nests))
+                or (classifies and models.classifies and (outer_strata or nests))
             )
         )
         insisted = self.insists_on_strata = (
@@ -71,12 +72,16 @@ class Request:
         )
         if roles.stratify is True or roles.stratify is False:
             roles = roles._replace(stratify=None)
-        target = "numbers" if lineup.columns or self.metric.loss is not None else "anything"
-        needs = Needs(lineup.columns, "classes" if classifies else target, lineup.is_foreign, by_y)
-        if lineup.is_foreign:
-            foreign = (each for each in lineup.entries if each.given is not each.linear)
-            needs = needs._replace(stand_ins=any(each.linear is not None for each in foreign))
-        data = load(X, roles, needs)
+        target = "numbers" if models.columns or self.metric.loss is not None else "anything"
+        required = DataRequirements(
+            models.columns, "classes" if classifies else target, models.is_foreign, by_y
+        )
+        if models.is_foreign:
+            foreign = (each for each in models.entries if each.given is not each.linear)
+            required = required._replace(stand_ins=any(each.linear is not None for each in foreign))
+        if options.method == "timeseries" and roles.times is None:
+            required = required._replace(in_row_order=True)
+        data = load(X, roles, required)
         self.data = data
         if given:
             self.folds = self._given_folds(insisted, nests)
@@ -98,16 +103,16 @@ class Request:
 
     def _check_choice(self, rule: str, choosing: bool) -> None:
         if rule not in RULES:
-            raise ValueError(f'rule={rule!r} is unknown. Use "best" or "one_se".')
+            raise InputError(f'rule={rule!r} is unknown. Use "best" or "one_se".')
         if not choosing:
             refuse_without_candidates(f"rule={rule!r}")
-        if self.lineup.has_choice and self.metric.greater_is_better is None:
-            raise ValueError(
+        if self.models.has_choice and self.metric.greater_is_better is None:
+            raise InputError(
                 f"Choosing by the function {self.metric.name} needs its direction. "
                 "Pass greater_is_better=True or False."
             )
-        if self.lineup.per_target and self.metric.loss is None:
-            raise ValueError(
+        if self.models.per_target and self.metric.loss is None:
+            raise InputError(
                 "alpha_per_target=True needs a score per target, which a function does not give. "
                 'Use a named metric, such as "mse".'
             )
@@ -124,36 +129,36 @@ class Request:
             cv, n_rows, data.X, data.y, data.groups, groups_used_elsewhere=elsewhere
         )
         if nests and folds.grouped and data.groups is None:
-            raise ValueError("cv keeps groups together, so the inner folds must too. Pass groups.")
+            raise InputError("cv keeps groups together, so the inner folds must too. Pass groups.")
         return folds
 
     def wants(
         self, data: Dataset, folds: Folds, choosing: bool, predictions: bool, errors: bool = True
-    ) -> Wants:
+    ) -> ScoringOptions:
         """What scoring on ``folds`` needs. ``errors`` says that standard errors will be read."""
         metric, n_batches, row_losses = self.metric, 0, False
         if type(folds.rounds[0]) is RowRound:
             if metric.ranks_rows:
-                raise ValueError(
+                raise InputError(
                     f"metric={metric.name!r} cannot be used with leave-one-out: one row has no "
                     'ranking, and pooling the rows is badly biased. Use method="stratified".'
                 )
             n_batches = count_batches(folds.n_rows, choosing)
             row_losses = not (choosing or metric.pooled) and (data.in_memory or predictions)
         moments = n_batches > 0 or (errors and uses_row_losses(folds))
-        rows = (moments, row_losses, n_batches, choosing and self.lineup.per_target)
-        return Wants(metric, data.classes, data.flat_targets, predictions, *rows)
+        rows = (moments, row_losses, n_batches, choosing and self.models.per_target)
+        return ScoringOptions(metric, data.classes, data.flat_targets, predictions, *rows)
 
 
 def refuse_without_candidates(option: str) -> None:
-    raise ValueError(
+    raise InputError(
         f"{option} is for choosing among candidates, but the model has none. "
         "Give some, as in fastcv.Ridge([0.1, 1, 10]), or leave it out."
     )
 
 
 def _refuse_beside_cv(option: str) -> None:
-    raise ValueError(f"cv gives the splits, so {option} cannot be used. Leave one of them out.")
+    raise InputError(f"cv gives the splits, so {option} cannot be used. Leave one of them out.")
 
 
 def _check_cv(options: SplitOptions) -> SplitOptions:

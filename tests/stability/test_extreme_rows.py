@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fastcv import OLS, PLS, KFold, Lasso, Ridge, Stream, cross_validate, make_folds
-from fastcv.engines import swamping
+from fastcv.stability import extreme_rows
 from tests import reference
 from tests.accuracy.exact import ExactRefits, correct_digits
 
@@ -84,7 +84,7 @@ def test_large_rows_that_span_every_direction_only_together(give, options):
 @pytest.mark.parametrize("most_followed", [10_000, 8])
 @pytest.mark.parametrize("seed", range(30))
 def test_large_rows_are_fitted_exactly_or_refused(seed, most_followed, monkeypatch):
-    monkeypatch.setattr(swamping, "_MOST_FOLLOWED", most_followed)
+    monkeypatch.setattr(extreme_rows, "_MOST_FOLLOWED", most_followed)
     (X, y), random = reference.make_data(40, 3, seed=seed), np.random.default_rng(seed)
     large = random.choice(40, 3 + seed % 5 if seed % 6 else 20, replace=False)
     X[large] *= 1e20

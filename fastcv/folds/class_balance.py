@@ -26,7 +26,7 @@ _LEAF_SIZE = 128
 _MOST_DEPTH = 64
 
 
-def least_spread_folds(members: Members, n_folds: int) -> Ints:
+def class_balanced_folds(members: Members, n_folds: int) -> Ints:
     """Each group's fold. A fold can be left empty."""
     n_groups, n_classes = len(members.group_sizes), len(members.stratum_sizes)
     leaves, fold_leaves = (np.array(_pairwise_leaves(0, size)) for size in (n_classes, n_folds))
@@ -87,7 +87,7 @@ def _standard_deviation(values: Floats, leaves: Ints, partials: Floats) -> Any:
 
 
 @inner_in_order
-def _spread_of_shares(loads: Ints, size: int, chosen: int, added: int, shares: Floats) -> Any:
+def _deviation_of_shares(loads: Ints, size: int, chosen: int, added: int, shares: Floats) -> Any:
     """The standard deviation of a class's shares, were ``added`` of its rows to join a fold."""
     total = squares = 0.0
     for fold in range(len(loads)):
@@ -135,25 +135,27 @@ def _place_groups(
     loads: Loads,
     folds: OutLabels,
 ) -> None:
-    """``scratch[0]`` keeps each class's spread, and ``loads[-1]`` each fold's rows."""
-    spreads, partials, shares = scratch[0], scratch[1], scratch[2]
+    """``scratch[0]`` keeps each class's deviation, and ``loads[-1]`` each fold's rows."""
+    deviations, partials, shares = scratch[0], scratch[1], scratch[2]
     for group in groups:
         best, least = 0, 0.0
         for fold in range(loads.shape[1]):
             for entry in range(bounds[group], bounds[group + 1]):
                 at = classes[entry]
-                spreads[at] = _spread_of_shares(
+                deviations[at] = _deviation_of_shares(
                     loads[at], class_sizes[at], fold, counts[entry], shares
                 )
             if len(class_sizes) == 1:  # NumPy sums a lone column pairwise, not in sequence.
-                spreads[0] = _standard_deviation(shares, fold_leaves, partials)
-            spread = _mean(spreads, leaves, partials)
-            is_lighter = _is_close(spread, least) and loads[-1, fold] < loads[-1, best]
-            if fold == 0 or spread < least or is_lighter:
-                best, least = fold, spread
+                deviations[0] = _standard_deviation(shares, fold_leaves, partials)
+            deviation = _mean(deviations, leaves, partials)
+            is_lighter = _is_close(deviation, least) and loads[-1, fold] < loads[-1, best]
+            if fold == 0 or deviation < least or is_lighter:
+                best, least = fold, deviation
         folds[group] = best
         for entry in range(bounds[group], bounds[group + 1]):
             at = classes[entry]
-            spreads[at] = _spread_of_shares(loads[at], class_sizes[at], best, counts[entry], shares)
+            deviations[at] = _deviation_of_shares(
+                loads[at], class_sizes[at], best, counts[entry], shares
+            )
             loads[at, best] += counts[entry]
             loads[-1, best] += counts[entry]

@@ -5,27 +5,29 @@ from typing import Any
 
 import numpy as np
 
+from fastcv.api.request import Request
 from fastcv.data.dataset import Dataset
+from fastcv.errors import InputError
 from fastcv.folds import Folds, encode_labels, given_folds, make_folds, takes_groups
 from fastcv.folds.generator import choose_seed
 from fastcv.folds.given import is_splitter, reads_X, reads_y
 from fastcv.folds.time_order import rank_times
-from fastcv.request import Request
 
 MAX_OUTER_SPLITS = 10_000
 
 
-class InnerLoop:
+class InnerFolds:
     """Inner splits inherit the outer ones' groups, strata and time order."""
 
     def __init__(self, request: Request, inner: Any) -> None:
         data, outer, options = request.data, request.folds, request.options
         if len(outer) > MAX_OUTER_SPLITS:
-            raise ValueError(
+            raise InputError(
                 f"Nesting the choice in each of {len(outer):,} outer splits is past the limit of "
                 f"{MAX_OUTER_SPLITS:,}. To choose on these splits, use fastcv.select. For an "
                 'honest error, use fewer, as with method="kfold", inner="loo".'
             )
+        inner = 5 if inner is None else inner
         self.inner, self.window = inner, outer.window
         self.ordered = outer.ordered or data.times is not None
         self.seed = outer.random_state if options.cv is None else choose_seed(options.random_state)
@@ -33,17 +35,17 @@ class InnerLoop:
         self.is_splitter, self.reads_X = is_splitter(inner), reads_X(inner)
         is_count = isinstance(inner, Integral) and not isinstance(inner, bool) and int(inner) >= 2
         if not (self.is_splitter or is_count or (isinstance(inner, str) and inner == "loo")):
-            raise ValueError(
+            raise InputError(
                 f'inner={inner!r} must be a number of folds, 2 or more, or "loo", or a splitter.'
             )
         if self.is_splitter and data.groups is not None and not takes_groups(inner):
-            raise ValueError(
+            raise InputError(
                 f"inner ({type(inner).__name__}) ignores groups, so a group could be on both sides "
                 "of an inner split. Use a number of folds, or a group splitter."
             )
         outer_uses_strata = outer.stratified and options.cv is None
         if request.insists_on_strata and not outer_uses_strata and (self.ordered or not is_count):
-            raise ValueError(
+            raise InputError(
                 "Neither the outer nor the inner splits can use stratify. Leave it out."
             )
         if options.cv is not None:
@@ -55,13 +57,13 @@ class InnerLoop:
         try:
             folds = self._split(data)
         except ValueError as error:
-            raise ValueError(
+            raise InputError(
                 f"inner={self.inner!r} cannot split {data.source.n_rows:,} training rows. Make it "
                 "smaller, or leave more rows in each outer training set. The inner split said: "
                 f"{str(error).partition('. ')[0].rstrip('.')}."
             ) from error
         if self.ordered and not folds.ordered:
-            raise ValueError(
+            raise InputError(
                 f"The outer splits keep time order, but inner={self.inner!r} would train on the "
                 "future. Use a number of splits, or TimeSeriesSplit."
             )
@@ -107,12 +109,12 @@ def _refuse_leaks(outer: Folds, data: Dataset) -> None:
             and (shared := np.isin(groups.codes[test], groups.codes[train])).any()
         ):
             group = groups.levels[[groups.codes[test[shared.argmax()]]]].tolist()[0]
-            raise ValueError(
+            raise InputError(
                 f"Split {split} of cv has group {group!r} on both sides. Leave cv out, or make it "
                 "from the same groups."
             )
         if ranks is not None and ranks[train].max() >= ranks[test].min():
-            raise ValueError(
+            raise InputError(
                 f"Split {split} of cv trains on times that are not before its test rows'. Leave cv "
                 'out, and use method="timeseries".'
             )

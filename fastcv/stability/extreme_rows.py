@@ -14,9 +14,10 @@ import numpy as np
 from fastcv.data.chunked.copies import thinned
 from fastcv.data.source import Source
 from fastcv.data.table import Table
+from fastcv.design.origin import Origin
+from fastcv.errors import InputError
 from fastcv.folds import PairRound, Round, RowRound
 from fastcv.runtime.compile import Bools, Floats, Ints
-from fastcv.summaries.origin import Origin
 
 _FAR = 1e9  # Times a column's typical size, from which a value is suspect.
 _LOST, _CLEAR = 1e-12, 1e-10  # Singular values, with columns of unit length.
@@ -83,14 +84,14 @@ class FarRows(NamedTuple):
             column = int(distances.argmax())
             is_feature = column <= self.source.n_features
             name = f"column {self.name_of(column - 1)} of X" if is_feature else "y"
-            raise ValueError(
+            raise InputError(
                 f"Row {row} is so large that the other rows are lost in its rounding: it has "
                 f"{_rows(table, (0, 1))[0, column]:g} in {name}, where {centres[column]:.3g} ± "
                 f"{typical[column]:.2g} is typical. If such values mark missing data, drop those "
                 "rows or fill them in. Otherwise take logs of the columns."
             )
         if self._few_outweigh_the_rest(is_used):
-            raise ValueError(
+            raise InputError(
                 f"sample_weight is so large in row {row} that the other rows are lost in its "
                 "rounding. Keep the weights within a factor of 1e20 of each other."
             )

@@ -7,18 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastcv.data.table import NO_WEIGHTS, Table
-from fastcv.results.functions import apply_function, concatenate, score_single_rows
-from fastcv.results.losses import add_losses
-from fastcv.results.metrics import HIT, SQUARED_ERROR, WEIGHT, Metric
-from fastcv.results.tally import HeldOut, Tally
+from fastcv.design.origin import Origin
 from fastcv.runtime.compile import Floats, Ints
-from fastcv.summaries.origin import Origin
+from fastcv.scoring.functions import apply_function, concatenate, score_single_rows
+from fastcv.scoring.losses import add_losses
+from fastcv.scoring.metrics import HIT, SQUARED_ERROR, WEIGHT, Metric
+from fastcv.scoring.tally import HeldOut, Tally
 
 _NOWHERE = np.empty(0)
 _MAX_BATCHES = 256
 
 
-class Wants(NamedTuple):
+class ScoringOptions(NamedTuple):
     """What a request needs from the held-out rows.
 
     ``classes`` are the labels that codes stand for, when classifying. In leave-one-out by rows,
@@ -50,7 +50,7 @@ class Scorer:
 
     __slots__ = ("k", "loss_unit", "may_lack_weight", "needs_rows", "shift", "wants", "weight_unit")
 
-    def __init__(self, wants: Wants, origin: Origin) -> None:
+    def __init__(self, wants: ScoringOptions, origin: Origin) -> None:
         metric, self.wants = wants.metric, wants
         self.shift, self.weight_unit = origin.target_shift, origin.weight_unit
         self.loss_unit = origin.target_unit

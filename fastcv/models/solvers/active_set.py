@@ -7,7 +7,7 @@ solve then moves almost purely along the null direction, until a member reaches 
 import math
 from typing import NamedTuple
 
-from fastcv.models.cholesky import estimate_growth
+from fastcv.models.solvers.cholesky import estimate_growth
 from fastcv.runtime.blas import LOWER, dpotrf
 from fastcv.runtime.compile import Floats, Ints, Pointer, inner
 from fastcv.runtime.memory import at

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fastcv.errors import InputError, InputTypeError
 from fastcv.runtime.compile import Floats
 
 SQUARED_ERROR, ABSOLUTE_ERROR, HIT = range(3)
@@ -94,7 +95,7 @@ def find_metric(
 ) -> Metric:
     """The metric that the user's arguments name. ``any_kind`` models may suit any metric."""
     if hasattr(metric, "_score_func"):
-        raise TypeError(
+        raise InputTypeError(
             f"metric={metric!r} is a scorer, which takes an estimator. Pass a function of "
             "(y_true, y_pred), or use fastcv.sklearn.cross_val_score."
         )
@@ -103,20 +104,20 @@ def find_metric(
         return Metric(name, greater_is_better, function=metric)
     name = ("accuracy" if classifies else "mse") if metric is None else metric
     if not isinstance(name, str) or name not in METRICS:
-        raise ValueError(
+        raise InputError(
             f"metric={metric!r} is unknown. Use one of {', '.join(map(repr, METRICS))}, "
             "or a function of (y_true, y_pred). Scores are never negated."
         )
     found = METRICS[name]
     if greater_is_better not in (None, found.greater_is_better):
-        raise ValueError(
+        raise InputError(
             f"greater_is_better={greater_is_better} contradicts metric={name!r}. "
             "Leave it out: it is for a function as the metric."
         )
     if found.for_classes != classifies and not any_kind:
         usable = [each.name for each in METRICS.values() if each.for_classes == classifies]
         kind = "a classifier" if classifies else "a model that predicts numbers"
-        raise ValueError(
+        raise InputError(
             f"metric={name!r} cannot score {kind}. Use one of {', '.join(map(repr, usable))}, "
             "or a function of (y_true, y_pred)."
         )

@@ -3,16 +3,15 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from fastcv.api.inner_folds import InnerFolds
+from fastcv.api.request import Request, SplitOptions, refuse_without_candidates
 from fastcv.data.dataset import Dataset, Roles
 from fastcv.engines.contest import Contest
 from fastcv.engines.nested import Choice, make_choice, score_nested
-from fastcv.engines.short import score_short
-from fastcv.inner_loop import InnerLoop
-from fastcv.models.entries import Entry
-from fastcv.request import Request, SplitOptions, refuse_without_candidates
+from fastcv.errors import InputError
+from fastcv.models.model_list import ListedModel
 from fastcv.results.base import Context
 from fastcv.results.cv_result import CVResult
-from fastcv.results.scores import Scores
 from fastcv.results.selection import Selection
 from fastcv.runtime import progress as progress_bar
 from fastcv.runtime.threads import count_jobs, with_threads
@@ -41,7 +40,7 @@ def cross_validate(
     metric: MetricArgument = None,
     greater_is_better: bool | None = None,
     rule: str = "best",
-    inner: Any = 5,
+    inner: Any = None,
     return_predictions: bool = False,
     n_jobs: int | None = None,
     progress: bool = True,
@@ -101,13 +100,13 @@ def cross_validate(
 
     def run(n_refits: int) -> CVResult:
         request = Request(X, roles, model, options, metric, greater_is_better, rule, nests=True)
-        if request.lineup.has_choice:
-            return _nest(request, InnerLoop(request, inner), rule, return_predictions, n_refits)
+        if request.models.has_choice:
+            return _nest(request, InnerFolds(request, inner), rule, return_predictions, n_refits)
         if method == "nested":
             refuse_without_candidates('method="nested"')
-        if type(inner) is not int or inner != 5:
+        if inner is not None and (type(inner) is not int or inner != 5):
             refuse_without_candidates("inner")
-        return _score(request, request.lineup.entries[0], return_predictions, n_refits)
+        return _score(request, request.models.entries[0], return_predictions, n_refits)
 
     return _with_settings(run, n_jobs, progress)
 
@@ -154,7 +153,7 @@ def select(
     'line'
     """
     if method == "nested":
-        raise ValueError(
+        raise InputError(
             'select makes one choice, so it cannot use method="nested". For the error of choosing, '
             "call cross_validate with the same candidates."
         )
@@ -165,16 +164,16 @@ def select(
 
     def run(n_refits: int) -> Selection:
         request = Request(X, roles, model, options, metric, greater_is_better, rule, nests=False)
-        data, folds, lineup = request.data, request.folds, request.lineup
-        if return_predictions and lineup.per_target:
-            raise ValueError(
+        data, folds, models = request.data, request.folds, request.models
+        if return_predictions and models.per_target:
+            raise InputError(
                 "return_predictions cannot be used with alpha_per_target. Use cross_validate."
             )
         wants = request.wants(data, folds, choosing=True, predictions=False)
-        choice = make_choice(data, lineup, folds, wants, rule, n_refits)
+        choice = make_choice(data, models, folds, wants, rule, n_refits)
         predictions = None
         if return_predictions:
-            winner = Entry(choice.fitted.model, choice.fitted.model)
+            winner = ListedModel(choice.fitted.model, choice.fitted.model)
             number = choice.contest.candidates()[choice.best][0]
             if (entry := choice.contest.entries[number]).given is not entry.linear:
                 winner = entry
@@ -203,16 +202,9 @@ def _context(data: Dataset, run: Contest, engines: set[str] | None = None) -> Co
     return Context(*how, data.features, data.source.n_features)
 
 
-def _score(request: Request, entry: Entry, predictions: bool, n_refits: int) -> CVResult:
+def _score(request: Request, entry: ListedModel, predictions: bool, n_refits: int) -> CVResult:
     data, folds = request.data, request.folds
     wants = request.wants(data, folds, False, predictions)
-    if len(rounds := folds.rounds) == 1 and (
-        short := score_short(data, entry.given, rounds[0], wants)
-    ):
-        tally, scorer, fitted = short
-        engine = "leverages" if wants.n_batches else "summaries"
-        context = Context({engine}, False, (), data.features, data.source.n_features)
-        return CVResult(Scores(tally, scorer, folds, data.source), fitted, context)
     contest = Contest(data, (entry,), wants)
     scores = contest.run(folds, n_refits, fit_total=True)
     return CVResult(scores, contest.fit(0), _context(data, contest))
@@ -226,18 +218,18 @@ def _selection(choice: Choice, rule: str, predictions: Any = None) -> Selection:
 
 
 def _nest(
-    request: Request, inner: InnerLoop, rule: str, predictions: bool, n_refits: int
+    request: Request, inner: InnerFolds, rule: str, predictions: bool, n_refits: int
 ) -> CVResult:
-    data, folds, lineup = request.data, request.folds, request.lineup
+    data, folds, models = request.data, request.folds, request.models
     wants = request.wants(data, folds, False, predictions)
 
     def choose_in(part: Dataset, errors: bool = rule != "best") -> Choice:
         inner_folds = inner.folds(part)
         inner_wants = request.wants(part, inner_folds, True, False, errors)
-        return make_choice(part, lineup, inner_folds, inner_wants, rule, n_refits)
+        return make_choice(part, models, inner_folds, inner_wants, rule, n_refits)
 
-    with_X = inner.reads_X or lineup.is_foreign
+    with_X = inner.reads_X or models.is_foreign
     final = choose_in(data, errors=True)  # First, so that bad values are named by their own row.
-    scores, models, engines = score_nested(data, folds, wants, choose_in, with_X)
+    scores, fold_models, engines = score_nested(data, folds, wants, choose_in, with_X)
     context = _context(data, final.contest, {"nested"} | (engines & {"refit"}))
-    return CVResult(scores, final.fitted, context, _selection(final, rule), models)
+    return CVResult(scores, final.fitted, context, _selection(final, rule), fold_models)

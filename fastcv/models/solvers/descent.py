@@ -14,7 +14,7 @@ import math
 
 import numpy as np
 
-from fastcv.models.active_set import (
+from fastcv.models.solvers.active_set import (
     N_FACTORED,
     N_MEMBERS,
     N_VECTORS,
@@ -28,7 +28,7 @@ from fastcv.models.active_set import (
     solve,
     solve_transposed,
 )
-from fastcv.models.factors import column_noise, factor_rows
+from fastcv.models.solvers.factors import column_noise, factor_rows
 from fastcv.runtime.compile import (
     Floats,
     Matrix,

@@ -13,6 +13,7 @@ import numpy as np
 
 from fastcv.data.table import Table
 from fastcv.data.tiles import Located, load_tile, new_tile, scratch_size
+from fastcv.errors import InputError
 from fastcv.runtime.compile import (
     Floats,
     OutMatrix,
@@ -94,7 +95,7 @@ def find_origin(table: Table, name_of: Callable[[int], str]) -> Origin:
     if spreads[0] < 0:
         column = int(-spreads[0]) - 1
         name = f"Column {name_of(column)} of X" if column < table.n_features else "y"
-        raise ValueError(
+        raise InputError(
             f"{name} varies by less than {SMALLEST_SPREAD:g}, too little to square in float64. "
             "Multiply it by a large number."
         )

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from fastcv.results.metrics import Metric
-from fastcv.results.tally import HeldOut
+from fastcv.errors import InputError, InputTypeError
 from fastcv.runtime.compile import Floats
+from fastcv.scoring.metrics import Metric
+from fastcv.scoring.tally import HeldOut
 
 
 def concatenate(parts: Sequence[HeldOut]) -> HeldOut:
@@ -28,14 +29,14 @@ def apply_function(
     if metric.ranks_rows and classes is not None:
         present = np.bincount(truth, options.get("sample_weight"), len(classes))
         if not present.all():
-            raise ValueError(
+            raise InputError(
                 f"metric={metric.name!r} needs every class in each test set. Split {split} "
                 f"has no {classes.tolist()[present.argmin()]!r}. "
                 'Use fewer, stratified folds, or metric="balanced_accuracy".'
             )
     scores = [metric.function(truth, outputs[:, c], **options) for c in range(outputs.shape[1])]
     if np.size(scores[0]) != 1:
-        raise TypeError(
+        raise InputTypeError(
             f"The metric {metric.name} returned {np.size(scores[0])} values, but must return one. "
             "Average them."
         )

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from fastcv.models.cholesky import solve_in_place
-from fastcv.models.spectrum import Spectrum, penalised, spectra_of, spectrum_of_problem
+from fastcv.models.solvers.cholesky import solve_in_place
+from fastcv.models.solvers.spectrum import Spectrum, penalised, spectra_of, spectrum_of_problem
 from fastcv.runtime.blas import LOWER, NO, dtrtri
 from fastcv.runtime.compile import Floats, Indices, Matrix, OutMatrix, inner, kernel
 from fastcv.runtime.memory import at

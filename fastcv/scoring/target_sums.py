@@ -13,9 +13,9 @@ import numpy as np
 from fastcv.data.source import Source
 from fastcv.data.table import Table
 from fastcv.folds import CellRound, Folds, PairRound
-from fastcv.results.metrics import SUM, SUM_OF_SQUARES, WEIGHT
-from fastcv.results.scorer import Scorer
 from fastcv.runtime.compile import Floats, Ints
+from fastcv.scoring.metrics import SUM, SUM_OF_SQUARES, WEIGHT
+from fastcv.scoring.scorer import Scorer
 from fastcv.summaries.summary import MAX_GROWTH
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack, qr, solve_triangular
 
-from fastcv.models.cholesky import solve_in_place
+from fastcv.models.solvers.cholesky import solve_in_place
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.summaries.dependence import Reduced
 from fastcv.summaries.moments import Moments

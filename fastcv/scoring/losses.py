@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from fastcv.results.metrics import ABSOLUTE_ERROR, SQUARED_ERROR, SUM, SUM_OF_SQUARES, WEIGHT
 from fastcv.runtime.compile import (
     Labels,
     Matrix,
@@ -14,6 +13,7 @@ from fastcv.runtime.compile import (
     kernel,
 )
 from fastcv.runtime.memory import at
+from fastcv.scoring.metrics import ABSOLUTE_ERROR, SQUARED_ERROR, SUM, SUM_OF_SQUARES, WEIGHT
 
 # Sums over rows of (w * loss)^2, w^2 * loss, w^2 and (w > 0): a weighted mean's standard error.
 LOSS_SQUARES, LOSS_SUM, WEIGHT_SQUARES, COUNT = range(4)

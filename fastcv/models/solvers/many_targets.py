@@ -8,7 +8,7 @@ double sum, so one product serves them all. Pairs of close eigenvalues are summe
 
 import numpy as np
 
-from fastcv.models.spectrum import Spectrum
+from fastcv.models.solvers.spectrum import Spectrum
 from fastcv.runtime.compile import Floats
 from fastcv.summaries.moments import mirrored
 from fastcv.summaries.summary import MAX_GROWTH

@@ -11,15 +11,16 @@ from dask.delayed import Delayed, delayed
 from dask.highlevelgraph import HighLevelGraph
 
 from fastcv.data.checks import check_length
-from fastcv.data.chunked.feed import Assign, Chunk, Result, merge_pairwise
+from fastcv.data.chunked.reader import Assign, Chunk, Result, merge_pairwise
 from fastcv.data.dataset import Roles
 from fastcv.data.kinds import is_dask
+from fastcv.errors import InputError, InputTypeError
 from fastcv.folds.folds import count_rows
 from fastcv.runtime.blas import single_threaded_blas
 from fastcv.runtime.threads import with_threads
 
 
-class DaskFeed:
+class DaskReader:
     """A task for each block of rows, and a tree of merges. Only its root comes back."""
 
     def __init__(self, X: Any, roles: Roles) -> None:
@@ -88,7 +89,7 @@ def _row_blocks(collection: Any, name: str, optimise: bool = False) -> list[Any]
         return list(whole_rows.to_delayed(optimize_graph=optimise).ravel())
     if hasattr(type(collection), "repartition") and hasattr(collection, "ndim"):
         return list(collection.to_delayed(optimize_graph=optimise))
-    raise TypeError(
+    raise InputTypeError(
         f"{name} is {collection!r:.80}, but must be a Dask data frame or series, or a Dask array "
         "of one or two dimensions."
     )
@@ -101,7 +102,7 @@ def _aligned(collection: Any, role: str, sizes: Sequence[int]) -> list[Any]:
         collection = collection.rechunk({0: tuple(sizes)})
     blocks = _row_blocks(collection, role)
     if len(blocks) != len(sizes):
-        raise ValueError(
+        raise InputError(
             f"{role} has {len(blocks):,} partitions, but X has {len(sizes):,}. Partition them "
             f"alike, or pass {role}.to_dask_array(lengths=True)."
         )

@@ -16,7 +16,7 @@ class Chunk(NamedTuple):
     roles: Roles
 
 
-class Feed(Protocol):
+class ChunkReader(Protocol):
     """``n_rows`` is None until the rows are counted. ``carried`` roles are chunked like X."""
 
     @property

@@ -6,15 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastcv.data.source import Source
+from fastcv.errors import InputError
 from fastcv.folds import Folds
-from fastcv.results.functions import apply_function, concatenate
-from fastcv.results.losses import COUNT, LOSS_SQUARES, LOSS_SUM, WEIGHT_SQUARES
-from fastcv.results.metrics import SUM_OF_SQUARES, WEIGHT
-from fastcv.results.scorer import Scorer
-from fastcv.results.spreads import spreads_cancel, sum_again
-from fastcv.results.tally import HeldOut, Tally
 from fastcv.runtime.compile import Floats
 from fastcv.runtime.lazy import lazy
+from fastcv.scoring.functions import apply_function, concatenate
+from fastcv.scoring.losses import COUNT, LOSS_SQUARES, LOSS_SUM, WEIGHT_SQUARES
+from fastcv.scoring.metrics import SUM_OF_SQUARES, WEIGHT
+from fastcv.scoring.scorer import Scorer
+from fastcv.scoring.tally import HeldOut, Tally
+from fastcv.scoring.target_sums import spreads_cancel, sum_again
 
 
 def uses_row_losses(folds: Folds) -> bool:
@@ -39,7 +40,7 @@ class Scores:
             self._counted = tally.targets[:, WEIGHT].any(axis=1)
             self._losses, self._targets = tally.losses[self._counted], tally.targets[self._counted]
             if len(self._losses) == 0:
-                raise ValueError(
+                raise InputError(
                     "sample_weight is zero for every test row, so there is nothing to score. "
                     "Drop the rows of zero weight, and make the folds from the rest."
                 )

@@ -1,0 +1,1 @@
+"""The numerics that turn training summaries into slopes."""
