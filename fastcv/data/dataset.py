@@ -1,18 +1,18 @@
 """The data of one request, checked, and in the forms that its parts need."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from fastcv.data.schema import Column, Schema
 from fastcv.data.source import Source
 from fastcv.data.table import Table
 from fastcv.errors import InputError
 from fastcv.folds.take import take_rows
 from fastcv.runtime.compile import Ints
 
-Column = int | str
 _ROW_VALUES = ("y", "groups", "times", "stratify")
 
 
@@ -42,20 +42,6 @@ class DataRequirements(NamedTuple):
     stratify_by_y: bool = False
     stand_ins: bool = True
     in_row_order: bool = False
-
-
-class Schema(NamedTuple):
-    """How a frame's columns became features. A text column spans one feature per level.
-
-    ``spans`` maps each name and position in the models' ``columns`` to its features. ``default``
-    are the features for a model with no ``columns``, or None for all. ``dummy_sets`` lists the
-    spans that always sum to one.
-    """
-
-    names: list[str]
-    spans: Mapping[Column, range]
-    default: tuple[int, ...] | None = None
-    dummy_sets: Sequence[range] = ()
 
 
 class Dataset:
@@ -106,9 +92,10 @@ class Dataset:
         if columns is None:
             return None if features is None else features.default
         found: list[int] = []
+        spans = {} if features is None else dict(features.spans())
         for column in columns:
             if features is not None:
-                found += features.spans[column]
+                found += spans[features.named[column]]
             elif isinstance(column, str):
                 raise InputError(
                     f"columns names {column!r}, but X has no column names. "

@@ -3,6 +3,8 @@
 import sys
 from typing import Any
 
+from fastcv.errors import InputTypeError
+
 
 def is_from(value: Any, module: str, *classes: str) -> bool:
     """Whether ``value`` is one of a module's classes. It cannot be, unless that is imported."""
@@ -31,4 +33,15 @@ def is_series(value: Any) -> bool:
 
 
 def is_dask(value: Any) -> bool:
-    return hasattr(type(value), "__dask_graph__")
+    """An xarray has the same method, but no graph while its values are in memory."""
+    return hasattr(type(value), "__dask_graph__") and (
+        type(value).__module__.startswith("dask") or value.__dask_graph__() is not None
+    )
+
+
+def refuse_lazy_frame(X: Any) -> None:
+    if is_from(X, "polars", "LazyFrame"):
+        raise InputTypeError(
+            "X is a LazyFrame, which holds no rows yet. Pass X.collect() or, to read it in "
+            "chunks, fastcv.Stream(X.collect_batches)."
+        )

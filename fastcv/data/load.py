@@ -7,12 +7,12 @@ import numpy as np
 from fastcv.data.arrays import feature_panel, sign_panel
 from fastcv.data.checks import check_enough_rows, check_weights, refuse_zero_weights
 from fastcv.data.chunked.stream import Stream
-from fastcv.data.dataset import DataRequirements, Dataset, Roles, Schema
+from fastcv.data.dataset import DataRequirements, Dataset, Roles
 from fastcv.data.frames.naming import refuse_names
-from fastcv.data.kinds import is_dask, is_frame, is_from, is_series
+from fastcv.data.kinds import is_dask, is_frame, is_series, refuse_lazy_frame
+from fastcv.data.schema import Schema
 from fastcv.data.table import Panel, Table
 from fastcv.data.targets import check_classes, check_indexes, read_targets, read_weights
-from fastcv.errors import InputTypeError
 from fastcv.folds.encoding import Encoded
 from fastcv.folds.folds import count_rows
 
@@ -31,11 +31,7 @@ def load(X: Any, roles: Roles, required: DataRequirements) -> Dataset:
             n_rows = len(X)
             X, panels, roles, features = read_frame(X, roles, required)
             return assemble(X, panels, n_rows, roles, required, features)
-        if is_from(X, "polars", "LazyFrame"):
-            raise InputTypeError(
-                "X is a LazyFrame, which holds no rows yet. Pass X.collect() or, to read it in "
-                "chunks, fastcv.Stream(X.collect_batches)."
-            )
+        refuse_lazy_frame(X)
     for value in roles:
         if value is not None and type(value) is not np.ndarray:
             refuse_names(roles)

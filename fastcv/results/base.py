@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcv.data.dataset import Schema
+from fastcv.data.schema import Schema
 from fastcv.folds import Folds
 from fastcv.results.fitted import Fitted
 from fastcv.runtime.compile import Floats, Ints

@@ -1,7 +1,5 @@
 """One chunk of a stream or a Dask collection: checked against the first, and made a table."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,15 +8,15 @@ from numpy.typing import NDArray
 from fastcv.data.arrays import feature_panel, sign_panel
 from fastcv.data.checks import check_weights
 from fastcv.data.chunked.digest import digest_of, label_numbers, refuse_change
-from fastcv.data.chunked.reader import Chunk
+from fastcv.data.chunked.reader import Chunk, placed_at
 from fastcv.data.dataset import DataRequirements, Roles
 from fastcv.data.frames.frame import Frame, with_dummies
-from fastcv.data.frames.levels import ColumnError, TextColumn, recode
+from fastcv.data.frames.levels import TextColumn, recode
 from fastcv.data.frames.naming import Naming, refuse_names
 from fastcv.data.kinds import is_frame, is_series
 from fastcv.data.table import Panel, Table
 from fastcv.data.targets import check_indexes, read_targets, read_weights
-from fastcv.errors import InputError, InputTypeError
+from fastcv.errors import InputError
 from fastcv.folds.encoding import Encoded
 from fastcv.folds.folds import count_rows
 
@@ -121,15 +119,3 @@ class ChunkParser:
 
 def refuse_two_targets() -> None:
     raise InputError("y was given, but the chunks are (X, y) pairs. Leave y out.")
-
-
-@contextmanager
-def placed_at(start: int) -> Iterator[None]:
-    """Say where the chunk starts, in errors that count its rows from zero."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        if start == 0 or isinstance(error, ColumnError):
-            raise
-        kind = InputTypeError if isinstance(error, TypeError) else InputError
-        raise kind(f"In the chunk whose row 0 is row {start:,} of the data: {error}") from error

@@ -21,13 +21,16 @@ from fastcv.runtime.threads import with_threads
 
 
 class DaskReader:
-    """A task for each block of rows, and a tree of merges. Only its root comes back."""
+    """A task for each block of rows, and a tree of merges. Only its root comes back.
 
-    def __init__(self, X: Any, roles: Roles) -> None:
+    Without ``counts_rows``, blocks of unknown size are reported as having no rows.
+    """
+
+    def __init__(self, X: Any, roles: Roles, counts_rows: bool = True) -> None:
         others = {role: each for role, each in roles._asdict().items() if is_dask(each)}
         # Optimised apart, collections would repeat shared work, and could change their partitions.
         blocks = _row_blocks(X, "X", optimise=not others)
-        sizes = _known_sizes(X) or delayed(list)(list(map(delayed(count_rows), blocks))).compute()
+        sizes = _known_sizes(X) or (_count_rows(blocks) if counts_rows else [0] * len(blocks))
         self._sizes, self.n_rows, self.carried = sizes, sum(sizes), tuple(others)
         self._blocks = [blocks, *(_aligned(each, role, sizes) for role, each in others.items())]
 
@@ -76,6 +79,11 @@ def _on_chunk(
 def _merge_copy(merge: Callable[[Result, Result], Result], left: Result, right: Result) -> Result:
     """Dask may run a task twice, so its inputs must stay as they are."""
     return merge(copy.deepcopy(left), right)
+
+
+def _count_rows(blocks: list[Any]) -> list[int]:
+    sizes: list[int] = delayed(list)(list(map(delayed(count_rows), blocks))).compute()
+    return sizes
 
 
 def _known_sizes(collection: Any) -> Sequence[int] | None:

@@ -1,9 +1,12 @@
 """What streams and Dask collections have in common: chunks, and a way to work through them."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from fastcv.data.column_error import ColumnError
 from fastcv.data.dataset import Roles
+from fastcv.errors import InputError, InputTypeError
 
 Result = TypeVar("Result")
 Assign = Callable[[Iterator[tuple[int, Any]]], Iterator[tuple[Any, Any]]]
@@ -52,3 +55,15 @@ def merge_pairwise(
         later = pending.pop()
         pending.append(merge(pending.pop(), later))
     return pending[0] if pending else None
+
+
+@contextmanager
+def placed_at(start: int) -> Iterator[None]:
+    """Say where the chunk starts, in errors that count its rows from zero."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        if start == 0 or isinstance(error, ColumnError):
+            raise
+        kind = InputTypeError if isinstance(error, TypeError) else InputError
+        raise kind(f"In the chunk whose row 0 is row {start:,} of the data: {error}") from error

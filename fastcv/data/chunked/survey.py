@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from fastcv.data.checks import check_enough_rows, check_length
-from fastcv.data.chunked.chunks import ParsedChunk, placed_at
+from fastcv.data.chunked.chunks import ParsedChunk
 from fastcv.data.chunked.joining import join_labels, keep_labels
 from fastcv.data.chunked.passes import Passes, unchanged
-from fastcv.data.chunked.reader import ChunkReader
+from fastcv.data.chunked.reader import ChunkReader, placed_at
 from fastcv.data.chunked.source import Chunked
 from fastcv.data.chunked.stream import Stream, StreamReader
 from fastcv.data.dataset import DataRequirements, Dataset, Roles

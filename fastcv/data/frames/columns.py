@@ -10,7 +10,8 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from fastcv.data.frames.levels import Census, ColumnError, TextColumn
+from fastcv.data.column_error import ColumnError
+from fastcv.data.frames.levels import Census, TextColumn
 from fastcv.data.kinds import is_from, is_pandas
 from fastcv.data.table import Panel, RowIndex, as_panel
 from fastcv.runtime.compile import Ints
@@ -97,8 +98,12 @@ def read_labels(native: Any, name: Any, offset: int = 0) -> TextColumn:
         except TypeError:
             raise _wrong_type(series, name, offset, "collections", "type") from None
         return TextColumn(name, codes.astype(np.int32), distinct.tolist(), declared)
+    if series.dtype.is_nested():
+        raise _wrong_type(series, name, offset, "collections", "type")
     if series.dtype == nw.String:
         series = series.cast(nw.String)  # Arrow has few functions for its string views.
+    elif series.dtype.is_float():
+        series = series.fill_nan(None)
     present = series.drop_nulls() if series.null_count() else series
     levels, codes = present.unique().to_list(), np.full(len(series), -1, np.int32)
     if levels:

@@ -2,18 +2,19 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from fastcv.data.dataset import DataRequirements, Roles, Schema
+from fastcv.data.column_error import ColumnError
+from fastcv.data.dataset import DataRequirements, Roles
 from fastcv.data.frames.columns import read_column, read_labels, read_numbers
 from fastcv.data.frames.levels import Census, TextColumn, dummy_panel
-from fastcv.data.frames.naming import Naming
+from fastcv.data.frames.naming import Naming, suggest_column
 from fastcv.data.kinds import is_from, is_series
+from fastcv.data.schema import Schema
 from fastcv.data.table import Panel, as_panel
 from fastcv.errors import InputError
 
@@ -24,19 +25,32 @@ class Frame:
     """The few things asked of a frame, whatever its library. A series is a frame of one column."""
 
     def __init__(self, native: Any) -> None:
+        is_unnamed = is_series(native) and getattr(native, "name", None) in (None, "")
         if is_from(native, "pyarrow", "RecordBatch", "Array", "ChunkedArray"):
             import pyarrow
 
-            native = pyarrow.table({"x0": native} if is_series(native) else native)
+            native = pyarrow.table({"x0": native} if is_unnamed else native)
         elif is_series(native):
-            native = native.to_frame("x0" if native.name in (None, "") else native.name)
-        self.native, self.n_rows = native, len(native)
+            native = native.to_frame("x0" if is_unnamed else native.name)
+        self.native, self.n_rows, self.is_unnamed = native, len(native), is_unnamed
         self.is_pandas = is_from(native, "pandas", "DataFrame")
         names = native.column_names if is_from(native, "pyarrow", "Table") else native.columns
         self.names: list[Any] = names.tolist() if self.is_pandas else names
         if len(set(self.names)) < len(self.names):
             name, count = Counter(self.names).most_common(1)[0]
             raise InputError(f"{count} columns are named {name!r}. Give each its own name.")
+        self.data_names = self.names
+
+    def require(self, names: Sequence[Any]) -> None:
+        """Raise unless the frame has these columns, on which a model was fitted."""
+        known = set(self.names)
+        if missing := [name for name in names if name not in known]:
+            listed = ", ".join(f"{name!r:.60}" for name in missing[:10])
+            more = f" and {len(missing) - 10:,} more" * (len(missing) > 10)
+            raise InputError(
+                f"X lacks the column{'s' * (len(missing) > 1)} {listed}{more}, which the model was "
+                f"fitted on. {suggest_column(missing[0], self.names)}"
+            )
 
     def look_up(self, roles: Roles, naming: Naming, offset: int = 0) -> Roles:
         """``roles`` with a column in place of each name, and a frame in place of a list of them."""
@@ -50,15 +64,40 @@ class Frame:
                 found[role] = numbers_in(found[role], naming.roles[role], offset)
         return roles._replace(**found)
 
-    def without(self, names: Sequence[Any]) -> Any:
+    def select(self, names: Sequence[Any]) -> Any:
+        """The named columns in that order, as a frame of the same library."""
+        if list(names) == self.names:
+            return self.native
         if self.is_pandas:
-            return self.native.drop(columns=list(names))
-        return nw.from_native(self.native, eager_only=True).drop(names).to_native()
+            return self.native.iloc[:, self._places(names)]
+        is_arrow = is_from(self.native, "pyarrow", "Table")
+        return self.native.select(names) if is_arrow else self.native[:, self._places(names)]
+
+    def _places(self, names: Sequence[Any]) -> list[int]:
+        place_of = {name: place for place, name in enumerate(self.names)}
+        return [place_of[name] for name in names]
+
+    def encode(
+        self, names: Sequence[Any], levels: Mapping[Any, list[Any]], offset: int = 0
+    ) -> list[Panel]:
+        """New rows' columns: dummies for those that have ``levels``, and otherwise numbers."""
+        if self.n_rows == 0:  # Empty columns have whatever type their library likes.
+            return [np.empty((0, len(levels[name]) if name in levels else 1)) for name in names]
+        try:
+            parts = self.read(names, levels, offset)
+        except ColumnError as error:
+            raise ColumnError(error.args[0], "type") from None
+        for part in parts:
+            if isinstance(part, TextColumn):
+                census = Census.of(part, offset)
+                census.refuse_missing()
+                census.refuse_other_kinds(levels[part.name])
+        return with_dummies(parts, levels)
 
     def read(
         self, names: Sequence[Any], text: Collection[Any] | None = None, offset: int = 0
     ) -> list[Panel | TextColumn]:
-        """The named columns, in the frame's order. ``text``, if known, says which are labels."""
+        """The named columns, in that order. ``text``, if known, says which are labels."""
         parts: list[Panel | TextColumn] = []
         for run, block in self._blocks(names) if self.is_pandas else [(names, None)]:
             if block is not None and not (text and any(name in text for name in run)):
@@ -73,12 +112,11 @@ class Frame:
 
     def _blocks(self, names: Sequence[Any]) -> Iterator[tuple[Sequence[Any], NDArray[Any] | None]]:
         """Runs of pandas columns, each with its 2-D array if that comes without a large copy."""
-        frame, wanted = self.native, set(names)
+        frame, places = self.native, self._places(names)
         dtypes = [
             dtype if isinstance(dtype, np.dtype) and dtype.kind in "fiub" else None
             for dtype in frame.dtypes.tolist()
         ]
-        places = [place for place, name in enumerate(self.names) if name in wanted]
         is_small = self.n_rows * len(dtypes) <= _SMALL_FRAME
         if is_small and places and all(dtype is not None for dtype in dtypes):
             yield names, frame.to_numpy(np.float64)[:, places]
@@ -97,7 +135,7 @@ class Frame:
 
 def read_frame(
     X: Any, roles: Roles, required: DataRequirements
-) -> tuple[Any, list[Panel], Roles, Schema | None]:
+) -> tuple[Any, list[Panel], Roles, Schema]:
     """What estimators get as X, its panels, the roles as values, and the features."""
     frame = Frame(X)
     naming = Naming(frame.names, roles, required)
@@ -106,11 +144,13 @@ def read_frame(
     naming.check_text([part.name for part in text])
     levels = {part.name: Census.of(part).levels(frame.n_rows) for part in text}
     if required.refits and naming.taken:
-        X = frame.without(naming.taken)
+        X = frame.select(naming.free)
     return X, with_dummies(parts, levels), frame.look_up(roles, naming), naming.features(levels)
 
 
-def with_dummies(parts: Sequence[Panel | TextColumn], levels: dict[Any, list[Any]]) -> list[Panel]:
+def with_dummies(
+    parts: Sequence[Panel | TextColumn], levels: Mapping[Any, list[Any]]
+) -> list[Panel]:
     return [dummy_panel(p, levels[p.name]) if isinstance(p, TextColumn) else p for p in parts]
 
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from fastcv.data.column_error import ColumnError as ColumnError
 from fastcv.data.table import Computed, Panel
-from fastcv.errors import InputError
 from fastcv.folds.cells import look_up
 from fastcv.folds.factorize import factorize
 from fastcv.runtime.compile import Ints
@@ -24,20 +24,6 @@ _DATE = re.compile(
     r"\s*(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|(19|20)\d\d-[01]\d$|\d\d?:\d\d"
     r"|\d\d?\.?[- ][^\W\d]{3,9}\.?[- ]\d\d|[^\W\d]{3,9}\.? \d\d?, \d{4})"
 )
-_ADVICE = {
-    "numbers": "Make every cell a number or, if they are labels, make the column categorical.",
-    "unique": "Drop the column or, if they are labels, make it categorical.",
-    "dates": "Convert them to numbers, such as days, or drop the column, or pass it as times.",
-    "missing": "Drop those rows, or fill them in.",
-    "type": "Convert the column, or drop it.",
-}
-
-
-class ColumnError(InputError):
-    """A column that cannot be read without a guess. Its arguments: the problem, and its cause."""
-
-    def __str__(self) -> str:
-        return f"{self.args[0]}. {_ADVICE[self.args[1]]}"
 
 
 class TextColumn(NamedTuple):
@@ -93,12 +79,25 @@ class Census(NamedTuple):
             self.refuse_numbers_and_dates()
             if n_levels == n_rows or n_levels > max(_FEW_LEVELS, n_rows // 2):
                 self._refuse_unique(f"{n_levels:,} distinct values in {n_rows:,} rows")
+        self.refuse_missing()
+        in_order = sorted(self.first_rows, key=self.first_rows.__getitem__)
+        return list(factorize(np.fromiter(in_order, object, n_levels))[1])
+
+    def refuse_missing(self) -> None:
         if self.n_missing:
             others = f", the first of {self.n_missing:,} missing values" * (self.n_missing > 1)
             problem = f"Column {self.name!r} has no value in row {self.first_missing}{others}"
             raise ColumnError(problem, "missing")
-        in_order = sorted(self.first_rows, key=self.first_rows.__getitem__)
-        return list(factorize(np.fromiter(in_order, object, n_levels))[1])
+
+    def refuse_other_kinds(self, levels: Sequence[Any]) -> None:
+        """Raise for labels such as 7 where ``levels`` are like "7", since none could match."""
+        kinds = set(map(label_kind, levels))
+        if odd := [level for level in self.first_rows if label_kind(level) not in kinds]:
+            raise ColumnError(
+                f"Column {self.name!r} holds {label_kind(odd[0])}, {self._such_as(odd[:1])}, but "
+                f"was fitted on labels such as {levels[0]!r:.80}",
+                "type",
+            )
 
     def refuse_numbers_and_dates(self) -> None:
         if dates := [level for level in self.first_rows if _is_date(level)]:
@@ -127,6 +126,15 @@ class Census(NamedTuple):
             return "with every value missing"
         level = min(levels, key=self.first_rows.__getitem__)
         return f"such as {level!r:.80} in row {self.first_rows[level]}"
+
+
+def label_kind(label: Any) -> str:
+    """Labels of different kinds are never equal, even where they are spelled alike."""
+    if isinstance(label, str | bytes):
+        return "text" if isinstance(label, str) else "bytes"
+    if _is_date(label):
+        return "dates"
+    return "numbers" if isinstance(label, Number | np.bool_) else "objects"
 
 
 def _is_date(level: Any) -> bool:

@@ -1,10 +1,11 @@
 """What the names in a request stand for: the columns that have a role, and those that are read."""
 
-import difflib
 from collections.abc import Mapping, Sequence
+from difflib import SequenceMatcher
 from typing import Any
 
-from fastcv.data.dataset import Column, DataRequirements, Roles, Schema
+from fastcv.data.dataset import DataRequirements, Roles
+from fastcv.data.schema import Column, Schema
 from fastcv.errors import InputError, InputTypeError
 
 _NAMES_SHOWN = 12
@@ -12,14 +13,25 @@ _NAMES_SHOWN = 12
 
 def unknown_column(argument: str, name: Any, names: Sequence[Any]) -> str:
     """The message for a name that no column has."""
-    spelled = {str(each).lower(): each for each in names}
-    if close := difflib.get_close_matches(str(name).lower(), spelled, 1, 0.8):
+    return f"{argument} names {name!r}, which is not a column. {suggest_column(name, names)}"
+
+
+def suggest_column(name: Any, names: Sequence[Any]) -> str:
+    """A sentence with the column that ``name`` probably meant, or else with the columns."""
+
+    def likeness(column: Any) -> tuple[float, float]:
+        """Letter case only breaks ties."""
+        ours, theirs = str(name), str(column)
         return (
-            f"{argument} names {name!r}, which is not a column. Did you mean {spelled[close[0]]!r}?"
+            SequenceMatcher(None, ours.lower(), theirs.lower()).ratio(),
+            SequenceMatcher(None, ours, theirs).ratio(),
         )
+
+    if names and likeness(closest := max(names, key=likeness))[0] >= 0.8:
+        return f"Did you mean {closest!r}?"
     shown = ", ".join(f"{each!r:.60}" for each in names[:_NAMES_SHOWN])
     more = f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)
-    return f"{argument} names {name!r}, which is not a column. The columns are {shown}{more}."
+    return f"The columns are {shown}{more}." if names else "There are no columns."
 
 
 def refuse_names(roles: Roles) -> None:
@@ -54,12 +66,12 @@ class Naming:
                 self.taken += value
         numeric = ["sample_weight"] + ["y"] * (required.target == "numbers")
         self.numeric_roles = [role for role in numeric if role in self.roles]
-        self._free = [name for name in names if name not in self.taken]
+        self.free = [name for name in names if name not in self.taken]
         self._named = {
             column: self._find(column, known) for each in required.columns for column in each or ()
         }
         self._has_default = any(each is None for each in required.columns)
-        used = {*self._named.values(), *(self._free if self._has_default else ())}
+        used = {*self._named.values(), *(self.free if self._has_default else ())}
         self.read = [name for name in names if name in used]
 
     def _find(self, column: Column, known: set[Any]) -> Any:
@@ -67,18 +79,18 @@ class Naming:
             if column not in known:
                 raise InputError(unknown_column("columns", column, self._names))
             return column
-        count = len(self._free)
+        count = len(self.free)
         if not -count <= column < count:
             raise InputError(
                 f"columns has {column}, but X has {count} feature columns. "
                 f"Give names, or positions from 0 to {count - 1}."
             )
-        if column in known and self._free[column] != column:
+        if column in known and self.free[column] != column:
             raise InputError(
                 f"columns has {column}, which is the name of one column and the position of "
                 "another. Give the columns names that are text, and use those."
             )
-        return self._free[column]
+        return self.free[column]
 
     def check_text(self, text: Sequence[Any]) -> None:
         """Raise if dummies would score something that the user's own estimator could not fit."""
@@ -89,21 +101,19 @@ class Naming:
                 "dummies, or put an encoder before the estimator in a pipeline."
             )
 
-    def features(self, levels: Mapping[Any, Sequence[Any]]) -> Schema | None:
-        """The features, given each text column's levels. None if no closed form reads any."""
+    def features(self, levels: Mapping[Any, list[Any]]) -> Schema:
+        """The schema, given each text column's levels."""
+        seen = self.free if self._needs.refits else None
         if not self._needs.columns:
-            return None
+            return Schema(list(map(str, self.free)), (), {}, seen)
         names: list[str] = []
-        spans = {}
         for name in self.read:
-            first = len(names)
             names += [f"{name}={each}" for each in levels[name]] if name in levels else [str(name)]
-            spans[name] = range(first, len(names))
-        default = None
-        if self._has_default and len(self._free) < len(self.read):
-            default = tuple(feature for name in self._free for feature in spans[name])
-        named = {column: spans[name] for column, name in self._named.items()}
-        return Schema(names, named, default, [spans[name] for name in levels])
+        schema = Schema(names, self.read, levels, seen, self._named)
+        if self._has_default and len(self.free) < len(self.read):
+            spans = dict(schema.spans())
+            return schema._replace(default=tuple(at for name in self.free for at in spans[name]))
+        return schema
 
 
 def _lists_columns(y: Any, known: set[Any]) -> bool:
