@@ -1,5 +1,6 @@
 """Exact cross-validation for linear models, in closed form and in parallel."""
 
+from fastcv.api.precompile import precompile
 from fastcv.api.verbs import cross_validate, select
 from fastcv.data.chunked.stream import Stream
 from fastcv.errors import FitError
@@ -58,6 +59,7 @@ __all__ = [
     "TimeSeriesSplit",
     "cross_validate",
     "make_folds",
+    "precompile",
     "select",
     "train_test_split",
 ]

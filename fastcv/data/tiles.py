@@ -19,7 +19,6 @@ from fastcv.runtime.memory import (
     aligned,
     at,
     call_back,
-    data_address,
     pointer_to,
     prefetch,
     prefetch_run,
@@ -48,6 +47,14 @@ Target = tuple[Pointer, int, Pointer, Pointer, Pointer]  # tile, width, places, 
 def is_readable(dtype: np.dtype[Any]) -> bool:
     """Whether kernels read this type in place."""
     return dtype.kind in "biu" or (dtype.kind == "f" and dtype.itemsize in (4, 8))
+
+
+def compile_readers() -> None:
+    """Compile the tile loader, and the converter for each type that it reads."""
+    _loader()
+    for dtype in filter(is_readable, map(np.dtype, np.typecodes["All"])):
+        _converter(dtype.str)
+        _converter(dtype.newbyteorder().str)
 
 
 @functools.cache
@@ -87,7 +94,7 @@ def describe(arrays: Sequence[NDArray[Any]], consecutive: bool) -> Ints:
         else:
             plain = row_stride == 8 and consecutive
         converter = 0 if plain and array.dtype == _FLOAT64 else _converter(array.dtype.str)
-        lines.append((data_address(array), row_stride, column_stride, n_columns, converter, loader))
+        lines.append((array.ctypes.data, row_stride, column_stride, n_columns, converter, loader))
     return np.array(lines, np.int64)
 
 

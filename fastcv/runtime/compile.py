@@ -6,19 +6,24 @@ signatures of one function when two processes compile at once.
 
 import functools
 import gc
-import hashlib
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, ParamSpec, TypeAlias, TypeVar, cast, get_origin, get_type_hints
 
+import llvmlite
 import numba
 import numpy as np
 from llvmlite import binding
 from numba import types
-from numba.extending import overload, register_jitable
+from numba.core import event
+from numba.core.errors import NumbaError
 from numpy.typing import NDArray
+
+from fastcv.runtime import pipeline, progress
+from fastcv.runtime.fingerprint import fingerprint
 
 Params = ParamSpec("Params")
 Result = TypeVar("Result")
@@ -27,7 +32,9 @@ Result = TypeVar("Result")
 _OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, type(None): types.void}
 _KERNEL = functools.partial(numba.njit, nogil=True, no_cfunc_wrapper=True)
+_NOTICE = "fastcv is compiling, which takes a few seconds. Later runs reuse the result."
 _COMPILING = threading.RLock()
+_KERNELS: list[Callable[[], Any]] = []  # Each compiles one.
 _CALLBACKS: list[Any] = []  # Their code is freed with them.
 
 if hasattr(os, "register_at_fork"):
@@ -68,30 +75,40 @@ Pointer: TypeAlias = Any  # To float64 values; exists in compiled code only.
 
 
 def kernel(function: Callable[Params, Result]) -> Callable[Params, Result]:
-    """Compile ``function`` on its first call. It runs without the GIL, and kernels may call it."""
+    """Compile ``function`` on its first call, which comes from Python. It runs without the GIL."""
     compiled: Any = None
+
+    def prepare() -> Any:
+        nonlocal compiled
+        with _COMPILING:
+            compiled = compiled or _compile(function)
+        return compiled
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        nonlocal compiled
-        if compiled is None:
-            with _COMPILING:
-                compiled = compiled or _compile(function)
-        return compiled(*arguments)
+        return (compiled or prepare())(*arguments)
 
-    overload(call, jit_options=_OPTIONS, strict=False)(lambda *_: function)
+    _KERNELS.append(prepare)
     return cast(Callable[Params, Result], call)
+
+
+def compile_kernels() -> None:
+    """Compile, or load from the cache, the kernels of every module that has been imported."""
+    for prepare in _KERNELS:
+        prepare()
 
 
 def inner(function: Callable[Params, Result]) -> Callable[Params, Result]:
     """Let kernels call ``function``. From Python it stays a plain function."""
-    return cast(Callable[Params, Result], register_jitable(**_OPTIONS)(function))
+    pipeline.link_into_callers(function, _OPTIONS)
+    return function
 
 
 def inner_in_order(function: Callable[Params, Result]) -> Callable[Params, Result]:
     """Like ``inner``, but the compiler may neither reorder nor fuse the arithmetic."""
-    options = {**_OPTIONS, "fastmath": False}
-    return cast(Callable[Params, Result], register_jitable(**options)(function))
+    vars(function)["in_order"] = True  # For the fingerprint, which sees no decorators.
+    pipeline.link_into_callers(function, {**_OPTIONS, "fastmath": False})
+    return function
 
 
 def intrinsic(typing: Callable[..., Any]) -> Any:
@@ -109,19 +126,47 @@ def callback(function: Callable[..., None], variant: str = "") -> int:
 def _compile(function: Any, decorator: Any = _KERNEL, variant: str = "") -> Any:
     hints = get_type_hints(function, include_extras=True)
     *arguments, result = map(_numba_type, hints.values())
-    # Numba names cache files after the function, and notices changes to its own file only.
-    function.__qualname__ = f"{function.__name__}{variant}_{_fingerprint()}"
-    build = functools.partial(decorator, result(*arguments), **_OPTIONS)
+    signature = result(*arguments)
+    # Numba names cache files after the function.
+    key = fingerprint(function, _toolchain())
+    function.__qualname__ = f"{function.__name__}{variant}_{key}"
+    build = functools.partial(decorator, signature, pipeline_class=pipeline.Pipeline, **_OPTIONS)
     # Numba makes many objects that stay, and collecting among them took a third of the loading.
     collects = gc.isenabled()
     gc.disable()
     try:
-        return build(cache=True)(function)
-    except (RuntimeError, OSError):  # No cache folder is writable.
-        return build(cache=False)(function)
+        with event.install_listener("numba:compile", _CacheMiss(function)):
+            return _through_cache(build, function)
     finally:
         if collects:
             gc.enable()
+
+
+def _through_cache(build: Any, function: Any) -> Any:
+    """Whatever is wrong with the cache costs time, and nothing else."""
+    try:
+        return build(cache=True)(function)
+    except NumbaError:
+        raise
+    except Exception:  # A damaged pickle can raise nearly anything.
+        with suppress(RuntimeError, OSError):  # No folder is writable, or the disk is full.
+            numba.njit(cache=True)(function).recompile()  # This empties the function's index.
+            return build(cache=True)(function)
+        return build(cache=False)(function)
+
+
+class _CacheMiss(event.Listener):  # type: ignore[misc]
+    """Tells the user when a function has to be compiled after all."""
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func is self._function:
+            progress.say_once(_NOTICE)
+
+    def on_end(self, ended: Any) -> None:
+        pass
 
 
 def _numba_type(hint: Any) -> Any:
@@ -131,14 +176,11 @@ def _numba_type(hint: Any) -> Any:
 
 
 @functools.cache
-def _fingerprint() -> str:
-    """A digest of all that compiled code depends on: the sources that hold any, and the CPU."""
-    digest = hashlib.sha256(f"{numba.__version__} {cpu_features()}".encode())
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        source = path.read_bytes()
-        if any(mark in source for mark in (b"@kernel", b"@inner", b"@intrinsic", b"callback(")):
-            digest.update(source)
-    return digest.hexdigest()[:12]
+def _toolchain() -> str:
+    """A digest of what all kernels depend on: the compiler, its options and the CPU."""
+    versions = [package.__version__ for package in (numba, llvmlite, np)]
+    sources = [Path(path).read_bytes() for path in (__file__, pipeline.__file__)]
+    return fingerprint(versions, sources, cpu_features())
 
 
 @functools.cache

@@ -1,6 +1,5 @@
 """Raw memory access for kernels. Pointers spare hot loops the cost of slicing arrays."""
 
-import ctypes
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,6 @@ INT32 = ir.IntType(32)
 INT64 = ir.IntType(64)
 POINTER = types.CPointer(types.float64)
 CACHE_LINE = 64
-_word_at = ctypes.c_ssize_t.from_address
-
-
-def data_address(array: Any) -> int:
-    """``array.ctypes.data``, ten times sooner. In NumPy's C interface it follows the header."""
-    return _word_at(id(array) + object.__basicsize__).value
 
 
 def element_pointer(context: Any, builder: Any, kind: Any, base: Any, index: Any) -> Any:

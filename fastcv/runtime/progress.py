@@ -1,4 +1,4 @@
-"""A progress bar for long work, which short calls never pay for."""
+"""A progress bar for long work, which short calls never pay for, and notices of a wait."""
 
 import contextvars
 import sys
@@ -12,11 +12,19 @@ _DELAY_SECONDS = 1.0
 wanted: contextvars.ContextVar[bool] = contextvars.ContextVar("progress", default=True)
 # While a loop is tracked, a list that holds its bar once it has one.
 _bars: contextvars.ContextVar[list[Any] | None] = contextvars.ContextVar("bars", default=None)
+_said: set[str] = set()
 
 
 def _has_audience() -> bool:
     in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
     return in_notebook or bool(getattr(sys.stderr, "isatty", bool)())
+
+
+def say_once(notice: str) -> None:
+    """Show ``notice`` where a bar would be shown, unless this process has done so already."""
+    if notice not in _said and wanted.get() and _has_audience():
+        _said.add(notice)
+        print(notice, file=sys.stderr, flush=True)
 
 
 def tracked(items: Iterable[Item], total: int | None, unit: str) -> Iterator[Item]:
