@@ -6,7 +6,8 @@ triangle is a lower one. LAPACK routines return ``info`` in place of taking it.
 
 import os
 import threading
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 from llvmlite import binding, ir
@@ -16,6 +17,8 @@ from numba.extending import get_cython_function_address
 
 from fastcv.runtime.compile import intrinsic
 from fastcv.runtime.memory import INT32
+
+Result = TypeVar("Result")
 
 LEFT = LOWER = np.uint8(ord("L"))
 NO = np.uint8(ord("N"))
@@ -58,42 +61,86 @@ dgemm, dgemv, dsyrk, dtrmm, dtrsm = (
 dpotrf, dsyevr, dtrtri = (_bind("lapack", name) for name in ("dpotrf", "dsyevr", "dtrtri"))
 
 
+_Counts = list[tuple[Any, int]]  # Libraries, each with a number of threads.
+
+
 class _SingleThreadedBlas:
-    """Holds BLAS to one thread. The setting is process-wide, so the last holder restores it."""
+    """Holds BLAS to one thread.
+
+    Most libraries have one limit for the process, which the last holder restores. MKL, and OpenBLAS
+    on OpenMP, have one for each thread, which that thread must set and restore.
+    """
 
     def __init__(self) -> None:
-        self._libraries: list[Any] | None = None
-        self._saved: list[tuple[Any, int]] = []
-        self._holders = 0
+        self._no_libraries: Any = None
+        self._shared: list[Any] = []
+        self._per_thread: list[Any] = []
+        self._saved: _Counts = []
+        self._saved_by_thread: dict[int, list[_Counts]] = {}  # One for each hold that is open.
         self._lock = threading.Lock()
 
     def __enter__(self) -> None:
         with self._lock:
-            if self._libraries is None:
-                from threadpoolctl import ThreadpoolController
-
-                self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
-            if self._holders == 0:
-                self._saved = [(each, each.get_num_threads()) for each in self._libraries]
-                for library in self._libraries:
-                    library.set_num_threads(1)
-            self._holders += 1
+            if self._no_libraries is None:
+                self._find_libraries()
+            if not self._saved_by_thread:
+                self._saved = self._limit(self._shared)
+            holds = self._saved_by_thread.setdefault(threading.get_ident(), [])
+            holds.append(self._limit(self._per_thread))
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
-            self._holders -= 1
-            if self._holders == 0:
-                self._restore()
+            holds = self._saved_by_thread[threading.get_ident()]
+            self._restore(holds.pop())
+            if not holds:
+                del self._saved_by_thread[threading.get_ident()]
+            if not self._saved_by_thread:
+                self._restore(self._saved)
 
-    def _restore(self) -> None:
-        for library, count in self._saved:
-            library.set_num_threads(count)
-        self._saved = []
+    def in_worker(self, work: Callable[[], Result]) -> Result:
+        """Run ``work`` on a thread that does not inherit a holder's own limits."""
+        saved = self._limit(self._per_thread)
+        try:
+            return work()
+        finally:
+            self._restore(saved)
 
     def forget_holders(self) -> None:
-        """After a fork the holding threads are gone, and would never let go."""
-        self._lock, self._holders = threading.Lock(), 0
-        self._restore()
+        """After a fork the other threads are gone, and would never let go."""
+        own = threading.get_ident()
+        holds = self._saved_by_thread.get(own)
+        self._lock, self._saved_by_thread = threading.Lock(), {own: holds} if holds else {}
+        if not holds:
+            self._restore(self._saved)
+
+    def _find_libraries(self) -> None:
+        from threadpoolctl import ThreadpoolController
+
+        controller = ThreadpoolController()
+        self._no_libraries = controller.select(user_api=[])
+        for library in controller.select(user_api="blas").lib_controllers:
+            kind = library.internal_api, getattr(library, "threading_layer", None)
+            is_per_thread = kind[0] == "mkl" or kind == ("openblas", "openmp")
+            (self._per_thread if is_per_thread else self._shared).append(library)
+
+    def _limit(self, libraries: list[Any]) -> _Counts:
+        """Set libraries to one thread. Returns those that this changed, and what they had."""
+        before = [(each, count) for each in libraries if (count := each.get_num_threads()) != 1]
+        self._set([(library, 1) for library, _ in before])
+        return [(library, count) for library, count in before if library.get_num_threads() == 1]
+
+    def _restore(self, saved: _Counts) -> None:
+        """A limit that the program has set meanwhile stays."""
+        self._set([(library, count) for library, count in saved if library.get_num_threads() == 1])
+        saved.clear()
+
+    def _set(self, counts: _Counts) -> None:
+        # The thread that sets OpenBLAS's limit locks all others out of it, until it leaves its
+        # outermost ``limit`` block. So here is one that does nothing else.
+        if counts:
+            with self._no_libraries.limit():
+                for library, count in counts:
+                    library.set_num_threads(count)
 
 
 single_threaded_blas = _SingleThreadedBlas()

@@ -5,17 +5,21 @@ the GIL and run on this pool. Results always come back in the order of the tasks
 number of threads never changes a sum.
 """
 
+import concurrent.futures
 import contextvars
+import functools
 import itertools
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, TypeVar
 
 from fastcv.errors import InputError
+from fastcv.runtime.blas import single_threaded_blas
+from fastcv.runtime.limits import count_cores, default_threads
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -39,36 +43,29 @@ class _Abandoned(BaseException):
 
 
 _team: contextvars.ContextVar[_Team | None] = contextvars.ContextVar("team", default=None)
-_pool: ThreadPoolExecutor
 
 
-def _start_pool() -> None:
-    global _pool
-    _pool = ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="fastcv")
+@functools.cache
+def _pool() -> concurrent.futures.Executor:
+    # Even importing the class fails once the main thread has ended.
+    return concurrent.futures.ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="fastcv")
 
 
-def _count_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
-_start_pool()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_pool)
+    os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 def count_jobs(n_jobs: int) -> int:
     """The number of workers that ``n_jobs`` asks for; -1 is all cores, -2 all but one."""
     if not isinstance(n_jobs, Integral) or isinstance(n_jobs, bool) or n_jobs == 0:
         raise InputError(f"n_jobs={n_jobs!r} must be a positive integer, or -1 for all cores.")
-    return max(1, _count_cores() + 1 + n_jobs) if n_jobs < 0 else min(n_jobs, _MAX_THREADS)
+    return max(1, count_cores() + 1 + n_jobs) if n_jobs < 0 else min(n_jobs, _MAX_THREADS)
 
 
 def team_size() -> int:
     """How many threads the current work may use."""
     team = _team.get()
-    return _count_cores() if team is None else team.size
+    return default_threads() if team is None else team.size
 
 
 def with_threads(size: int, work: Callable[[], Result]) -> Result:
@@ -90,16 +87,33 @@ def checkpoint() -> None:
 
 
 def _submit(team: _Team, work: Callable[[], Result]) -> Future[Result]:
+    """Start ``work`` on the pool. If no thread can be had, the future comes back cancelled."""
     context = contextvars.copy_context()
     context.run(_team.set, team)
-    return _pool.submit(context.run, work)
+    future: Future[Result] = Future()
+    pending = [work]
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(context.run(single_threaded_blas.in_worker, pending.pop()))
+            except BaseException as error:
+                future.set_exception(error)
+
+    try:
+        _pool().submit(run)
+    except RuntimeError:  # The main thread has ended, or the system has no room for another.
+        if future.cancel():  # The pool may have queued it all the same.
+            pending.clear()
+    return future
 
 
 def interruptibly(work: Callable[[], Result]) -> Result:
     """Run ``work`` on another thread, so that Ctrl-C need not wait for a long LAPACK call."""
     team = _Team(team_size(), _team.get())
     try:
-        return _submit(team, work).result()
+        future = _submit(team, work)
+        return work() if future.cancelled() else future.result()
     finally:
         team.abandoned = True
 

@@ -2,47 +2,22 @@
 
 import multiprocessing
 import os
-import shutil
 import signal
-import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import joblib
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
-import fastcv
 from fastcv import Ridge, cross_validate, select
-from fastcv.runtime import threads
+from fastcv.runtime import blas, limits, threads
 from tests import reference
+from tests.runtime.processes import SMALL_JOB, output_of, python
 
 X, y = reference.make_data(40_000, 40)
-SMALL_JOB = """
-import numpy as np, fastcv
-X = np.arange(24.0).reshape(12, 2) ** [1, 2]
-print(fastcv.cross_validate(X, np.arange(12) % 5, n_splits=3).score)
-"""
-
-
-def python(code, **options):
-    environment = {**os.environ, **options.pop("env", {})}
-    command = [sys.executable, "-c", code]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment, **options)
-
-
-def output_of(process):
-    output = process.communicate(timeout=600)[0]
-    assert process.returncode == 0
-    return output
-
-
-def small_answer():
-    X, y = np.arange(24.0).reshape(12, 2) ** [1, 2], np.arange(12) % 5
-    return pytest.approx(reference.fold_scores(X, y, fastcv.make_folds(12, n_splits=3)).mean())
 
 
 @pytest.mark.parametrize(
@@ -100,6 +75,163 @@ def test_inside_joblib(backend):
     assert {result.score for result in results} == {cross_validate(X, y).score}
 
 
+def blas_threads():
+    return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+
+def test_overlapping_calls_give_blas_back():
+    # In a process of its own, since the limits that a test sets would decide who controls them.
+    code = """
+from concurrent.futures import ThreadPoolExecutor
+from threadpoolctl import threadpool_info, threadpool_limits
+from fastcv.runtime.blas import single_threaded_blas as hold
+
+def show():
+    print(*{each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"})
+
+def show_own_limit():
+    with threadpool_limits(3):
+        show()
+
+first, second = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+show()
+first.submit(hold.__enter__).result()
+second.submit(hold.__enter__).result()
+first.submit(hold.__exit__).result()
+second.submit(show).result()
+second.submit(hold.__exit__).result()
+show()
+with hold:
+    pass
+first.submit(show_own_limit).result()
+"""
+    before, held, after, own = output_of(python(code)).splitlines()
+    assert (held, after, own) == ("1", before, "3")
+
+
+def test_a_limit_that_the_program_sets_during_a_call_stays():
+    with threadpool_limits(4):
+        with blas.single_threaded_blas:
+            threadpool_limits(3)
+        assert blas_threads() == {3}
+
+
+def test_a_blas_with_a_limit_for_each_thread(monkeypatch):
+    class Library(threading.local):
+        internal_api, count = "mkl", 8
+
+        def get_num_threads(self):
+            return self.count
+
+        def set_num_threads(self, count):
+            self.count = count
+
+    library, hold = Library(), type(blas.single_threaded_blas)()
+    select = ThreadpoolController.select
+
+    def select_library(controller, user_api):
+        selection = select(controller, user_api=[])
+        selection.lib_controllers = [library] if user_api == "blas" else []
+        return selection
+
+    monkeypatch.setattr(ThreadpoolController, "select", select_library)
+    monkeypatch.setattr(threads, "single_threaded_blas", hold)
+    with ThreadPoolExecutor(1) as other:
+        with hold:
+            other.submit(hold.__enter__).result()
+            assert threads.interruptibly(library.get_num_threads) == 1
+        assert (library.count, other.submit(library.get_num_threads).result()) == (8, 1)
+        other.submit(hold.__exit__).result()
+        assert other.submit(library.get_num_threads).result() == 8
+
+
+@pytest.fixture
+def sixteen_cores(monkeypatch, tmp_path):
+    """A machine whose control groups are the files in the folder returned."""
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16), raising=False)
+    monkeypatch.setattr(limits, "_CONTROL_GROUPS", tmp_path)
+    monkeypatch.setattr(limits, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(limits, "_cpu_quotas", limits._cpu_quotas.__wrapped__)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
+    (tmp_path / "own").write_text("4:memory:/job/step\n2:cpu,cpuacct:/job/step\n0::/job/step\n")
+    for controller in ("", "cpu", "memory"):
+        (tmp_path / controller / "job" / "step").mkdir(parents=True)
+    return tmp_path
+
+
+@pytest.mark.usefixtures("sixteen_cores")
+@pytest.mark.parametrize("name", ["OMP_NUM_THREADS", "NUMBA_NUM_THREADS"])
+@pytest.mark.parametrize(
+    ("value", "expected"), [("3", 3), ("4,2", 4), ("99", 16), ("", 16), ("0", 16), ("many", 16)]
+)
+def test_the_environment_limits_the_default_threads(monkeypatch, name, value, expected):
+    monkeypatch.setenv(name, value)
+    assert threads.team_size() == expected
+    assert threads.with_threads(threads.count_jobs(-1), threads.team_size) == 16
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"cpu.max": "250000 100000"}, 3),
+        ({"job/cpu.max": "200000 100000", "job/step/cpu.max": "max 100000"}, 2),
+        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 16),
+    ],
+)
+def test_a_cpu_quota_limits_the_cores(sixteen_cores, files, expected):
+    for name, text in files.items():
+        (sixteen_cores / name).write_text(f"{text}\n")
+    assert threads.team_size() == threads.count_jobs(-1) == expected
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="There, allocation itself fails.")
+@pytest.mark.parametrize("name", ["job/memory.max", "memory/job/step/memory.limit_in_bytes"])
+def test_a_control_group_limits_the_memory(sixteen_cores, name):
+    (sixteen_cores / name).write_text("200000000\n")
+    with pytest.raises(MemoryError, match=r"may use 0\.2 GB"):
+        limits.require_memory(30_000_000, "This", "")
+
+
+@pytest.mark.usefixtures("sixteen_cores")
+@pytest.mark.parametrize("backend", ["loky", "threading"])
+def test_joblib_workers_do_not_each_take_every_core(backend):
+    sizes = joblib.Parallel(2, backend)(joblib.delayed(threads.team_size)() for _ in range(2))
+    assert max(sizes) <= max(1, joblib.cpu_count() // 2)
+    assert threads.team_size() == 16
+
+
+def test_a_call_from_a_thread_that_outlives_the_main_one():
+    code = """
+import threading
+
+def work():
+    threading.main_thread().join()
+    import fastcv
+    from tests import reference
+    print(fastcv.cross_validate(*reference.make_data(40_000, 40), n_jobs=2).score)
+
+threading.Thread(target=work).start()
+"""
+    assert float(output_of(python(code))) == cross_validate(X, y).score
+
+
+def test_no_room_to_start_a_thread(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    expected, calls = cross_validate(X, y).score, []
+    with ThreadPoolExecutor(2) as pool:
+        monkeypatch.setattr(threads, "_pool", lambda: pool)
+        with monkeypatch.context() as patch:
+            patch.setattr(threading.Thread, "start", refuse)
+            assert cross_validate(X, y, n_jobs=2).score == expected
+            threads.interruptibly(lambda: calls.append("refused"))
+        threads.interruptibly(lambda: calls.append("started"))
+    assert calls == ["refused", "started"]  # What stayed in the queue did not run again.
+
+
 def test_global_settings_are_left_alone():
     state = np.random.get_state()[1].copy()  # noqa: NPY002
     with threadpool_limits(3):
@@ -131,46 +263,6 @@ def test_the_first_failing_task_is_the_one_reported():
 
     with pytest.raises(ValueError, match="task 3"):
         threads.with_threads(8, lambda: threads.parallel_map(work, range(100)))
-
-
-@pytest.fixture
-def package_copy(tmp_path):
-    ignore = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(Path(fastcv.__file__).parent, tmp_path / "fastcv", ignore=ignore)
-    return tmp_path
-
-
-def test_no_writable_cache(package_copy):
-    # Files in the folders' places block root too.
-    for folder in [path.parent for path in package_copy.rglob("__init__.py")]:
-        (folder / "__pycache__").touch()
-    blocked = str(package_copy / "fastcv" / "__pycache__" / "below")
-    env = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), blocked)
-    assert float(output_of(python(SMALL_JOB, cwd=package_copy, env=env))) == small_answer()
-    assert not list(package_copy.rglob("*.nbi"))
-
-
-def test_a_cold_cache_in_several_processes_and_then_a_changed_callee(package_copy):
-    options = {"cwd": package_copy, "env": {"NUMBA_CACHE_DIR": str(package_copy / "cache")}}
-    for process in [python(SMALL_JOB, **options) for _ in range(3)]:
-        assert float(output_of(process)) == small_answer()
-    assert float(output_of(python(SMALL_JOB, **options))) == small_answer()
-
-    # The kernels that use this intrinsic are in other files.
-    source = package_copy / "fastcv" / "runtime" / "simd.py"
-    source.write_text(source.read_text().replace('("fadd", "fsub"', '("fsub", "fsub"'))
-    stale_check = python(SMALL_JOB, stderr=subprocess.DEVNULL, **options)
-    output = stale_check.communicate(timeout=600)[0]
-    assert output == "" or float(output) != small_answer()
-
-
-def test_a_cpu_without_wide_vectors(tmp_path):
-    env = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
-    tests = "tests/engines/test_against_refits.py"
-    code = (
-        f"import pytest; raise SystemExit(pytest.main(['-q', '{tests}', '-k', 'widths or small']))"
-    )
-    assert " passed" in output_of(python(code, env=env, cwd=Path(__file__).parents[2]))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the cap.")
