@@ -1,5 +1,6 @@
 """The splits within each outer training set of nested cross-validation."""
 
+import contextlib
 from numbers import Integral
 from typing import Any
 
@@ -8,58 +9,59 @@ import numpy as np
 from fastcv.api.request import Request
 from fastcv.data.dataset import Dataset
 from fastcv.errors import InputError
-from fastcv.folds import Folds, encode_labels, given_folds, make_folds, takes_groups
+from fastcv.folds import Folds, encode_labels, given_folds, make_folds, schemes, takes_groups
+from fastcv.folds.folds import Provenance
 from fastcv.folds.generator import choose_seed
 from fastcv.folds.given import is_splitter, reads_X, reads_y
-from fastcv.folds.time_order import rank_times
+from fastcv.folds.layout import Layout, find_layout
+from fastcv.folds.strata import read_strata
+from fastcv.folds.time_order import blocked_round, rank_times
 
 MAX_OUTER_SPLITS = 10_000
+DEFAULT_SPLITS = 5
 
 
 class InnerFolds:
-    """Inner splits inherit the outer ones' groups, strata and time order."""
+    """Inner splits inherit the outer ones' groups, strata, layout and gap.
+
+    ``inner=None`` asks for `DEFAULT_SPLITS`, or as many as a training set allows.
+    """
 
     def __init__(self, request: Request, inner: Any) -> None:
         data, outer, options = request.data, request.folds, request.options
-        if len(outer) > MAX_OUTER_SPLITS:
-            raise InputError(
-                f"Nesting the choice in each of {len(outer):,} outer splits is past the limit of "
-                f"{MAX_OUTER_SPLITS:,}. To choose on these splits, use fastcv.select. For an "
-                'honest error, use fewer, as with method="kfold", inner="loo".'
-            )
-        inner = 5 if inner is None else inner
-        self.inner, self.window = inner, outer.window
+        _check_inner(inner, outer, data)
+        if options.cv is not None:
+            _refuse_leaks(outer, data)
+        self.inner, self.reads_X = inner, reads_X(inner)
         self.ordered = outer.ordered or data.times is not None
         self.seed = outer.random_state if options.cv is None else choose_seed(options.random_state)
         self.by_y = outer.stratified and data.stratify is None
-        self.is_splitter, self.reads_X = is_splitter(inner), reads_X(inner)
-        is_count = isinstance(inner, Integral) and not isinstance(inner, bool) and int(inner) >= 2
-        if not (self.is_splitter or is_count or (isinstance(inner, str) and inner == "loo")):
-            raise InputError(
-                f'inner={inner!r} must be a number of folds, 2 or more, or "loo", or a splitter.'
-            )
-        if self.is_splitter and data.groups is not None and not takes_groups(inner):
-            raise InputError(
-                f"inner ({type(inner).__name__}) ignores groups, so a group could be on both sides "
-                "of an inner split. Use a number of folds, or a group splitter."
-            )
-        outer_uses_strata = outer.stratified and options.cv is None
-        if request.insists_on_strata and not outer_uses_strata and (self.ordered or not is_count):
-            raise InputError(
-                "Neither the outer nor the inner splits can use stratify. Leave it out."
-            )
-        if options.cv is not None:
-            _refuse_leaks(outer, data)
+        is_count = inner is None or isinstance(inner, Integral)
+        layout = self.layout = find_layout(outer, options.cv, data.times, data.groups)
+        if request.insists_on_strata and not (outer.stratified and options.cv is None):
+            if self.ordered or layout.gap or not is_count:
+                raise InputError(
+                    "Neither the outer nor the inner splits can use stratify. Leave it out."
+                )
+            if layout.kind != "shuffled":
+                self.layout = Layout("blocked strata")
+        # Given training sets may be in any order, and a gap must not be counted across a seam.
+        is_given = outer.method == "given" and layout.kind != "shuffled"
+        if is_given or (layout.kind == "blocked" and layout.gap):
+            data.row_numbers = np.arange(outer.n_rows)
         if self.by_y or reads_y(inner):
             data.hold_y()
 
     def folds(self, data: Dataset) -> Folds:
+        """The splits of ``data``, which is an outer training set or all the rows."""
         try:
             folds = self._split(data)
         except ValueError as error:
+            asked = "The inner loop" if self.inner is None else f"inner={self.inner!r}"
+            way_out = "Leave" if self.inner is None else "Make it smaller, or leave"
             raise InputError(
-                f"inner={self.inner!r} cannot split {data.source.n_rows:,} training rows. Make it "
-                "smaller, or leave more rows in each outer training set. The inner split said: "
+                f"{asked} cannot split {data.source.n_rows:,} training rows. {way_out} more rows "
+                "in each outer training set. The inner split said: "
                 f"{str(error).partition('. ')[0].rstrip('.')}."
             ) from error
         if self.ordered and not folds.ordered:
@@ -70,22 +72,72 @@ class InnerFolds:
         return folds
 
     def _split(self, data: Dataset) -> Folds:
-        inner, n_rows, groups = self.inner, data.source.n_rows, data.groups
-        if self.is_splitter and data.times is not None:
+        inner, n_rows = self.inner, data.source.n_rows
+        if is_splitter(inner) and data.times is not None:
             return _split_times(inner, data)
-        if self.is_splitter:
-            return given_folds(inner, n_rows, data.X, data.y, groups)
+        if is_splitter(inner):
+            return given_folds(inner, n_rows, data.X, data.y, data.groups)
         if inner == "loo":
-            return make_folds(n_rows, "loo", groups=groups)
-        if self.ordered:
-            gap, most = self.window
-            return make_folds(
-                n_rows, "timeseries", n_splits=inner, gap=gap, max_train_size=most, times=data.times
-            )
+            return make_folds(n_rows, "loo", groups=data.groups)
+        if inner is not None:
+            return self._split_in(int(inner), data)
+        fewest = 1 if self.layout.kind == "forward" else 2
+        for n_splits in range(DEFAULT_SPLITS, fewest, -1):
+            with contextlib.suppress(InputError):
+                return self._split_in(n_splits, data)
+        return self._split_in(fewest, data)
+
+    def _split_in(self, n_splits: int, data: Dataset) -> Folds:
+        n_rows, (kind, gap, most) = data.source.n_rows, self.layout
         stratify = data.y if self.by_y else data.stratify
-        return make_folds(
-            n_rows, n_splits=inner, random_state=self.seed, stratify=stratify, groups=groups
+        if kind == "shuffled":
+            return make_folds(
+                n_rows,
+                n_splits=n_splits,
+                random_state=self.seed,
+                stratify=stratify,
+                groups=data.groups,
+            )
+        if kind == "blocked strata":
+            strata = read_strata(stratify, "stratify", n_rows, integers_are_classes=self.by_y)
+            deal = schemes.kfold(n_rows, n_splits, strata, None, shuffle=False)
+            folds = Folds(n_rows, (deal(0),), Provenance("stratified", stratified=True))
+        elif kind == "blocked":
+            blocks = blocked_round(n_rows, n_splits, gap or 0, data.row_numbers)
+            folds = Folds(n_rows, (blocks,), Provenance("kfold", window=(gap, None)))
+        else:
+            times = data.row_numbers if data.times is None else data.times
+            folds = make_folds(
+                n_rows, "timeseries", n_splits=n_splits, gap=gap, max_train_size=most, times=times
+            )
+        return folds if data.groups is None else _purge_groups(folds, data.groups)
+
+
+def _check_inner(inner: Any, outer: Folds, data: Dataset) -> None:
+    if len(outer) > MAX_OUTER_SPLITS:
+        raise InputError(
+            f"Nesting the choice in each of {len(outer):,} outer splits is past the limit of "
+            f"{MAX_OUTER_SPLITS:,}. To choose on these splits, use fastcv.select. For an "
+            'honest error, use fewer, as with method="kfold", inner="loo".'
         )
+    is_count = isinstance(inner, Integral) and int(inner) >= 2
+    is_loo = isinstance(inner, str) and inner == "loo"
+    if not (inner is None or is_count or is_loo or is_splitter(inner)):
+        raise InputError(
+            f'inner={inner!r} must be a number of folds, 2 or more, or "loo", or a splitter.'
+        )
+    if is_splitter(inner) and data.groups is not None and not takes_groups(inner):
+        raise InputError(
+            f"inner ({type(inner).__name__}) ignores groups, so a group could be on both sides "
+            "of an inner split. Use a number of folds, or a group splitter."
+        )
+
+
+def _purge_groups(folds: Folds, groups: Any) -> Folds:
+    """Blocks of rows can cut through a group, whose other rows must then not train."""
+    codes = encode_labels(groups, "groups").codes
+    pairs = ((train[~np.isin(codes[train], codes[test])], test) for train, test in folds)
+    return folds.with_rounds(folds.n_rows, given_folds(pairs, folds.n_rows).rounds)
 
 
 def _split_times(splitter: Any, data: Dataset) -> Folds:

@@ -13,7 +13,7 @@ from fastcv.errors import InputError
 from fastcv.folds.take import take_rows
 from fastcv.runtime.compile import Ints
 
-_ROW_VALUES = ("y", "groups", "times", "stratify")
+_ROW_VALUES = ("y", "groups", "times", "stratify", "row_numbers")
 
 
 class Roles(NamedTuple):
@@ -50,10 +50,11 @@ class Dataset:
     ``groups``, ``times`` and ``stratify`` are None or have a value per row. ``classes`` holds the
     labels when the targets code classes. ``flat_targets`` says that y had one dimension.
     For chunks, ``X`` is None, and so is ``y`` until `hold_y` fetches it by ``read_y``.
+    ``row_numbers``, once set, tells a subset where its rows lay in the whole.
     """
 
-    __slots__ = ("X", "classes", "features", "flat_targets", "groups", "read_y", "source",
-                 "stratify", "times", "y")  # fmt: skip
+    __slots__ = ("X", "classes", "features", "flat_targets", "groups", "read_y", "row_numbers",
+                 "source", "stratify", "times", "y")  # fmt: skip
 
     def __init__(
         self,
@@ -68,6 +69,7 @@ class Dataset:
         self.y, _, self.groups, self.times, self.stratify = roles
         self.flat_targets, self.classes = flat_targets, classes
         self.read_y: Callable[[], Any] | None = None
+        self.row_numbers: Ints | None = None
 
     def hold_y(self) -> None:
         """Have ``y`` in memory, for splits that depend on it."""

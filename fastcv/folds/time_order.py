@@ -1,15 +1,20 @@
 """Splits made of consecutive rows or times."""
 
+import contextlib
+import re
 from typing import Any
 
 import numpy as np
 
 from fastcv.errors import InputError
-from fastcv.folds.cells import RunCells, label_type, look_up
+from fastcv.folds.cells import RunCells, even_sizes, label_type, look_up, running_total
 from fastcv.folds.encoding import encode_rows
 from fastcv.folds.rounds import CellRound
-from fastcv.folds.sizes import exact_size, whole_number
+from fastcv.folds.sizes import check_enough, exact_size, whole_number
 from fastcv.runtime.compile import Ints
+
+# NumPy would also read any run of digits as a year, and words such as "now".
+_ISO_START = re.compile(r"\s*(\d{4}-\d\d|(1[89]|20)\d\d\s*$)")
 
 
 def span_round(spans: Ints, n_units: int, unit_of_row: Ints | None = None) -> CellRound:
@@ -54,6 +59,31 @@ def forecast_round(
     return span_round(spans, n_times, ranks)
 
 
+def blocked_round(n_rows: int, n_splits: int, gap: int, positions: Ints | None = None) -> CellRound:
+    """Test contiguous blocks in turn, training on the rows more than ``gap`` away on either side.
+
+    ``positions`` places the rows on the line along which ``gap`` is measured; it may have holes
+    and ties. By default they are the rows' own numbers.
+    """
+    ranks, distinct = (None, None) if positions is None else encode_rows(positions, "times", n_rows)
+    n_units = n_rows if distinct is None else len(distinct)
+    check_enough(n_splits, n_units, grouped=False)
+    bounds = running_total(even_sizes(n_units, n_splits))
+    starts, stops = bounds[:-1], bounds[1:]
+    if distinct is None:
+        before, after = np.maximum(starts - gap, 0), np.minimum(stops + gap, n_units)
+    else:
+        before = distinct.searchsorted(distinct[starts] - gap)
+        after = distinct.searchsorted(distinct[stops - 1] + gap, "right")
+    if ((before == 0) & (after == n_units)).any():
+        raise InputError(
+            f"gap={gap} leaves one of {n_splits} blocks with nothing to train on. "
+            "Lower gap, or raise n_splits."
+        )
+    spans = np.stack(np.broadcast_arrays(starts, stops, 0, before, after, n_units), axis=1)
+    return span_round(spans, n_units, ranks)
+
+
 def rank_times(times: Any, n_rows: int) -> Ints:
     """Each row's place among the distinct times."""
     codes, levels = encode_rows(times, "times", n_rows)
@@ -69,13 +99,18 @@ def rank_times(times: Any, n_rows: int) -> Ints:
 
 def _parse_dates(levels: Any) -> Any:
     """Text sorts by spelling, which is not time order, so it must be ISO dates."""
-    try:
-        return levels.astype(object).astype("datetime64")
-    except (ValueError, TypeError) as error:
-        raise InputError(
-            f"times holds text that is not an ISO date such as 2024-01-31 ({error}), so its order "
-            "is unknown. Convert it to dates or numbers."
-        ) from None
+    return np.array([_parse_date(level) for level in levels.tolist()], "datetime64")
+
+
+def _parse_date(label: Any) -> np.datetime64:
+    text = label.decode("latin-1") if isinstance(label, bytes) else str(label)
+    if _ISO_START.match(text):
+        with contextlib.suppress(ValueError):
+            return np.datetime64(text)
+    raise InputError(
+        f"times holds {label!r:.60}, which is not an ISO date such as 2024-01-31, so its order is "
+        "unknown. Convert it to dates or numbers."
+    )
 
 
 def _check_comparable(levels: Any) -> None:
