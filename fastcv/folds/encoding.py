@@ -1,5 +1,6 @@
 """Labels of any type, as small integer codes."""
 
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,18 +66,36 @@ def encode_rows(values: Any, name: str, n_rows: int) -> Encoded:
     return encoded
 
 
+def encode_groups(values: Any, n_rows: int) -> Encoded:
+    """`encode_rows` for groups, which may be the distinct rows of several columns."""
+    return encode_rows(encode_combinations(values, "groups"), "groups", n_rows)
+
+
 def encode_combinations(values: Any, name: str) -> Any:
     """A table's distinct rows as classes. One label per row is returned as it is."""
-    if isinstance(values, Encoded) or np.ndim(values) != 2 or np.shape(values)[1] < 2:
+    if isinstance(values, list) and values and isinstance(values[0], list):
+        values = np.array(values, object)
+    shape: Any = getattr(values, "shape", ())
+    if len(shape) != 2 or shape[1] < 2:
         return values
-    table = np.asarray(values)
-    codes: Ints = np.zeros(len(table), np.int32)
-    for column in table.T:
-        part = encode_labels(column, name)
+    # Column by column, since one array of them all would force one type on them.
+    if hasattr(values, "column_names"):
+        columns = values.columns
+    else:
+        columns = [getattr(values, "iloc", values)[:, place] for place in range(shape[1])]
+    parts = [encode_labels(column, name) for column in columns]
+    codes: Ints = np.zeros(shape[0], np.int32)
+    for part in parts:
         codes, distinct = factorize(codes.astype(np.int64) * len(part.levels) + part.codes)
     example_rows = np.empty(len(distinct), np.int64)
-    example_rows[codes] = np.arange(len(table))
-    return Encoded(codes, np.fromiter(map(tuple, table[example_rows].tolist()), object))
+    example_rows[codes] = np.arange(shape[0])
+    labels = zip(*(_listed(part.levels[part.codes[example_rows]]) for part in parts), strict=True)
+    return Encoded(codes, np.fromiter(labels, object))
+
+
+def _listed(labels: Array) -> list[Any]:
+    """As Python values, except dates, which NumPy may turn into counts of nanoseconds."""
+    return list(labels if labels.dtype.kind in "mM" else labels.tolist())
 
 
 def is_categorical(values: Any) -> bool:
@@ -102,7 +121,14 @@ def _as_column(values: Any, name: str) -> Array:
         raise InputError(f"{name} {found}, but must be a sequence with one value per row.")
     if type(values) is not np.ndarray and isinstance(values, np.ma.MaskedArray):
         _refuse_missing(np.ma.getmaskarray(values).ravel(), name)
+    if column.dtype == object and len(column) and isinstance(column[0], datetime):
+        return np.fromiter(map(_as_instant, column), object, len(column))
     return column
+
+
+def _as_instant(label: Any) -> Any:
+    """Python compares times in one zone by the clock, which repeats an hour in autumn."""
+    return label.astimezone(UTC) if getattr(label, "tzinfo", None) is not None else label
 
 
 def _are_missing(levels: Array) -> Bools:

@@ -7,7 +7,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from fastcv.errors import InputError, InputTypeError
-from fastcv.folds.encoding import Encoded
+from fastcv.folds.encoding import Encoded, encode_combinations
 from fastcv.folds.folds import Folds, Provenance
 from fastcv.folds.packing import checked_pairs, pack_splits
 from fastcv.folds.splitters.base import Splitter
@@ -65,7 +65,7 @@ def given_folds(
         return cv.folds(n_rows, y, groups)
     if hasattr(cv, "split"):
         rows = np.empty((n_rows, 0)) if X is None else X
-        cv = cv.split(rows, _decoded(y), _decoded(groups))
+        cv = cv.split(rows, _decoded(y), _decoded(encode_combinations(groups, "groups")))
     provenance = Provenance(stratified="Stratified" in name, grouped=groups is not None)
     return pack_splits(checked_pairs(cv, n_rows), n_rows, provenance, name.endswith("ShuffleSplit"))
 
@@ -99,6 +99,11 @@ def reads_X(cv: Any) -> bool:
 def reads_y(cv: Any) -> bool:
     """Whether ``cv`` may look at y. Of ours, only the stratified splitters do."""
     return bool(cv._stratified) if _is_ours(cv) else is_splitter(cv)
+
+
+def follows_row_order(cv: Any) -> bool:
+    """Whether ``cv`` takes the order of the rows as that of time."""
+    return isinstance(cv, TimeSeriesSplit) or sklearn_name(cv) == "TimeSeriesSplit"
 
 
 def _is_ours(cv: Any) -> TypeGuard[Splitter]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from fastcv.errors import InputError
 from fastcv.folds import schemes
-from fastcv.folds.encoding import encode_rows
+from fastcv.folds.encoding import encode_groups
 from fastcv.folds.folds import Folds, Provenance
 from fastcv.folds.generator import RandomState, choose_seed, repeat_seed
 from fastcv.folds.sizes import whole_number
@@ -82,7 +82,8 @@ def make_folds(
         Values whose shares each fold keeps. Numbers with more than 20 distinct values are
         stratified by rank, and anything else as classes.
     groups : array-like, optional
-        No group is on both sides of a split, and ``"loo"`` leaves one group out.
+        No group is on both sides of a split, and ``"loo"`` leaves one group out. With several
+        columns, each distinct row is a group.
     times : array-like, optional
         Orders the rows for ``"timeseries"``. Equal times stay together.
 
@@ -118,7 +119,7 @@ def make_folds(
     is_seed = type(random_state) is int and random_state >= 0
     seed: Any = random_state if is_seed else choose_seed(random_state)
     if groups is not None:
-        groups = encode_rows(groups, "groups", n_rows)
+        groups = encode_groups(groups, n_rows)
     if method == "loo":
         return Folds(n_rows, (schemes.leave_one_out(n_rows, groups),), provenance, seed)
 

@@ -55,6 +55,8 @@ def holdout_sizes(total: int, test_size: Any, train_size: Any, unit: str) -> lis
         n_train = exact_size(train_size, "train_size", total, False)
     if n_test is None:
         n_test = total - n_train
+    if isinstance(test_size, Real) and isinstance(train_size, Real):
+        _check_fractions(test_size, train_size)
     if min(n_test, n_train) < 1 or n_test + n_train > total:
         sizes = {"test_size": test_size, "train_size": train_size}
         given = " with ".join(f"{name}={size}" for name, size in sizes.items() if size is not None)
@@ -64,3 +66,12 @@ def holdout_sizes(total: int, test_size: Any, train_size: Any, unit: str) -> lis
         )
     n_unused = total - n_test - n_train
     return [n_test, n_train, n_unused] if n_unused else [n_test, n_train]
+
+
+def _check_fractions(test_size: Any, train_size: Any) -> None:
+    """On a few rows, rounding would make room for fractions that overlap."""
+    if max(test_size, train_size) < 1 < test_size + train_size:
+        raise InputError(
+            f"test_size={test_size} and train_size={train_size} add up to more than 1. "
+            "Lower one, or leave one out."
+        )

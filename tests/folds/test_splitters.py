@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -140,7 +141,7 @@ def test_misuse_is_reported():
         ours.train_test_split(X, [1, 2, 3])
     with pytest.raises(ValueError, match="stratify needs shuffle=True"):
         ours.train_test_split(X, shuffle=False, stratify=Y)
-    with pytest.raises(ValueError, match="20 test and 24 training rows out of 40"):
+    with pytest.raises(ValueError, match="add up to more than 1"):
         ours.train_test_split(X, test_size=0.5, train_size=0.6)
 
 
@@ -176,3 +177,67 @@ def test_unshuffled_train_test_split_matches(sizes):
     rows = list(range(41))
     expected = model_selection.train_test_split(rows, shuffle=False, **sizes)
     assert ours.train_test_split(rows, shuffle=False, **sizes) == expected
+
+
+@pytest.mark.parametrize("name", UNSHUFFLED + SHUFFLED)
+def test_splitters_have_a_seed_or_a_request_only_if_they_can_use_it(name):
+    cv = getattr(ours, name)()
+    assert hasattr(cv, "random_state") == (name in KFOLDS + SHUFFLED)
+    assert hasattr(cv, "set_split_request") == ("Group" in name)
+
+
+def test_successive_halving_takes_a_splitter_with_no_seed():
+    from sklearn.experimental import enable_halving_search_cv  # noqa: F401
+
+    def scores(library):
+        search = model_selection.HalvingGridSearchCV(
+            Ridge(), {"alpha": [1, 10]}, cv=library.TimeSeriesSplit(2), random_state=0
+        )
+        return search.fit(X, X[:, 0]).cv_results_["mean_test_score"].tolist()
+
+    assert scores(ours) == scores(model_selection)
+
+
+def test_calibration_refuses_leave_one_out_even_if_that_was_made_before_the_import():
+    code = """
+import fastcv
+cv = fastcv.LeaveOneOut()
+from sklearn.calibration import CalibratedClassifierCV
+CalibratedClassifierCV(cv=cv).fit([[row] for row in range(8)], [0, 1] * 4)
+"""
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    assert "ValueError: LeaveOneOut cross-validation does not allow" in run.stderr
+
+
+def test_fractions_must_not_overlap_even_where_rounding_makes_room():
+    with pytest.raises(ValueError, match="add up to more than 1"):
+        ours.train_test_split(range(3), train_size=0.6, test_size=0.6)
+    with pytest.raises(ValueError, match="20 test and 24 training rows out of 40"):
+        ours.train_test_split(X, train_size=24, test_size=0.5)
+    for percent in range(1, 100):
+        sizes = {"test_size": percent / 100, "train_size": (100 - percent) / 100}
+        assert len(ours.train_test_split(range(100), **sizes)[1]) == percent
+
+
+@pytest.mark.parametrize("split", [ours.train_test_split, ours.KFold().split])
+def test_a_dask_frame_is_refused_in_a_line(split):
+    with pytest.raises(TypeError, match=r"^A Dask DataFrame of unknown length[^\n]*$"):
+        split(dd.from_pandas(pd.DataFrame(X), 2))
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        pd.DataFrame,
+        pl.DataFrame,
+        pa.table,
+        lambda columns: np.column_stack([GROUPS % 2, GROUPS // 2]),
+        lambda columns: [[a, b] for a, b in zip(GROUPS % 2, GROUPS // 2, strict=True)],
+    ],
+)
+def test_groups_may_be_the_distinct_rows_of_several_columns(convert):
+    groups = convert({"half": GROUPS % 2 / 2, "id": 2**60 + GROUPS // 2})
+    expected = ours.make_folds(40, "loo", groups=GROUPS % 2 * 10 + GROUPS // 2)
+    assert ours.make_folds(40, "loo", groups=groups) == expected
+    assert ours.LeaveOneGroupOut().folds(40, groups=groups) == expected
+    assert ours.LeaveOneGroupOut().get_n_splits(groups=groups) == 10

@@ -14,6 +14,7 @@ from fastcv.data.column_error import ColumnError
 from fastcv.data.frames.levels import Census, TextColumn
 from fastcv.data.kinds import is_from, is_pandas
 from fastcv.data.table import Panel, RowIndex, as_panel
+from fastcv.folds.take import without_views
 from fastcv.runtime.compile import Ints
 
 _NEED_CAST = {"Boolean", "Decimal", "Int128", "UInt128", "Float16"}
@@ -90,6 +91,8 @@ def read_column(native: Any, name: Any, offset: int = 0) -> Panel | TextColumn:
 
 def read_labels(native: Any, name: Any, offset: int = 0) -> TextColumn:
     """A column as labels, whatever its values."""
+    if is_from(native, "pyarrow", "Array", "ChunkedArray"):
+        native = without_views(native)
     series = _wrap(native)
     declared = series.dtype in (nw.Categorical, nw.Enum)
     if is_pandas(native):
@@ -100,9 +103,7 @@ def read_labels(native: Any, name: Any, offset: int = 0) -> TextColumn:
         return TextColumn(name, codes.astype(np.int32), distinct.tolist(), declared)
     if series.dtype.is_nested():
         raise _wrong_type(series, name, offset, "collections", "type")
-    if series.dtype == nw.String:
-        series = series.cast(nw.String)  # Arrow has few functions for its string views.
-    elif series.dtype.is_float():
+    if series.dtype.is_float():
         series = series.fill_nan(None)
     present = series.drop_nulls() if series.null_count() else series
     levels, codes = present.unique().to_list(), np.full(len(series), -1, np.int32)

@@ -6,13 +6,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
-from fastcv.errors import InputError, InputTypeError
-from fastcv.folds.encoding import Encoded, encode_rows
-from fastcv.folds.folds import Folds, Provenance, count_rows
+from fastcv.errors import InputError
+from fastcv.folds.encoding import Encoded, encode_groups
+from fastcv.folds.folds import Folds, Provenance
 from fastcv.folds.generator import RandomState, choose_seed
 from fastcv.folds.indices import Pair
 from fastcv.folds.schemes import Dealer, repeats
 from fastcv.folds.strata import Strata, read_strata, warn_user
+from fastcv.folds.take import count_rows_to_split
 
 
 class Splitter(ABC):
@@ -22,8 +23,7 @@ class Splitter(ABC):
     _stratified: ClassVar[bool] = False
     uses_groups: ClassVar[bool] = False
     n_splits: int
-    random_state: RandomState = None
-    _groups_request: bool | str | None = True
+    random_state: RandomState  # scikit-learn takes a splitter that has one to be random.
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Pair]:
         """Yield each split's training and test rows, as increasing index arrays.
@@ -41,7 +41,7 @@ class Splitter(ABC):
             warn_user(
                 f"{type(self).__name__} ignores groups. Use a splitter with Group in its name."
             )
-        deal, seed = self._prepare(count_rows(X), y, groups)
+        deal, seed = self._prepare(count_rows_to_split(X), y, groups)
         return (pair for part in repeats(deal, seed, self._n_rounds) for pair in part.pairs())
 
     def folds(self, n_rows: int, y: Any = None, groups: Any = None) -> Folds:
@@ -60,22 +60,10 @@ class Splitter(ABC):
         return self.n_splits
 
     def get_metadata_routing(self) -> Any:
-        """Tell scikit-learn's metadata routing whether `split` wants ``groups``."""
+        """Tell scikit-learn's metadata routing that `split` wants nothing."""
         from sklearn.utils.metadata_routing import MetadataRequest
 
-        request = MetadataRequest(owner=type(self).__name__)
-        if self.uses_groups:
-            request.split.add_request(param="groups", alias=self._groups_request)
-        return request
-
-    def set_split_request(self, *, groups: bool | str | None = True) -> Self:
-        """Choose the name under which metadata routing passes ``groups``."""
-        if not self.uses_groups:
-            raise InputTypeError(
-                f"{type(self).__name__} ignores groups, so it cannot request them."
-            )
-        self._groups_request = groups
-        return self
+        return MetadataRequest(owner=type(self).__name__)
 
     def __sklearn_clone__(self) -> Self:
         return copy.deepcopy(self)
@@ -103,7 +91,7 @@ class Splitter(ABC):
         strata = self._read_strata(self._needed(y, "y"), n_rows) if self._stratified else None
         encoded = None
         if self.uses_groups:
-            encoded = encode_rows(self._needed(groups, "groups"), "groups", n_rows)
+            encoded = encode_groups(self._needed(groups, "groups"), n_rows)
         seed = choose_seed(self.random_state) if self._is_shuffled else 0
         return self._scheme(n_rows, strata, encoded), seed
 
@@ -111,3 +99,21 @@ class Splitter(ABC):
         if value is None:
             raise InputError(f"{type(self).__name__} needs {name}, but it is None. Pass {name}=.")
         return value
+
+
+class GroupSplitter(Splitter):
+    """A splitter that keeps groups together, and so asks metadata routing for them."""
+
+    uses_groups = True
+    _groups_request: bool | str | None = True
+
+    def get_metadata_routing(self) -> Any:
+        """Tell scikit-learn's metadata routing that `split` wants ``groups``."""
+        request = super().get_metadata_routing()
+        request.split.add_request(param="groups", alias=self._groups_request)
+        return request
+
+    def set_split_request(self, *, groups: bool | str | None = True) -> Self:
+        """Choose the name under which metadata routing passes ``groups``."""
+        self._groups_request = groups
+        return self

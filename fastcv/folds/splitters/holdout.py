@@ -6,7 +6,7 @@ from fastcv.folds import schemes
 from fastcv.folds.encoding import Encoded, encode_combinations
 from fastcv.folds.generator import RandomState
 from fastcv.folds.sizes import whole_number
-from fastcv.folds.splitters.base import Splitter
+from fastcv.folds.splitters.base import GroupSplitter, Splitter
 from fastcv.folds.strata import Strata
 
 
@@ -87,7 +87,7 @@ class StratifiedShuffleSplit(_HoldoutSplitter):
         return super()._read_strata(encode_combinations(y, "y"), n_rows)
 
 
-class GroupShuffleSplit(_HoldoutSplitter):
+class GroupShuffleSplit(GroupSplitter, _HoldoutSplitter):
     """Random hold-out splits of whole groups.
 
     Parameters
@@ -105,7 +105,6 @@ class GroupShuffleSplit(_HoldoutSplitter):
     [2, 2]
     """
 
-    uses_groups = True
     _default_test_size = 0.2
 
     def __init__(

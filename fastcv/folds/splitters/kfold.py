@@ -7,7 +7,7 @@ from fastcv.folds import schemes
 from fastcv.folds.encoding import Encoded
 from fastcv.folds.generator import RandomState
 from fastcv.folds.sizes import whole_number
-from fastcv.folds.splitters.base import Splitter
+from fastcv.folds.splitters.base import GroupSplitter, Splitter
 from fastcv.folds.strata import Strata
 
 
@@ -94,7 +94,7 @@ class StratifiedKFold(_KFoldSplitter):
     _stratified = True
 
 
-class GroupKFold(_KFoldSplitter):
+class GroupKFold(GroupSplitter, _KFoldSplitter):
     """K-fold that keeps each group in one fold, and balances the folds in rows.
 
     Parameters
@@ -109,10 +109,8 @@ class GroupKFold(_KFoldSplitter):
     [[0, 3], [1, 2]]
     """
 
-    uses_groups = True
 
-
-class StratifiedGroupKFold(_KFoldSplitter):
+class StratifiedGroupKFold(GroupSplitter, _KFoldSplitter):
     """K-fold that keeps each group in one fold, and the shares of ``y`` as far as that allows.
 
     Parameters
@@ -129,7 +127,7 @@ class StratifiedGroupKFold(_KFoldSplitter):
     """
 
     _method = "stratified"
-    _stratified = uses_groups = True
+    _stratified = True
 
     def __init__(
         self, n_splits: int = 5, shuffle: bool = False, random_state: RandomState = None

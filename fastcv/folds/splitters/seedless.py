@@ -1,13 +1,14 @@
 """The splitter classes that never shuffle, with scikit-learn's names, arguments and defaults."""
 
+import sys
 from typing import Any
 
 from fastcv.folds import schemes
-from fastcv.folds.encoding import Encoded, encode_labels
-from fastcv.folds.folds import count_rows
+from fastcv.folds.encoding import Encoded, encode_combinations, encode_labels
 from fastcv.folds.sizes import whole_number
-from fastcv.folds.splitters.base import Splitter
+from fastcv.folds.splitters.base import GroupSplitter, Splitter
 from fastcv.folds.strata import Strata
+from fastcv.folds.take import count_rows_to_split
 from fastcv.folds.time_order import forecast_round
 
 
@@ -17,8 +18,9 @@ class _LeaveOutSplitter(Splitter):
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """The number of rows, or of groups."""
         if self.uses_groups:
-            return len(encode_labels(self._needed(groups, "groups"), "groups").levels)
-        return count_rows(self._needed(X, "X"))
+            groups = encode_combinations(self._needed(groups, "groups"), "groups")
+            return len(encode_labels(groups, "groups").levels)
+        return count_rows_to_split(self._needed(X, "X"))
 
     def _scheme(self, n_rows: int, strata: Strata | None, groups: Encoded | None) -> schemes.Dealer:
         only_round = schemes.leave_one_out(n_rows, groups)
@@ -35,8 +37,15 @@ class LeaveOneOut(_LeaveOutSplitter):
     [[1, 2], [0, 2], [0, 1]]
     """
 
+    def __getattr__(self, name: str) -> Any:
+        # CalibratedClassifierCV looks for n_splits, and then refuses instances of scikit-learn's
+        # class. This is the moment to count as one: scikit-learn may be imported after we are made.
+        if name == "n_splits" and (theirs := sys.modules.get("sklearn.model_selection")):
+            theirs.LeaveOneOut.register(LeaveOneOut)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
-class LeaveOneGroupOut(_LeaveOutSplitter):
+
+class LeaveOneGroupOut(GroupSplitter, _LeaveOutSplitter):
     """Test each group in turn, in sorted order.
 
     Examples
@@ -45,8 +54,6 @@ class LeaveOneGroupOut(_LeaveOutSplitter):
     >>> [test.tolist() for _, test in LeaveOneGroupOut().split(range(3), groups=["b", "a", "b"])]
     [[1], [0, 2]]
     """
-
-    uses_groups = True
 
 
 class TimeSeriesSplit(Splitter):

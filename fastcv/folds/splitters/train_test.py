@@ -7,12 +7,11 @@ import numpy as np
 from fastcv.errors import InputError
 from fastcv.folds import schemes
 from fastcv.folds.encoding import encode_combinations
-from fastcv.folds.folds import count_rows
 from fastcv.folds.generator import RandomState, choose_seed, derive_seed, repeat_seed
 from fastcv.folds.shuffle import permutation
 from fastcv.folds.sizes import holdout_sizes
 from fastcv.folds.strata import read_strata
-from fastcv.folds.take import take_rows
+from fastcv.folds.take import count_rows_to_split, take_rows
 from fastcv.runtime.compile import Ints
 
 
@@ -48,7 +47,7 @@ def train_test_split(
     >>> train_test_split([1, 2, 3, 4], list("abcd"), shuffle=False)
     [[1, 2, 3], [4], ['a', 'b', 'c'], ['d']]
     """
-    lengths = [count_rows(array) for array in arrays if array is not None]
+    lengths = [count_rows_to_split(array) for array in arrays if array is not None]
     if len(set(lengths)) != 1:
         raise InputError(
             f"train_test_split needs one or more arrays of equal length, but got lengths {lengths}."
