@@ -57,6 +57,15 @@ def command_line(n_rows):
     ]
 
 
+def wide_file(n_columns):
+    def command(width):
+        (X, y), path = regression(60, width), Path(SCRATCH.name, f"columns_{width}.csv")
+        pd.DataFrame(X.round(5)).add_prefix("x").assign(y=y.round(5)).to_csv(path, index=False)
+        return partial(output_of, "-m", "fastcv", path, "--target", "y")
+
+    return [command(n_columns), command(5)]
+
+
 def sparse_matrix(n_columns, density):
     X = sparse.random_array((200_000, n_columns), density=density, format="csr", rng=0)
     y = X @ np.arange(n_columns) / n_columns + regression(200_000, 1)[1]
@@ -129,6 +138,10 @@ CASES = [
             "pandas and RidgeCV",
         )
         for n in (1000, 10**6)
+    ),
+    *(
+        _case(f"command line, CSV of {size(60, p)}", partial(wide_file, p), "60 × 5", 2, cost=True)
+        for p in (1500, 5000)
     ),
     _case("sparse, 200k × 97, 10% filled", partial(sparse_matrix, 97, 0.1), "SciPy"),
     _case("sparse, 200k × 1,000, 0.5% filled", partial(sparse_matrix, 1000, 0.005), "SciPy"),

@@ -8,7 +8,7 @@ from fastcv.runtime.extras import require
 def main() -> None:
     """Run the ``fastcv`` command, or say which extra it lacks."""
     try:
-        for module in ("typer", "duckdb", "pyarrow"):
+        for module in ("typer", "pyarrow"):
             require(module, "cli", "The command line")
     except ImportError as error:
         raise SystemExit(f"fastcv: {error}") from None

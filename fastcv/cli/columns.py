@@ -1,85 +1,151 @@
-"""The columns of a file that the options ask for."""
+"""The columns of a file that the options ask for, and how each is to be read."""
 
+import re
+import unicodedata
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
-from fastcv.cli.file import DataFile, trimmed
+import pyarrow
+
+from fastcv.cli import cells
+from fastcv.cli.cells import Reading, Readings
+from fastcv.cli.files import DataFile
+from fastcv.cli.text_file import SKIP_ROWS
 from fastcv.data.frames.naming import unknown_column
 from fastcv.errors import InputError
 
-_SKIP_ROWS = "If lines stand above the header, pass their number as --skip-rows."
+
+class Column(NamedTuple):
+    """``name`` is what the library calls it, and ``place`` its position in the file."""
+
+    name: str
+    place: int
+    reading: Reading
+    is_feature: bool = False
+    is_categorical: bool = False
+
+    @property
+    def is_used(self) -> bool:
+        """False for a column with no name, which is read only to see that it is empty."""
+        return self.reading.wants != cells.EMPTY.wants
 
 
-class Columns(NamedTuple):
-    """``places`` has the place in the file of each column in use. ``labels`` split the rows."""
+class Header:
+    """Finds the columns that options name. ``names`` has a name for each column of the file."""
 
-    places: dict[str, int]
-    target: str
-    features: list[str]
-    labels: list[str]
-    categorical: list[str]
+    def __init__(self, file: DataFile) -> None:
+        self._file = file
+        self.names = [name or f"column{place}" for place, name in enumerate(file.names, 1)]
+        self._places: dict[str, list[int]] = {}
+        for place, name in enumerate(self.names):
+            self._places.setdefault(_folded(name), []).append(place)
+
+    def _matches(self, name: str) -> list[int]:
+        """Letter case matters only where it tells two columns apart."""
+        places = self._places.get(_folded(name), [])
+        return [place for place in places if self.names[place] == name] or places
+
+    def place_of(self, name: str, option: str) -> int:
+        places = self._matches(name)
+        if not places:
+            message = unknown_column(option, name, self.names)
+            if self._file.is_text and option == "--target" and message[-1] != "?":
+                message += f" The first line must name the columns. {SKIP_ROWS}"
+            raise InputError(message)
+        if len(places) > 1:
+            first, second = (self.names[place] for place in places[:2])
+            if first == second:
+                raise InputError(f"Two columns are named {first!r}. Rename one, or use --drop.")
+            raise InputError(
+                f"{option} names {name!r}, which could be {first!r} or {second!r}. "
+                "Spell it as one of them."
+            )
+        return places[0]
+
+    def find(self, name: str, option: str) -> str:
+        """The name as the file spells it."""
+        places = self._matches(name)
+        if len({self.names[place] for place in places}) != 1:
+            places = [self.place_of(name, option)]
+        return self.names[places[0]]
+
+    def find_all(self, values: Sequence[str] | None, option: str) -> set[str]:
+        """The columns of an option that takes lists. A name may itself hold a comma."""
+        lists = ([value] if self._matches(value) else value.split(",") for value in values or ())
+        return {self.find(name, option) for names in lists for name in names}
 
 
 def choose_columns(
-    data: DataFile,
+    file: DataFile,
     roles: Mapping[str, str | None],
-    features: Sequence[str] | None,
-    drop: Sequence[str] | None,
-    categorical: Sequence[str] | None,
-) -> Columns:
-    """``roles`` maps the options that name one column, the target first, to their values."""
-    names = _names(data)
+    lists: Mapping[str, Sequence[str] | None],
+    classifies: bool,
+    date_format: str | None,
+) -> tuple[list[Column], dict[str, str]]:
+    """The columns to read, and ``roles`` as the file spells them.
 
-    def known(option: str, name: str) -> str:
-        if name not in names:
-            _refuse_name(option, name, names, data.is_text)
-        return name
+    ``roles`` has the options that name one column, and ``lists`` those that name several.
+    """
+    header, readings = Header(file), Readings(file.decimal)
+    named = {
+        option: header.find(name, option) for option, name in roles.items() if name is not None
+    }
+    listed = {option: header.find_all(values, option) for option, values in lists.items()}
+    if named["--target"] in listed["--features"]:
+        raise InputError(f"--features names the target, {named['--target']!r}. Leave it out.")
+    if both := listed["--numeric"] & listed["--categorical"]:
+        raise InputError(f"--numeric and --categorical both name {min(both)!r}. Keep one.")
+    if date_format is not None and "--times" not in named:
+        raise InputError("--date-format is for the column of --times. Name one, or leave it out.")
+    others = set(header.names) - {*named.values(), *file.index_names}
+    features = (listed["--features"] or others) - listed["--drop"]
 
-    def listed(option: str, values: Sequence[str] | None) -> list[str]:
-        split = [[each] if each in names else each.split(",") for each in values or ()]
-        return [known(option, name.strip()) for each in split for name in each]
+    def reading_of(name: str, place: int) -> Reading:
+        if name == named.get("--times") and date_format is not None:
+            return cells.dates(date_format)
+        if name in others and not listed["--features"] and _is_unnamed(file.names[place]):
+            return cells.EMPTY  # A trailing separator makes such a column, which is harmless.
+        if not file.is_text:
+            return cells.AS_STORED
+        if name in listed["--categorical"]:
+            return readings.label
+        if name in listed["--numeric"] or name == named.get("--weights"):
+            return readings.number
+        if name in features:
+            return readings.feature
+        if name == named["--target"] and not classifies:
+            return readings.number
+        return readings.time if name == named.get("--times") else readings.label
 
-    target, *labels = (known(option, name) for option, name in roles.items() if name is not None)
-    wanted, dropped = listed("--features", features), listed("--drop", drop)
-    if target in wanted:
-        raise InputError(f"--features names the target, {target!r}. Leave it out of them.")
-    wanted = wanted or [name for name in names if name not in (target, *labels)]
-    used = {name for name in wanted if name not in dropped}
-    places = {}
-    for place, name in enumerate(names):
-        if name in places:
-            raise InputError(f"Two columns are named {name!r}. Rename one, or use --drop.")
-        is_unnamed = not data.names[place] and not features
-        if name in used and is_unnamed:
-            _check_empty(data, place, name)
-        elif name in used or name in (target, *labels):
-            places[name] = place
-    kept = [name for name in places if name in used]
-    return Columns(places, target, kept, labels, listed("--categorical", categorical))
-
-
-def _names(data: DataFile) -> list[str]:
-    return [name or f"column{place}" for place, name in enumerate(data.names, 1)]
-
-
-def _refuse_name(option: str, name: str, names: list[str], is_text: bool) -> NoReturn:
-    if is_text and len(names) == 1:
-        raise InputError(
-            f"The file reads as the single column {names[0]!r:.80}, as when its lines differ in "
-            f"their number of cells. {_SKIP_ROWS} Otherwise mend the odd line, which may hold "
-            "only spaces."
-        )
-    message = unknown_column(option, name, names)
-    hint = f" The first line must name the columns. {_SKIP_ROWS}"
-    raise InputError(message + hint * (is_text and option == "--target" and message[-1] != "?"))
+    columns = []
+    for name in header.names:
+        if name in features or name in named.values():
+            place = header.place_of(name, "--features")
+            kinds = (name in features, name in listed["--categorical"])
+            columns.append(Column(name, place, reading_of(name, place), *kinds))
+    return columns, named
 
 
-def _check_empty(data: DataFile, place: int, name: str) -> None:
-    """A trailing separator makes a column with no name and no values, which can be ignored."""
-    text = trimmed(f"c{place}")
-    found = data.first_row(f"SELECT {text} FROM {data.table} WHERE {text} != ''")
-    if found is not None:
-        raise InputError(
-            f"Column {place + 1} has no name, but has values such as {found[0]!r:.60}. Name it or, "
-            f"if it numbers the rows, pass --drop {name}. {_SKIP_ROWS}"
-        )
+def match_columns(file: DataFile, fitted: Sequence[Column], schema: Any) -> list[Column]:
+    """The features of ``fitted`` in a file of new rows, to be read as the types in ``schema``."""
+    header, readings, columns = Header(file), Readings(file.decimal), []
+    for column in fitted:
+        if not (column.is_feature and column.is_used):
+            continue
+        kind = schema.field(column.name).type
+        kind = kind.value_type if pyarrow.types.is_dictionary(kind) else kind
+        reading = readings.like(kind) if file.is_text else cells.AS_STORED
+        place = header.place_of(column.name, "The model")
+        columns.append(column._replace(place=place, reading=reading))
+    if not columns:
+        raise InputError("The model has no features to predict from. Give it some, by --features.")
+    return columns
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip()).casefold()
+
+
+def _is_unnamed(name: str) -> bool:
+    """pandas fills a blank in the header with "Unnamed: 0", and then saves that as a name."""
+    return re.fullmatch(r"(Unnamed: \d+(\.\d+)?)?", name) is not None

@@ -1,125 +1,200 @@
-"""The options of the ``fastcv`` command, and what it prints."""
+"""The options of the ``fastcv`` command, and what it does with them."""
 
+import io
 import json
+import sys
 import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-import duckdb
+import pyarrow
 import typer
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 import fastcv
 from fastcv.cli.columns import choose_columns
-from fastcv.cli.file import DataFile
+from fastcv.cli.comparison import chosen_name, comparison_report
+from fastcv.cli.files import check_outputs, open_files
 from fastcv.cli.messages import explain
-from fastcv.cli.rows import as_stream
-from fastcv.errors import InputError
+from fastcv.cli.models import MODELS, listed, make_models, with_columns
+from fastcv.cli.output import write_predictions
+from fastcv.cli.rows import Rows
+from fastcv.cli.text_file import MISSING, TextFormat
+from fastcv.errors import RefusalError
+from fastcv.folds.methods import METHODS
 from fastcv.runtime.extras import require
 
-MODELS = {
-    "ols": "OLS",
-    "ridge": "Ridge",
-    "lasso": "Lasso",
-    "elastic-net": "ElasticNet",
-    "pls": "PLS",
-    "ridge-classifier": "RidgeClassifier",
-    "lda": "LDA",
-}
-MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"]
-
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+Texts = list[str] | None
+
+_column = partial(Option, metavar="COLUMN")
+_columns = partial(Option, metavar="A,B,...")
+_file = partial(Option, metavar="FILE")
 
 
-def _column(text: str) -> Any:
-    return Option(metavar="COLUMN", help=text)
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse a second value for an option that takes one, where Typer would keep the last."""
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for option, count in Counter(given).items():
+            if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                ctx.fail(f"{option.opts[0]} is given {count} times, but takes one value. Keep one.")
+        return super().parse_args(ctx, args)
 
 
-def _columns(text: str) -> Any:
-    return Option(metavar="A,B,...", help=text)
+def _size(text: str) -> float:
+    return int(text) if text.isdecimal() else float(text)
 
 
-@app.command(no_args_is_help=True)
+@app.command(cls=_Command, no_args_is_help=True)
 def run(
-    file: Annotated[Path, Argument(help="A CSV file with a header, or a Parquet file.")],
-    target: Annotated[str, _column("The column to predict.")],
-    features: Annotated[list[str] | None, _columns("Predict from these alone.")] = None,
-    drop: Annotated[list[str] | None, _columns("Do not predict from these.")] = None,
-    categorical: Annotated[list[str] | None, _columns("Take these as labels.")] = None,
+    file: Annotated[
+        Path, Argument(help="A CSV file with a header, a Parquet file, or a folder of the latter.")
+    ],
+    target: Annotated[str, _column(help="The column to predict.")],
+    features: Annotated[Texts, _columns(help="Predict from these alone.")] = None,
+    drop: Annotated[Texts, _columns(help="Do not predict from these.")] = None,
+    categorical: Annotated[Texts, _columns(help="Take these as labels.")] = None,
+    numeric: Annotated[Texts, _columns(help="Take these as numbers, though like ids.")] = None,
+    weights: Annotated[str | None, _column(help="Weight the fits and the scores.")] = None,
     drop_missing: Annotated[
         bool, Option("--drop-missing", help="Leave out rows that lack a value in a column in use.")
     ] = False,
-    model: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(MODELS)}.")] = "ols",
-    alpha: Annotated[
-        str | None,
-        Option(metavar="X,Y,...", help="The penalty. Several, or none, nest the choice."),
+    model: Annotated[
+        Texts, _columns(help=f"Any of {', '.join(MODELS)}; several are compared.  [default: ols]")
     ] = None,
-    method: Annotated[
-        str,
-        Option(
-            metavar="NAME", help="kfold, holdout, stratified, repeated, loo, nested or timeseries."
-        ),
-    ] = "kfold",
+    alpha: Annotated[
+        Texts, Option(metavar="X,Y,...", help="The penalty. Several, or none, nest the choice.")
+    ] = None,
+    n_components: Annotated[
+        Texts, Option(metavar="M,N,...", help="The components of pls, or candidates for them.")
+    ] = None,
+    standardize: Annotated[
+        bool, Option("--standardize", help="Scale the columns within each training set.")
+    ] = False,
+    metric: Annotated[str | None, Option(help="Such as rmse, mae, r2 or roc_auc.")] = None,
+    method: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(METHODS)}.")] = "kfold",
     n_splits: Annotated[int | None, Option(help="The number of folds.")] = None,
-    groups: Annotated[str | None, _column("Keep rows with the same value together.")] = None,
-    times: Annotated[str | None, _column("Order the rows, for --method timeseries.")] = None,
+    n_repeats: Annotated[int | None, Option(help="How often to shuffle and split.")] = None,
+    test_size: Annotated[
+        float | None,
+        Option(parser=_size, metavar="SIZE", help="A count or a share, for holdout or timeseries."),
+    ] = None,
+    gap: Annotated[int | None, Option(help="The times left out before each test set.")] = None,
+    groups: Annotated[str | None, _column(help="Keep rows with the same value together.")] = None,
+    times: Annotated[str | None, _column(help="Order the rows, for --method timeseries.")] = None,
+    date_format: Annotated[
+        str | None, Option(metavar="FORMAT", help="How --times is written, as in %d/%m/%Y.")
+    ] = None,
     seed: Annotated[int, Option(min=0, help="The seed of the folds.")] = 0,
     as_json: Annotated[bool, Option("--json", help="Print JSON in place of the report.")] = False,
-    plot: Annotated[Path | None, Option(metavar="FILE", help="Draw the fold scores.")] = None,
+    plot: Annotated[Path | None, _file(help="Draw the fold scores.")] = None,
+    predictions: Annotated[Path | None, _file(help="Write the held-out predictions.")] = None,
     skip_rows: Annotated[int, Option(min=0, help="The lines above the header.")] = 0,
     decimal: Annotated[str, Option(metavar="MARK", help="The decimal mark: . or ,")] = ".",
-    encoding: Annotated[str, Option(metavar="NAME", help="utf-8, utf-16 or latin-1.")] = "utf-8",
+    encoding: Annotated[str, Option(metavar="NAME", help="Such as cp1252 or utf-16.")] = "utf-8",
     missing: Annotated[
-        list[str] | None,
+        Texts,
         Option(metavar="TEXT", help=f"What marks a missing cell, in place of {' '.join(MISSING)}"),
     ] = None,
 ) -> None:
     """Estimate how well a linear model predicts one column of FILE from the others."""
+    with _errors_on_one_line():
+        if plot is not None:
+            require("matplotlib", "plot", "--plot")
+        inputs = [file]
+        check_outputs({"--plot": plot, "--predictions": predictions}, inputs)
+        names = listed(model) or ["ols"]
+        models = make_models(names, listed(alpha), listed(n_components), standardize)
+        files = open_files(inputs, TextFormat(skip_rows, decimal, encoding, missing or MISSING))
+
+        columns, roles = choose_columns(
+            files[0],
+            {"--target": target, "--groups": groups, "--times": times, "--weights": weights},
+            {"--features": features, "--drop": drop, "--categorical": categorical,
+             "--numeric": numeric},
+            classifies=models[names[0]].is_classifier,
+            date_format=date_format,
+        )  # fmt: skip
+        rows = Rows(files[0], columns, drop_missing)
+        _say_dropped(rows, "Left out")
+        used = [column.name for column in columns if column.is_feature and column.is_used]
+        if not set(used).isdisjoint(roles.values()):
+            models = with_columns(models, used)
+
+        cross_validate = partial(
+            fastcv.cross_validate,
+            rows.data(),
+            roles["--target"],
+            method=method,
+            n_splits=n_splits,
+            n_repeats=n_repeats,
+            test_size=test_size,
+            gap=gap,
+            groups=roles.get("--groups"),
+            times=roles.get("--times"),
+            sample_weight=roles.get("--weights"),
+            metric=metric,
+            random_state=seed,
+        )
+        result = cross_validate(
+            models if len(models) > 1 else models[names[0]],
+            return_predictions=predictions is not None or (plot is not None and method == "loo"),
+        )
+        alone = {}
+        if len(models) > 1:
+            outer = "kfold" if method == "nested" else method  # "nested" refuses a plain model.
+            alone = {name: cross_validate(each, method=outer) for name, each in models.items()}
+
+        if plot is not None:
+            result.plot().figure.savefig(plot, bbox_inches="tight")
+        if predictions is not None:
+            write_predictions(predictions, result.predictions, rows.is_kept())
+    _print(result, alone, as_json)
+
+
+def _print(result: Any, alone: dict[str, Any], as_json: bool) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A pipe may lack the names' letters.
+    if as_json:
+        values = _as_dict(result)
+        if alone:
+            values["models"] = {name: _as_dict(each) for name, each in alone.items()}
+            values["chosen"] = chosen_name(result, alone)
+        typer.echo(json.dumps(values, allow_nan=False))
+    else:
+        typer.echo(f"{result}\n\n{comparison_report(result, alone)}" if alone else result)
+
+
+def _as_dict(result: Any) -> dict[str, Any]:
+    """Scores per row are left out, as for a stream, so that a file's size makes no difference."""
+    values: dict[str, Any] = result.to_dict()
+    if result.predictions is None and result.folds.leave_one_out and not result.folds.grouped:
+        values["fold_scores"] = None
+    return values
+
+
+@contextmanager
+def _errors_on_one_line(prefix: str = "") -> Iterator[None]:
+    """Turn warnings into notes, and what the user can mend into a message and exit status 1."""
+    mendable = (RefusalError, ValueError, OSError, MemoryError, ImportError, pyarrow.ArrowException)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(str(message))
-            if plot is not None:
-                require("matplotlib", "plot", "--plot")
-            data = DataFile(file, skip_rows, decimal, encoding, missing or MISSING)
-            roles = {"--target": target, "--groups": groups, "--times": times}
-            columns = choose_columns(data, roles, features, drop, categorical)
-            has_role = any(name in roles.values() for name in columns.features)
-            chosen = _model(model, alpha, columns.features if has_role else None)
-            stream, n_dropped = as_stream(data, columns, chosen.is_classifier, drop_missing)
-            if n_dropped:
-                _say(f"Left out {n_dropped:,} row{'s' * (n_dropped > 1)} with missing values.")
-            result = fastcv.cross_validate(
-                stream,
-                target,
-                chosen,
-                method=method,
-                n_splits=n_splits,
-                groups=groups,
-                times=times,
-                random_state=seed,
-                return_predictions=plot is not None and method == "loo",
-            )
-            if plot is not None:
-                result.plot().figure.savefig(plot, bbox_inches="tight")
-    except (ValueError, TypeError, OSError, MemoryError, ImportError, duckdb.Error) as error:
-        _say(explain(error))
+            yield
+    except mendable as error:
+        _say(prefix + explain(error))
         raise typer.Exit(1) from None
-    typer.echo(json.dumps(result.to_dict(), allow_nan=False) if as_json else result)
 
 
-def _model(name: str, alpha: str | None, columns: list[str] | None) -> Any:
-    if name not in MODELS:
-        raise InputError(f"--model {name!r} is unknown. Use one of: {', '.join(MODELS)}.")
-    kind = getattr(fastcv, MODELS[name])
-    if alpha is None:
-        return kind(columns=columns)
-    if kind.path_setting != "alpha":
-        raise InputError(f"--model {name} has no penalty. Leave --alpha out, or use --model ridge.")
-    try:
-        values = [float(each) for each in alpha.split(",")]
-    except ValueError:
-        raise InputError(f"--alpha {alpha!r} must be numbers, as in 0.5 or 0.1,1,10.") from None
-    return kind(alpha=values if len(values) > 1 else values[0], columns=columns)
+def _say_dropped(rows: Rows, what: str) -> None:
+    if rows.n_dropped:
+        _say(f"{what} {rows.n_dropped:,} row{'s' * (rows.n_dropped > 1)} with missing values.")
 
 
 def _say(message: str) -> None:

@@ -1,44 +1,88 @@
-"""Errors of the library and of DuckDB, on one line and in terms of the command's options."""
+"""Errors on one line, and in terms of the command's options."""
 
-import re
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from fastcv.data.frames.levels import ColumnError
+import pyarrow
 
-_COLUMN_ADVICE = {
+from fastcv.cli.text_file import SKIP_ROWS
+from fastcv.data.column_error import ColumnError
+
+_IN_FULL, _MOST_LISTED = 2, 50
+_DROP_MISSING = "Pass --drop-missing to leave out the rows that lack a value, or --drop the column."
+_ADVICE = {
     "numbers": (
-        "For decimal commas pass --decimal ','; for a cell that marks a missing value, --missing "
-        "with its text; for labels, --categorical, or a classifier if it is the target. Otherwise "
-        "write plain numbers, with no units or thousands separators, or --drop the column."
+        "For labels pass --categorical or, if they are the target, --model lda or "
+        "ridge-classifier; for decimal commas, --decimal ','; for a cell that marks a missing "
+        "value, --missing with its text. Otherwise write plain numbers, with no units or thousands "
+        "separators, or --drop the column."
+    ),
+    "booleans": "Write true and false, as in the rows of the fit.",
+    "ids": (
+        "Name it in --categorical if they are labels, in --numeric if they are amounts, or in "
+        "--drop."
     ),
     "unique": "Leave it out with --drop or, if they are labels, name it in --categorical.",
-    "dates": "Leave it out with --drop, or order the rows by it with --times.",
-    "missing": "Pass --drop-missing.",
-    "type": "Leave it out with --drop.",
-}
-_READER_ADVICE = {
-    r"not \S+ encoded|Invalid unicode": (
-        "The file is not text in the encoding assumed. Pass --encoding latin-1 or --encoding "
-        "utf-16, or save it as CSV in UTF-8."
+    "dates": (
+        "Leave it out with --drop or, to test on later rows than those trained on, name it in "
+        "--times and pass --method timeseries."
     ),
-    "Error when sniffing": (
-        "The file's lines do not form a table: they differ in their number of cells or in their "
-        "line endings, or a quote is out of place. For lines above the header pass --skip-rows, "
-        "and for UTF-16 pass --encoding utf-16. Otherwise save it again as CSV."
+    "times": (
+        "Times are plain numbers, or ISO dates such as 2024-01-31. For other dates pass their "
+        "format, as in --date-format %d/%m/%Y, and for numbers with leading zeros, --numeric."
     ),
+    "formatted dates": "Mend the cell, or give the --date-format that it has.",
+    "spelling": (
+        "Spell each label one way and remove any totals or, if the labels are right as they "
+        "stand, name the column in --categorical."
+    ),
+    "unnamed": f"Otherwise name it. {SKIP_ROWS}",
+    "missing": _DROP_MISSING,
+    "marked": f"{_DROP_MISSING} If such text is a real value, pass --missing ''.",
 }
+
+
+class Problem(NamedTuple):
+    """A sentence about one column, without its full stop, and the key to its advice.
+
+    ``brief`` stands for the sentence in a long list.
+    """
+
+    text: str
+    cause: str
+    brief: str
+
+
+def describe(problems: Sequence[Problem]) -> str:
+    """Every problem, with the advice for each cause given once."""
+    by_cause: dict[str, list[Problem]] = {}
+    for problem in problems:
+        by_cause.setdefault(problem.cause, []).append(problem)
+    if "marked" in by_cause:
+        by_cause["marked"] += by_cause.pop("missing", [])
+    sentences = []
+    for cause, alike in by_cause.items():
+        sentences += [f"{problem.text}." for problem in alike[:_IN_FULL]]
+        if others := [problem.brief for problem in alike[_IN_FULL:]]:
+            sentences.append(f"Likewise {shortlist(others)}.")
+        sentences.append(_ADVICE.get(cause, "Leave it out with --drop."))
+    return " ".join(sentences)
+
+
+def shortlist(items: Sequence[str]) -> str:
+    """The items, or as many as anyone would read: a file can have thousands of bad columns."""
+    more = f" and {len(items) - _MOST_LISTED:,} more" * (len(items) > _MOST_LISTED)
+    return ", ".join(items[:_MOST_LISTED]) + more
 
 
 def explain(error: Exception) -> str:
     """What went wrong, and the option that settles it if there is one."""
     if isinstance(error, ColumnError):
-        return f"{error.args[0]}. {_COLUMN_ADVICE[error.args[1]]}"
-    text = str(error)
-    if not re.match(r"[A-Z][\w ]* Error: ", text):  # DuckDB's errors also arrive through Arrow.
-        return " ".join(text.splitlines())
-    cause = re.split(r"\n+(?:Possible|LINE )", text)[0]
-    for pattern, advice in _READER_ADVICE.items():
-        if re.search(pattern, cause):
-            return advice
-    return "The file cannot be read. " + "; ".join(
-        line[:200] for line in cause.splitlines() if line
-    )
+        return describe([Problem(text, cause, text) for text, cause in error.problems])
+    if isinstance(error, UnicodeError):
+        return (
+            f"The file is not text in the encoding assumed ({error}). Pass the --encoding that it "
+            "was saved in, such as cp1252, utf-16 or utf-16-le, or save it as CSV in UTF-8."
+        )
+    text = " ".join(str(error).splitlines())
+    return f"The file cannot be read. {text}" if isinstance(error, pyarrow.ArrowException) else text

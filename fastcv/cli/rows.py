@@ -1,118 +1,156 @@
-"""The rows of a file's chosen columns, each column in the type that all of its cells allow."""
+"""The complete rows of a file's chosen columns, each in the type that all of its cells allow."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import Any, NoReturn
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import reduce
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow
+import pyarrow.compute as pc
 
-from fastcv.cli.cells import ColumnSql
-from fastcv.cli.columns import Columns
-from fastcv.cli.file import DataFile
-from fastcv.cli.spellings import Spellings
+from fastcv.cli.columns import Column
+from fastcv.cli.files import DataFile
+from fastcv.cli.findings import Findings, Piece
+from fastcv.cli.messages import describe, shortlist
 from fastcv.data.chunked.stream import Stream
 from fastcv.errors import InputError
 
-_BATCH_VALUES = 1 << 21
 _HELD_VALUES = 1 << 25  # Parsing costs a hundred times what a pass does.
-_LEADING_ROWS = 2048
-
-Readings = Sequence[int | None]
+_MOST_THREADS = 8  # One thread decodes the text, and cannot feed more.
 
 
-def as_stream(
-    data: DataFile, columns: Columns, classifies: bool, drop_missing: bool
-) -> tuple[Stream, int]:
-    """The stream, and the number of rows left out.
+class _Block(NamedTuple):
+    """``table`` has the rows that are not filler and then, of those, are complete.
 
-    The leading rows suggest the types. Only if a later cell does not fit, or the rows are too many
-    to hold, does a pass over all of them settle the types first.
+    A mask is None if it would leave out nothing.
     """
-    rows = _Rows(data, columns, classifies)
-    _, n_leading, *readings = rows.survey(f" LIMIT {_LEADING_ROWS}")
-    held = rows.hold(readings) if n_leading else None
-    if held is None:
-        n_all, n_rows, *readings = rows.survey()
-    else:
-        n_all, n_rows = sum(n_read for n_read, _ in held), sum(len(batch) for _, batch in held)
-    if n_rows < n_all and not drop_missing:
-        rows.refuse_missing(n_all - n_rows)
-    if n_rows < 2:
-        raise InputError(
-            f"The file has {n_rows} complete rows of {n_all:,}, but cross-validation needs at "
-            "least 2. Use --drop for any column that is mostly empty."
-        )
-    if held is None and n_rows * len(readings) > _HELD_VALUES:
-        return Stream(partial(rows.chunks, readings), n_rows), n_all - n_rows
-    return Stream(list(rows.chunks(readings, held)).copy, n_rows), n_all - n_rows
+
+    pieces: list[Piece]
+    table: Any
+    is_filler: Any
+    is_complete: Any
 
 
-class _Rows:
-    """The queries on the columns in use. A row is complete if none of them is missing in it."""
+class Rows:
+    """Reads a file once to check it and settle its types, and holds the rows if they are few.
 
-    def __init__(self, data: DataFile, columns: Columns, classifies: bool) -> None:
-        labels = [*columns.labels, *columns.categorical, *[columns.target] * classifies]
-        self._data, self._categorical = data, columns.categorical
-        self._cells = {
-            name: ColumnSql(data, place, name in labels) for name, place in columns.places.items()
+    ``fitted`` are the rows that a model was fitted on, if these are new ones for it to predict.
+    """
+
+    def __init__(
+        self,
+        file: DataFile,
+        columns: Sequence[Column],
+        drop_missing: bool,
+        fitted: "Rows | None" = None,
+    ) -> None:
+        self._file, self.columns, self._drop_missing = file, columns, drop_missing
+        self._fitted: dict[str, Findings] = {} if fitted is None else fitted._findings
+        self._survey()
+        findings = self._findings.values()
+        self.columns = [each.settled_column() for each in findings]
+        if any(each.is_mixed for each in findings):
+            self._survey()
+        self._check()
+
+    def _survey(self) -> None:
+        self._findings = {
+            column.name: Findings(column, self._file.is_text, self._fitted.get(column.name))
+            for column in self.columns
         }
-        parsed = "".join(each.parsed for each in self._cells.values())
-        self._table = f"(SELECT *{parsed} FROM {data.table})"
-        self._flags = ", ".join(each.is_missing for each in self._cells.values())
-        self._complete = f"(NOT list_bool_or([{self._flags}]))"
-        self._spellings = {name: Spellings(name) for name in self._cells}
+        self.n_rows = self.n_dropped = 0
+        self._masks: list[tuple[int, Any, Any]] = []
+        self._held: list[Any] | None = []
+        for pieces, table, *masks in self._blocks():
+            for findings, piece in zip(self._findings.values(), pieces, strict=True):
+                findings.add(piece, self.n_rows)
+            self._masks.append((len(table), masks[0], masks[1]))
+            self.n_rows += len(table)
+            self.n_dropped += len(pieces[0].cells) - len(table)
+            if len(table):
+                self.schema = table.schema
+                if self._held is None or self.n_rows * len(pieces) > _HELD_VALUES:
+                    self._held = None
+                else:
+                    self._held.append(table)
 
-    def survey(self, limit: str = "") -> Any:
-        """The numbers of rows and of complete ones, and then each column's reading."""
-        tests = ", ".join(each.best_reading("complete") for each in self._cells.values())
-        rows = f"(SELECT *, {self._complete} AS complete FROM (FROM {self._table}{limit}))"
-        return self._data.first_row(
-            f"SELECT count(*), count(*) FILTER (complete), {tests} FROM {rows}"
-        )
+    def _check(self) -> None:
+        findings = self._findings.values()
+        emptiest = sorted(findings, key=lambda each: -each.n_missing)
+        gaps = [each.missing_problem() for each in emptiest if each.n_missing]
+        if self.n_rows < (least := 1 if self._fitted else 2):
+            lacking = shortlist([gap.brief for gap in gaps])
+            advice = f" Use --drop for the columns that lack most values: {lacking}." * bool(gaps)
+            raise InputError(
+                f"The file has {self.n_rows} complete rows of {self.n_rows + self.n_dropped:,}, "
+                f"but needs at least {least}.{advice}"
+            )
+        problems = [problem for each in findings for problem in each.problems(self.n_rows)]
+        if not self._drop_missing:
+            problems += gaps
+        if problems:
+            raise InputError(describe(problems))
 
-    def _batches(self, readings: Readings) -> Iterator[tuple[int, Any]]:
-        """Each batch's number of rows, and its complete rows."""
-        values = ", ".join(map(ColumnSql.read, self._cells.values(), readings))
-        relation = self._data.query(f"SELECT {values}, {self._complete} FROM {self._table}")
-        for batch in relation.to_arrow_reader(max(1024, _BATCH_VALUES // len(readings))):
-            *arrays, complete = batch.columns
-            kept = pyarrow.RecordBatch.from_arrays(arrays, names=list(self._cells))
-            yield len(batch), kept.filter(complete) if complete.false_count else kept
+    def data(self) -> Any:
+        """An Arrow table if the rows are held, and otherwise a stream that reads them again."""
+        if self._held is not None:
+            return pyarrow.concat_tables(self._held)
+        return Stream(self._tables, self.n_rows)
 
-    def hold(self, readings: Readings) -> list[tuple[int, Any]] | None:
-        """All the batches, or None if they are too many or a cell does not fit its reading."""
-        held, n_values = [], 0
-        for n_read, batch in self._batches(readings):
-            n_values += batch.num_rows * batch.num_columns
-            if n_values > _HELD_VALUES or any(array.null_count for array in batch.columns):
-                return None
-            held.append((n_read, batch))
-        return held
+    def _tables(self) -> Iterator[Any]:
+        return (block.table for block in self._blocks() if len(block.table))
 
-    def chunks(self, readings: Readings, held: Any = None) -> Iterator[Any]:
-        for _, batch in held or self._batches(readings):
-            arrays = []
-            for name, reading, array in zip(self._cells, readings, batch.columns, strict=True):
-                if name in self._categorical:
-                    array = array.dictionary_encode()
-                elif self._data.is_text and reading is None:
-                    self._spellings[name].check(array.unique().to_pylist())
-                arrays.append(array)
-            yield pyarrow.Table.from_arrays(arrays, names=list(self._cells))
+    def is_kept(self) -> Any:
+        """For each row of the file, whether it is one of these."""
+        blocks = []
+        for n_kept, is_filler, is_complete in self._masks:
+            is_kept = np.ones(n_kept, bool) if is_complete is None else np.array(is_complete)
+            if is_filler is not None:
+                among_all = ~np.array(is_filler)
+                among_all[among_all] = is_kept
+                is_kept = among_all
+            blocks.append(is_kept)
+        return np.concatenate(blocks)
 
-    def refuse_missing(self, count: int) -> NoReturn:
-        data, cells = self._data, self._cells
-        texts = ", ".join(f"{each.raw}::VARCHAR" for each in cells.values())
-        numbered = f"(SELECT *, row_number() OVER () - 1 AS row FROM {self._table})"
-        sql = f"SELECT row, [{self._flags}], [{texts}] FROM {numbered} WHERE NOT {self._complete}"
-        row, are_missing, found = data.first_row(sql)
-        place = are_missing.index(True)
-        what = repr(found[place]) if found[place] else "no value"
-        others = f", the first of {count:,} rows with missing values" * (count > 1)
-        marker = " If that is a real value, pass --missing ''." * bool(
-            found[place] and data.is_text
-        )
-        raise InputError(
-            f"Column {list(cells)[place]!r} has {what} in row {row}{others}. Pass --drop-missing "
-            f"to leave such rows out, or --drop the column.{marker}"
-        )
+    def _blocks(self) -> Iterator[_Block]:
+        file, places = self._file, [column.place for column in self.columns]
+        return _map_ahead(lambda raw: self._convert(*file.parse(raw, places)), file.blocks(places))
+
+    def _convert(self, arrays: list[Any], is_filler: Any) -> _Block:
+        if is_filler is not None:
+            arrays = [cells.filter(pc.invert(is_filler)) for cells in arrays]
+        masks = [self._file.is_missing(cells) for cells in arrays]
+        gaps = [
+            mask
+            for column, mask in zip(self.columns, masks, strict=True)
+            if column.is_used and mask.true_count
+        ]
+        is_complete = pc.invert(reduce(pc.or_, gaps)) if gaps and self._drop_missing else None
+        pieces, table = [], {}
+        for column, cells, is_missing in zip(self.columns, arrays, masks, strict=True):
+            kept = cells
+            if is_missing.true_count > cells.null_count:
+                kept = pc.if_else(is_missing, pyarrow.nulls(len(cells), cells.type), cells)
+            if is_complete is not None:
+                kept = kept.filter(is_complete)
+            conversion, values = column.reading.convert(kept)
+            pieces.append(Piece(cells, is_missing, conversion, values))
+            if column.is_used:
+                table[column.name] = values.dictionary_encode() if column.is_categorical else values
+        joined = pyarrow.Table.from_arrays(list(table.values()), list(table))
+        return _Block(pieces, joined, is_filler, is_complete)
+
+
+def _map_ahead(function: Callable[[Any], _Block], items: Iterable[Any]) -> Iterator[_Block]:
+    """As ``Executor.map``, which would take in every item at once."""
+    n_threads = min(pyarrow.cpu_count(), _MOST_THREADS)
+    pending: deque[Future[_Block]] = deque()
+    with ThreadPoolExecutor(n_threads) as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > n_threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
