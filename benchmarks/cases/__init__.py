@@ -1,7 +1,9 @@
 """The table of cases that drives every benchmark."""
 
-from benchmarks.cases import choosing, costs, inputs, linear, models, splitters
+from benchmarks.cases import choosing, costs, inputs, linear, models, parts, splitters
 
 CASES = [
-    case for part in (linear, choosing, models, splitters, inputs, costs) for case in part.CASES
+    case
+    for module in (linear, choosing, models, splitters, inputs, costs, parts)
+    for case in module.CASES
 ]

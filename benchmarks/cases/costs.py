@@ -14,6 +14,15 @@ from benchmarks.case import Case, integers, regression
 from benchmarks.cases.inputs import FASTCV_SCRIPT, output_of
 
 N = 10**6
+TOUR_SCRIPT = f"""{FASTCV_SCRIPT}
+import pandas as pd
+fastcv.cross_validate(X, y, method="loo")
+fastcv.cross_validate(np.tile(X, (2000, 1)), np.tile(y, 2000))
+fastcv.cross_validate(X, y, fastcv.Lasso(0.01))
+fastcv.cross_validate(X, y > 0, fastcv.LDA())
+table = pd.DataFrame(X).add_prefix("x").assign(y=y, n=np.arange(100) % 7, kind=list("abcd") * 25)
+fastcv.cross_validate(table, "y")
+"""
 
 
 def _with_dummies(X):
@@ -78,10 +87,10 @@ def ten_times_the_rows():
     return [score(X, y), score(X[:N], y[:N])]
 
 
-def first_call_ever():
+def with_empty_cache(script):
     def run():
         with tempfile.TemporaryDirectory() as empty:
-            return output_of("-c", FASTCV_SCRIPT, env={**os.environ, "NUMBA_CACHE_DIR": empty})
+            return output_of("-c", script, env={**os.environ, "NUMBA_CACHE_DIR": empty})
 
     return [run]
 
@@ -103,9 +112,13 @@ def _cases():
         yield case(name, partial(against, baseline, **options), baseline, most)
     yield case("10M rows", ten_times_the_rows, "1M rows", 12)
     yield case("two threads, 1M × 50", threads, "one thread", 1 / 1.7)
-    yield Case(
-        "Costs", "the first call ever, 100 × 5", first_call_ever, (), slow=("fastcv",), cost=True
-    )
+    for name, script in [
+        ("the first call ever, 100 × 5", FASTCV_SCRIPT),
+        ("that, then LOO, 200k rows, a lasso, LDA and a frame", TOUR_SCRIPT),
+        ("precompile()", "import fastcv; fastcv.precompile()"),
+    ]:
+        build = partial(with_empty_cache, script)
+        yield Case("Costs", name, build, (), slow=("fastcv",), cost=True)
 
 
 CASES = list(_cases())
