@@ -6,13 +6,22 @@ This is the only code that reads users' memory, so every kernel takes every dtyp
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import carray
 from numpy.typing import NDArray
 
-from fastcv.runtime.compile import Floats, IndexTable, Indices, Ints, Pointer, callback, inner
+from fastcv.runtime.compile import (
+    Floats,
+    IndexTable,
+    Indices,
+    Ints,
+    Pointer,
+    callback,
+    inner,
+    inner_allocating,
+)
 from fastcv.runtime.memory import (
     CACHE_LINE,
     address_of,
@@ -40,8 +49,18 @@ ADDRESS, ROW_STRIDE, COLUMN_STRIDE, N_COLUMNS, CONVERTER, LOADER, _N_FIELDS = ra
 _RUN = 256  # Rows of one column that are converted at a time.
 _FLOAT64 = np.dtype(np.float64)
 
-Located = tuple[IndexTable, Indices, int, int]  # Rows in memory: layout, picks, first, count
-Target = tuple[Pointer, int, Pointer, Pointer, Pointer]  # tile, width, places, shift, scales
+# Rows in memory: layout, picks, first and count. A named tuple would add 0.7 µs to a kernel's call.
+Located = tuple[IndexTable, Indices, int, int]
+
+
+class Target(NamedTuple):
+    """Where ``load_tile`` puts rows, and what it does to them on the way."""
+
+    tile: Pointer
+    width: int
+    places: Pointer
+    shift: Pointer
+    scales: Pointer
 
 
 def is_readable(dtype: np.dtype[Any]) -> bool:
@@ -172,7 +191,9 @@ def _loader() -> int:
     ) -> None:  # fmt: skip
         layout = carray(words_at(arrays), (n_arrays, _N_FIELDS))
         source = (layout, carray(words_at(lookup), n_picks), first, count)
-        target = (pointer_to(tile), width, words_at(places), pointer_to(shift), pointer_to(scales))
+        target = Target(
+            pointer_to(tile), width, words_at(places), pointer_to(shift), pointer_to(scales)
+        )
         n_row_wise = min(count_row_wise(layout), width - 1)
         if n_row_wise:
             _load_by_rows(source, target, n_row_wise, pointer_to(scratch))
@@ -183,7 +204,7 @@ def _loader() -> int:
     return callback(fill_tile)
 
 
-@inner
+@inner_allocating
 def new_tile(
     n_rows: int, width: int, shift: Pointer, n_spare: int
 ) -> tuple[Floats, Target, Pointer, Pointer]:
@@ -197,7 +218,7 @@ def new_tile(
         places[i], scales[i] = i, 1.0
     scratch = at(memory, 2 * n_rows)
     tile = aligned(at(scratch, scratch_size(width)))
-    return memory, (tile, width, places, shift, scales), scratch, at(tile, n_rows * width)
+    return memory, Target(tile, width, places, shift, scales), scratch, at(tile, n_rows * width)
 
 
 @inner

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fastcv.data.table import Table
-from fastcv.data.tiles import Located, load_tile, new_tile, scratch_size
+from fastcv.data.tiles import Located, Target, load_tile, new_tile, scratch_size
 from fastcv.errors import InputError
 from fastcv.runtime.compile import (
     Floats,
@@ -148,6 +148,6 @@ def _sample_shift(located: Located, n_terms: int, shift: OutVector) -> Spreads:
 def _load(located: Located, shift: Vector, out: OutMatrix) -> None:
     count = located[3]
     places, scales, scratch = np.arange(count), np.ones(count), np.empty(scratch_size(len(shift)))
-    target = (at(out, 0), len(shift), at(places, 0), at(shift, 0), at(scales, 0))
+    target = Target(at(out, 0), len(shift), at(places, 0), at(shift, 0), at(scales, 0))
     load_tile(located, target, at(scratch, 0))
     keep_alive((places, scales, scratch))

@@ -1,4 +1,8 @@
-"""Number the distinct values of an array."""
+"""Number the distinct values of an array, as ``np.unique`` with ``return_inverse`` would.
+
+That sorts every row. Here integers in a short range are their own codes, and other labels are
+hashed, so that only the distinct ones are sorted. Floats that are mostly distinct do need the sort.
+"""
 
 import contextlib
 from typing import Annotated, Any, TypeAlias

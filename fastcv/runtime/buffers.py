@@ -1,5 +1,6 @@
 """Large arrays without needless page faults, which cost more than the sums put in them."""
 
+import math
 import threading
 
 import numpy as np
@@ -8,11 +9,14 @@ from fastcv.runtime.compile import Floats
 from fastcv.runtime.threads import parallel_map
 
 _KEPT_VALUES = _SHARED_VALUES = 1 << 20
+_HEAP_VALUES = 1 << 13  # Arrays this small come from pages that are in use already.
 _own = threading.local()
 
 
 def cleared(shape: tuple[int, ...]) -> Floats:
     """Zeros to add to. Reading a page of ``np.zeros`` before writing it would fault twice."""
+    if math.prod(shape) <= _HEAP_VALUES:
+        return np.zeros(shape)
     array = np.empty(shape)
     if array.size < 2 * _SHARED_VALUES:
         array.fill(0.0)

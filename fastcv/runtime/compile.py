@@ -16,6 +16,7 @@ from typing import Annotated, Any, ParamSpec, TypeAlias, TypeVar, cast, get_orig
 import llvmlite
 import numba
 import numpy as np
+import scipy
 from llvmlite import binding
 from numba import types
 from numba.core import event
@@ -99,15 +100,20 @@ def compile_kernels() -> None:
 
 
 def inner(function: Callable[Params, Result]) -> Callable[Params, Result]:
-    """Let kernels call ``function``. From Python it stays a plain function."""
-    pipeline.link_into_callers(function, _OPTIONS)
+    """Let kernels call ``function``, which makes no array. Python can still call it."""
+    pipeline.link_into_callers(function, _OPTIONS, allocates=False)
+    return function
+
+
+def inner_allocating(function: Callable[Params, Result]) -> Callable[Params, Result]:
+    """Like ``inner``, but it may make and return arrays, at the cost of counting references."""
+    pipeline.link_into_callers(function, _OPTIONS, allocates=True)
     return function
 
 
 def inner_in_order(function: Callable[Params, Result]) -> Callable[Params, Result]:
     """Like ``inner``, but the compiler may neither reorder nor fuse the arithmetic."""
-    vars(function)["in_order"] = True  # For the fingerprint, which sees no decorators.
-    pipeline.link_into_callers(function, {**_OPTIONS, "fastmath": False})
+    pipeline.link_into_callers(function, {**_OPTIONS, "fastmath": False}, allocates=False)
     return function
 
 
@@ -178,7 +184,7 @@ def _numba_type(hint: Any) -> Any:
 @functools.cache
 def _toolchain() -> str:
     """A digest of what all kernels depend on: the compiler, its options and the CPU."""
-    versions = [package.__version__ for package in (numba, llvmlite, np)]
+    versions = [package.__version__ for package in (numba, llvmlite, np, scipy)]
     sources = [Path(path).read_bytes() for path in (__file__, pipeline.__file__)]
     return fingerprint(versions, sources, cpu_features())
 

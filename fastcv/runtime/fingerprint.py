@@ -8,6 +8,7 @@ and modules that this reaches. An edit then recompiles only the kernels that it 
 import hashlib
 import inspect
 import pickle
+import sys
 from collections.abc import Iterator
 from enum import Enum
 from types import CodeType, FunctionType, ModuleType
@@ -17,6 +18,7 @@ import llvmlite.ir
 import numba
 import numpy as np
 
+_VERSIONED = {"llvmlite", "numba", "numpy", "scipy", *sys.stdlib_module_names}
 _PLAIN = (type(None), bool, int, float, str, bytes, range, numba.types.Type, llvmlite.ir.Type)
 
 
@@ -55,9 +57,9 @@ def _describe(value: Any, seen: set[Any]) -> Iterator[str]:
 
 
 def _is_ours(value: Any) -> bool:
-    """Other packages are covered by their versions."""
-    module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
-    return str(module).partition(".")[0] == "fastcv"
+    """Whether to look inside. Python and the libraries are covered by their versions."""
+    module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+    return module is not None and module.partition(".")[0] not in _VERSIONED
 
 
 def _contents(definition: Any) -> Any:

@@ -3,10 +3,14 @@
 Narrow tiles are multiplied in registers, where BLAS would spend its time packing them. Those loops
 also prefetch the rows to be read next, so that memory and arithmetic overlap. Wide tiles go to
 BLAS. All matrices are row-major, with rows padded to whole vectors.
+
+In registers, ``C = A B`` is cut into blocks of ``LANES`` rows by up to three vectors. A block is
+summed over k as the outer products ``A[:, k] B[k, :]``, so each value loaded is used several times
+and C is touched once. Where C is symmetric or B is a triangle, half of the blocks are left out.
 """
 
 import itertools
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
@@ -30,34 +34,56 @@ NARROW = 128 * LANES  # The widest tile that is multiplied in registers.
 GROUP = 3  # LANES rows by 3 vectors of sums fill the registers of AVX2 and of AVX-512.
 
 
-def _emit_block(builder: Any, height: int, n_vectors: int, adds: bool, values: Any) -> None:
-    """``ahead`` is an address to prefetch from, ``ahead_step`` bytes further for each of ``depth``.
+class Block(NamedTuple):
+    """The operands of ``out = left @ right``, each with the steps between its values.
 
-    A block that is set, not added to, takes one more value: the depth past which its first vector
-    of ``right`` is zero. In a triangle, each further vector goes ``LANES`` deeper.
+    ``ahead`` is an address to prefetch from, ``ahead_step`` bytes further for each of ``depth``. In
+    a block that is set, not added to, the first vector of ``right`` is zero past the depth
+    ``stair``, and each further vector goes ``LANES`` deeper.
     """
-    out, out_step, left, row_step, depth_step, right, right_step, depth = values[:8]
-    ahead, ahead_step = values[8:10]
+
+    out: Pointer
+    out_step: int
+    left: Pointer
+    row_step: int
+    depth_step: int
+    right: Pointer
+    right_step: int
+    depth: int
+    ahead: int
+    ahead_step: int
+    stair: int
+
+
+def _emit_block(builder: Any, height: int, n_vectors: int, adds: bool, block: Block) -> None:
+    def offset(pointer: Any, index: Any, step: Any) -> Any:
+        return builder.gep(pointer, [builder.mul(index, step)])
+
     cells = [(i, j) for i in range(height) for j in range(n_vectors)]
     sums = {cell: cgutils.alloca_once_value(builder, PACKED(None)) for cell in cells}
     stop = INT64(0)
     for n_finished in range(1 if adds else n_vectors):
-        start, stop = stop, depth
+        start, stop = stop, block.depth
         if not adds:
-            stair = builder.add(values[10], INT64(n_finished * LANES))
-            stop = builder.select(builder.icmp_signed("<", stair, depth), stair, depth)
+            stair = builder.add(block.stair, INT64(n_finished * LANES))
+            stop = builder.select(builder.icmp_signed("<", stair, stop), stair, stop)
         with cgutils.for_range(builder, stop, start=start) as loop:
-            emit_prefetch(builder, builder.add(ahead, builder.mul(loop.index, ahead_step)))
-            left_k = builder.gep(left, [builder.mul(loop.index, depth_step)])
-            right_k = builder.gep(right, [builder.mul(loop.index, right_step)])
-            for i, j in (cell for cell in cells if cell[1] >= n_finished):
-                factor = builder.load(builder.gep(left_k, [builder.mul(INT64(i), row_step)]))
-                vector = emit_load(builder, builder.gep(right_k, [INT64(j * LANES)]))
-                term = builder.fmul(emit_splat(builder, factor), vector, flags=FUSABLE)
-                total = builder.fadd(builder.load(sums[i, j]), term, flags=FUSABLE)
-                builder.store(total, sums[i, j])
+            k = loop.index
+            emit_prefetch(builder, builder.add(block.ahead, builder.mul(k, block.ahead_step)))
+            left = offset(block.left, k, block.depth_step)
+            right = offset(block.right, k, block.right_step)
+            vectors = {
+                j: emit_load(builder, builder.gep(right, [INT64(j * LANES)]))
+                for j in range(n_finished, n_vectors)
+            }
+            for i in range(height):
+                factor = emit_splat(builder, builder.load(offset(left, INT64(i), block.row_step)))
+                for j, vector in vectors.items():
+                    term = builder.fmul(factor, vector, flags=FUSABLE)
+                    total = builder.fadd(builder.load(sums[i, j]), term, flags=FUSABLE)
+                    builder.store(total, sums[i, j])
     for i, j in cells:
-        place = builder.gep(out, [builder.add(builder.mul(INT64(i), out_step), INT64(j * LANES))])
+        place = builder.gep(offset(block.out, INT64(i), block.out_step), [INT64(j * LANES)])
         total = builder.load(sums[i, j])
         emit_store(
             builder, place, builder.fadd(emit_load(builder, place), total) if adds else total
@@ -76,7 +102,7 @@ def _start_function(module: Any, arguments: Any) -> Any:
 def _block_product(adds: bool, heights: range) -> Any:
     """An intrinsic for a few rows of ``left @ right``, one to three vectors wide.
 
-    It takes the numbers of rows and of vectors, and a tuple that ``_emit_block`` unpacks.
+    It takes the numbers of rows and of vectors, and a ``Block``.
     """
 
     @intrinsic
@@ -87,7 +113,7 @@ def _block_product(adds: bool, heights: range) -> Any:
                 tests = map(builder.icmp_signed, ("==", "=="), values, map(INT64, shape))
                 with builder.if_then(builder.and_(*tests)):
                     own = _start_function(builder.module, unpacked)
-                    _emit_block(own, *shape, adds, own.function.args)
+                    _emit_block(own, *shape, adds, Block(*own.function.args))
                     own.ret_void()
                     builder.call(own.function, unpacked)
 
@@ -151,8 +177,8 @@ def add_narrow_gram(
         height = min(LANES, (n_columns - i + 1) & -2)
         for j in range(0, i + LANES, GROUP * LANES):
             out, left, right = at(gram, i * width + j), at(tile, i), at(tile, j)
-            arguments = (out, width, left, 1, width, right, width, n_rows, ahead, step)
-            _add_even_block(height, min(GROUP, (i - j) // LANES + 1), arguments)
+            block = Block(out, width, left, 1, width, right, width, n_rows, ahead, step, 0)
+            _add_even_block(height, min(GROUP, (i - j) // LANES + 1), block)
             ahead += n_rows * step
 
 
@@ -206,12 +232,11 @@ def multiply_tile(
         step = (row_bytes * LANES + n_steps - 1) // n_steps
         for stop in range(n_out, 0, -group):  # Each strip of ``right`` stays in cache for all rows.
             j, used = max(0, stop - group), stop - lag if upper else depth
-            stair = j + LANES - lag if upper else depth
+            strip, stair = at(right, j), j + LANES - lag if upper else depth
             for i in range(0, n_rows, LANES):
                 place, rows = at(out, i * n_out + j), at(tile, i * width)
-                operands = (place, n_out, rows, width, 1, at(right, j), n_out)
-                arguments = operands + (used, ahead, step, stair)  # noqa: RUF005
-                _set_block(LANES, (stop - j) // LANES, arguments)
+                block = Block(place, n_out, rows, width, 1, strip, n_out, used, ahead, step, stair)
+                _set_block(LANES, (stop - j) // LANES, block)
                 ahead += used * step
     elif upper:
         for i in range(n_rows):

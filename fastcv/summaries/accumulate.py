@@ -1,16 +1,20 @@
 """One pass over a table's rows, into a summary per cell.
 
+With Z the rows of ``[1, X, y]`` minus the shift, each times the root of its weight, a cell's
+summary is ``Z'Z`` over its rows, or the R of their QR decomposition. Both grow a few rows at a
+time: ``G += T'T`` for a tile T, or ``R = qr([R; T])``.
+
 Rows are taken a stage at a time, sorted by cell into a tile that fits in cache, and multiplied
 there. Blocks and stages depend on the shape alone, so the number of threads changes no sum.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastcv.data.table import Table
-from fastcv.data.tiles import Located, load_tile, next_rows, prefetch_rest, scratch_size
+from fastcv.data.tiles import Located, Target, load_tile, next_rows, prefetch_rest, scratch_size
 from fastcv.design.origin import Origin
 from fastcv.runtime.buffers import cleared, workspace
 from fastcv.runtime.compile import (
@@ -49,8 +53,6 @@ _MANY_TARGETS = 64  # In registers, they would be multiplied with each other too
 _RUN_ROWS = 80  # Multiplied at a time: they stay in the first-level cache.
 _PIECE_VALUES = 1 << 22  # Bounds each kernel call, and what is made dense for it.
 
-_Plan = tuple[int, int, int, int, int]  # Terms, targets, rows per stage, and a range of cells.
-
 
 def summarise(origin: Origin, n_cells: int, factored: bool, table: Table, cells: Any) -> Summaries:
     """Summarise each cell of ``table``. Cell -1 is the last; with no ``cells`` there is one."""
@@ -67,16 +69,19 @@ def summarise(origin: Origin, n_cells: int, factored: bool, table: Table, cells:
     def add_rows(sums: Floats, rows: tuple[int, int], first_cell: int, stop_cell: int) -> Floats:
         fractions = np.zeros(width) if watches else _UNWATCHED
         work = workspace(work_size(stage, n_cells, width))
-        plan = (n_terms, origin.n_targets, stage, first_cell, stop_cell)
         for start, stop in table.spans(rows, piece_rows):
             labels = _NO_CELLS if cells is None else cells[start:stop].astype(np.int32, copy=False)
             weights = table.read_weights(start, stop, origin.weight_unit)
             if n_entries:
-                add_sparse_grams(table, (start, stop), weights, labels, origin, plan[3:], sums)
+                span = (start, stop)
+                add_sparse_grams(table, span, weights, labels, origin, first_cell, stop_cell, sums)
+                continue
+            piece = table.piece(start, stop)
+            given = (piece.rows, weights, labels, origin.shift, stage, first_cell, stop_cell, work)
+            if factored:
+                _add_factors(*given, n_terms, sums)
             else:
-                piece = table.piece(start, stop)
-                given = (piece.rows, weights, labels, origin.shift, plan, sums, work)
-                _add_factors(*given) if factored else add_grams(*given, fractions, in_registers)
+                add_grams(*given, n_terms, origin.n_targets, in_registers, sums, fractions)
         return fractions
 
     def add_block(rows: tuple[int, int]) -> Summaries:
@@ -113,7 +118,6 @@ def _may_hold_dummies(table: Table, origin: Origin) -> bool:
     return bool(np.count_nonzero(origin.feature_shift == np.rint(origin.feature_shift)) > 1)
 
 
-@inner
 def stage_rows(n_cells: int, width: int, in_registers: bool) -> int:
     """Enough rows per cell to pay for loading its sums, in a tile that stays in cache if it can."""
     if in_registers:
@@ -146,34 +150,45 @@ def trim(squares: OutStack, n_targets: int, summaries: OutStack) -> None:
     keep_alive(rows)
 
 
-@inner
 def work_size(stage: int, n_cells: int, width: int) -> int:
     tile = (stage + LANES * n_cells) * width
     return tile + 2 * stage + n_cells + scratch_size(width) + workspace_size(width) + 2 * LANES
 
 
+class _Sorting(NamedTuple):
+    """Rows go into a tile ``stage`` at a time, for cells ``first_cell`` to ``stop_cell``.
+
+    Each cell starts on a multiple of ``alignment`` rows.
+    """
+
+    stage: int
+    width: int
+    n_cells: int
+    first_cell: int
+    stop_cell: int
+    alignment: int
+
+
 @inner
 def _sort_stage(
-    source: Located,
-    weights: Pointer,
-    cells: Pointer,
-    has: tuple[bool, bool],
+    rows: Located,
+    start: int,
+    all_weights: Vector,
+    all_cells: Labels,
     shift: Pointer,
-    plan: tuple[int, int, int, int, int, int],
+    sorting: _Sorting,
     work: Pointer,
 ) -> tuple[Pointer, Pointer]:
-    """Load a stage, sorted by cell, each cell starting on a multiple of ``alignment`` rows.
-
-    Returns the tile, and the row at which each cell ends.
-    """
-    stage, width, n_cells, first_cell, stop_cell, alignment = plan
-    count, (has_weights, has_cells) = source[3], has
+    """Load the stage at ``start``. Returns the tile, and the row at which each cell ends."""
+    stage, width, n_cells, first_cell, stop_cell, alignment = sorting
+    layout, picks, first, n_rows = rows
+    count, weights, cells = min(stage, n_rows - start), at(all_weights, start), at(all_cells, start)
     scales, scratch = work, at(work, 2 * stage + n_cells + 1)
     places, ends = words_at(address_of(at(work, stage))), words_at(address_of(at(work, 2 * stage)))
     tile = aligned(at(scratch, scratch_size(width)))
     for i in range(count):
-        scales[i] = math.sqrt(weights[i]) if has_weights else 1.0
-    if has_cells:
+        scales[i] = math.sqrt(weights[i]) if len(all_weights) else 1.0
+    if len(all_cells):
         counts = at(ends, 1)  # Cell -1 has a slot of its own, which then joins the last.
         for cell in range(-1, n_cells):
             counts[cell] = 0
@@ -193,7 +208,8 @@ def _sort_stage(
         for i in range(count):
             places[i] = i
         ends[0] = count
-    load_tile(source, (tile, width, places, shift, scales), scratch)
+    target = Target(tile, width, places, shift, scales)
+    load_tile((layout, picks, first + start, count), target, scratch)
     return tile, ends
 
 
@@ -216,24 +232,24 @@ def add_grams(
     weights: Vector,
     cells: Labels,
     shift: Vector,
-    plan: _Plan,
-    sums: OutStack,
+    stage: int,
+    first_cell: int,
+    stop_cell: int,
     work: OutVector,
-    fractions: OutVector,
+    n_terms: int,
+    n_targets: int,
     in_registers: bool,
+    sums: OutStack,
+    fractions: OutVector,
 ) -> None:
+    """Add each row's products to its cell's ``sums``. Empty ``weights`` are ones."""
     (layout, picks, first, count), (n_cells, height, width) = rows, sums.shape
-    n_terms, n_targets, stage, first_cell, stop_cell = plan
-    sorting = (stage, width, n_cells, first_cell, stop_cell, 1)
+    sorting = _Sorting(stage, width, n_cells, first_cell, stop_cell, 1)
     # Columns are prefetched in bursts between runs, and a CPU can queue only about 100 lines.
     # Every layout takes the same runs, so that all give the same bits.
     run_rows = _RUN_ROWS if width > 32 else min(_RUN_ROWS, 768 // width)
-    has = (len(weights) > 0, len(cells) > 0)
     for start in range(0, count, stage):
-        source = (layout, picks, first + start, min(stage, count - start))
-        tile, ends = _sort_stage(
-            source, at(weights, start), at(cells, start), has, at(shift, 0), sorting, at(work, 0)
-        )
+        tile, ends = _sort_stage(rows, start, weights, cells, at(shift, 0), sorting, at(work, 0))
         ahead, row_bytes = next_rows(layout, picks, first + start + stage, stage)
         row = 0
         for cell in range(first_cell, stop_cell):
@@ -259,20 +275,19 @@ def _add_factors(
     weights: Vector,
     cells: Labels,
     shift: Vector,
-    plan: _Plan,
-    sums: OutStack,
+    stage: int,
+    first_cell: int,
+    stop_cell: int,
     work: OutVector,
+    n_terms: int,
+    sums: OutStack,
 ) -> None:
-    (layout, picks, first, count), (n_cells, height, width) = rows, sums.shape
-    n_terms, _, stage, first_cell, stop_cell = plan
-    sorting = (stage, width, n_cells, first_cell, stop_cell, LANES)
-    has = (len(weights) > 0, len(cells) > 0)
+    """As ``add_grams``, for factors."""
+    (_, _, _, count), (n_cells, height, width) = rows, sums.shape
+    sorting = _Sorting(stage, width, n_cells, first_cell, stop_cell, LANES)
     spare, run = at(work, len(work) - workspace_size(width)), rows_at_a_time(width)
     for start in range(0, count, stage):
-        source = (layout, picks, first + start, min(stage, count - start))
-        tile, ends = _sort_stage(
-            source, at(weights, start), at(cells, start), has, at(shift, 0), sorting, at(work, 0)
-        )
+        tile, ends = _sort_stage(rows, start, weights, cells, at(shift, 0), sorting, at(work, 0))
         row = 0
         for cell in range(first_cell, stop_cell):
             factor, stop = at(sums, cell * height * width), padded(ends[cell])

@@ -1,8 +1,14 @@
 """Fold rows into a triangular factor by Householder reflections.
 
-This is a QR decomposition of ``[R; rows]`` that keeps only the new R. It works a vector's width of
-columns at a time: the panel is reduced in registers, and the columns to its right are updated by
-two matrix products. LAPACK's ``tpqrt`` does the same, several times slower on narrow tiles.
+This is a QR decomposition of ``[R; rows]`` that keeps only the new R, so ``R'R`` grows by
+``rows' rows`` and no product is ever formed. With r the diagonal entry of column a, and x that
+column of the rows, let ``s = sign(r) sqrt(r^2 + x'x)`` and ``v = (r + s, x)``. The reflection
+``I - v v' / (s (r + s))`` sends the column to ``(-s, 0)``, and touches only row a of R.
+
+It works a vector's width of columns at a time. The panel is reduced in registers, which also gives
+the overlaps of its v's. The columns to its right then need two matrix products: their dot products
+with the v's, corrected in turn by the overlaps, and the update. LAPACK's ``tpqrt`` does the same,
+more slowly; see ``benchmarks/cases/parts.py``.
 """
 
 import math
@@ -10,7 +16,7 @@ from typing import Any
 
 from fastcv.runtime.compile import Pointer, inner
 from fastcv.runtime.memory import at
-from fastcv.runtime.products import GROUP, add_block
+from fastcv.runtime.products import GROUP, Block, add_block
 from fastcv.runtime.simd import LANES, add, load, multiply, padded, splat, store
 
 _NEGLIGIBLE = 1e-290  # Smaller sums of squares have lost digits to underflow.
@@ -54,9 +60,8 @@ def absorb_rows(
             step = n_vectors * LANES
             for i in range(LANES * step):
                 updates[i] = 0.0
-            add_block(
-                LANES, n_vectors, (updates, step, panel, 1, width, right, width, n_rows, 0, 0)
-            )
+            dots = Block(updates, step, panel, 1, width, right, width, n_rows, 0, 0, 0)
+            add_block(LANES, n_vectors, dots)
             for a in range(n_reflections):
                 head, row = splat(heads[a]), at(top, a * width + LANES + j)
                 for k in range(0, step, LANES):
@@ -69,9 +74,8 @@ def absorb_rows(
                     store(row, k, add(load(row, k), multiply(head, update)))
             for i in range(0, n_rows * width, LANES * width):
                 out, by = at(right, i), at(panel, i)
-                add_block(
-                    LANES, n_vectors, (out, width, by, width, 1, updates, step, n_reflections, 0, 0)
-                )
+                change = Block(out, width, by, width, 1, updates, step, n_reflections, 0, 0, 0)
+                add_block(LANES, n_vectors, change)
     squares = at(factor, n_terms * width)
     for j in range(n_terms & -LANES, width, LANES):
         total = splat(0.0)

@@ -1,15 +1,30 @@
-"""Merge summaries. Nothing is ever subtracted, so an outlier in one set cannot spoil another."""
+"""Merge summaries. Nothing is ever subtracted, so an outlier in one set cannot spoil another.
+
+Cross-products of two sets of rows add: ``G = G1 + G2``. Factors stack: R is the triangle in the QR
+decomposition of ``[R1; R2]``, since ``R'R = R1'R1 + R2'R2``. A training set is at most two ranges
+of cells, and a range is at most ``2 log2(n_cells)`` nodes of a binary tree of merges.
+"""
 
 import numpy as np
 
 from fastcv.runtime.buffers import cleared
-from fastcv.runtime.compile import IndexTable, Ints, OutStack, Pointer, Stack, inner, kernel
+from fastcv.runtime.compile import (
+    IndexTable,
+    Ints,
+    OutStack,
+    Pointer,
+    Stack,
+    inner,
+    inner_allocating,
+    kernel,
+)
 from fastcv.runtime.memory import aligned, at, keep_alive
 from fastcv.runtime.simd import LANES, add, load, padded, store
 from fastcv.summaries.householder import absorb_rows, rows_at_a_time, workspace_size
 from fastcv.summaries.summary import Summaries
 
 _NO_RANGES = np.empty((0, 6), np.int64)
+_NO_OUTPUT = np.empty((0, 0, 0))
 
 
 def add_into(total: Summaries, other: Summaries) -> Summaries:
@@ -33,7 +48,7 @@ class MergeTree:
         self.cells = cells
         self._merge = _merge_factors if cells.factored else merge_grams
         self._nodes = cleared(cells.stored.shape)
-        self._merge(cells.stored, self._nodes, _NO_RANGES, self._nodes[:0])
+        self._merge(cells.stored, self._nodes, _NO_RANGES, _NO_OUTPUT)
 
     def total(self) -> Summaries:
         cells = self.cells
@@ -55,7 +70,7 @@ class MergeTree:
         )
 
 
-@inner
+@inner_allocating
 def _list_merges(n_cells: int, ranges: IndexTable, n_out: int) -> tuple[Ints, int]:
     """Pairs of (destination, node) and their count. With no output, those that build the tree."""
     depth = 1
@@ -101,7 +116,7 @@ def _add_gram(total: Pointer, part: Pointer, height: int, width: int) -> None:
             store(total, j, add(load(total, j), load(part, j)))
 
 
-@inner
+@inner_allocating
 def _add_factor(total: Pointer, part: Pointer, height: int, width: int) -> None:
     if total[0] == 0.0:  # No weight so far.
         for i in range(height * width):

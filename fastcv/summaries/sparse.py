@@ -1,4 +1,9 @@
-"""Cross-products of sparse rows, at a cost set by the entries that are filled."""
+"""Cross-products of sparse rows, at a cost set by the entries that are filled.
+
+A row z of ``[1, X, y]`` minus the shift, with weight w, adds ``w z z'`` to its cell's summary. The
+shift is zero in a column that is mostly zero, so z keeps few entries, and m of them take about
+``m^2 / 2`` products.
+"""
 
 import numpy as np
 
@@ -35,10 +40,11 @@ def add_sparse_grams(
     weights: Floats,
     cells: Ints,
     origin: Origin,
-    share: tuple[int, int],
+    first_cell: int,
+    stop_cell: int,
     sums: Floats,
 ) -> None:
-    """Add a span of rows to the ``sums`` of the cells in the range ``share``."""
+    """Add a span of rows to the ``sums`` of the cells from ``first_cell`` to ``stop_cell``."""
     (panel,) = table.features
     assert isinstance(panel, Sparse)
     rows = panel.matrix[table.rows(*span)]
@@ -46,7 +52,8 @@ def add_sparse_grams(
     entries = (rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data.astype(float))
     shifted = np.flatnonzero(np.append(origin.feature_shift, 1.0))
     targets = table.read_targets(*span) - origin.target_shift
-    _add_rows(*entries, shifted, origin.feature_shift, targets, weights, cells, *share, sums)
+    shift = origin.feature_shift
+    _add_rows(*entries, shifted, shift, targets, weights, cells, first_cell, stop_cell, sums)
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 import ast
 import ctypes
+import itertools
 import mmap
 import re
 import shutil
@@ -10,8 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from numba.core.errors import TypingError
 
 import fastcv
+from fastcv.runtime.compile import OutVector, Vector, inner, kernel
 from fastcv.runtime.fingerprint import fingerprint
 from tests import reference
 from tests.runtime.processes import SMALL_JOB, output_of, python
@@ -117,11 +120,35 @@ from fastcv.runtime.compile import inner, inner_in_order
 """
 
     def of(text):
-        scope = {"__name__": "fastcv.example"}
+        scope = {"__name__": "example"}
         exec(imports + text, scope)
         return fingerprint(scope["f"])
 
     assert of(source) == of(f"\n# Moved down.\n{source}") != of(source.replace(old, new))
+
+
+def test_min_and_max_in_kernels_are_pythons():
+    @kernel
+    def extremes(a: float, b: float, n: int, out: OutVector) -> None:
+        out[0], out[1], out[2] = min(a, b), max(a, n, b), min(np.int32(n), 1 << 40)
+
+    out = np.empty(3)
+    for a, b, n in itertools.product([-1.5, np.inf, np.nan], [2.5, np.nan], [-7, 7]):
+        extremes(a, b, n, out)
+        np.testing.assert_equal(out, [min(a, b), max(a, n, b), n])
+
+
+def test_a_function_that_borrows_arrays_cannot_return_one():
+    @inner
+    def same(values):
+        return values
+
+    @kernel
+    def second(values: Vector) -> float:
+        return same(values)[1]
+
+    with pytest.raises(TypingError, match=r"same returns an array.*inner_allocating"):
+        second(np.ones(2))
 
 
 def test_damaged_cache_files_are_replaced(copy):

@@ -2,6 +2,9 @@
 
 A column that depends on the members joins with a pivot at the level of rounding. The next direct
 solve then moves almost purely along the null direction, until a member reaches zero and leaves.
+
+A new member x adds the column ``c = inv(R') X'x`` and the pivot ``sqrt(x'x + l2 - c'c)``. When one
+leaves, plane rotations make R a triangle again. Either takes about ``size^2`` products.
 """
 
 import math

@@ -4,6 +4,11 @@ Each direction starts as the leading singular vector of ``X' residuals``, and is
 scores ``X @ direction`` that are orthogonal to the earlier ones. The fit with k components is
 therefore the fit with k - 1 plus one term, and one run gives every count. Once the residuals are
 orthogonal to X the fit is least squares, and further components add nothing.
+
+With residuals E, step k takes the *start* w from ``X'E``, and the *direction*
+``d = w - sum((t_j' X w) d_j)`` over the earlier steps, scaled so that ``t = X d`` has length 1. The
+*loadings* are ``q = E't``; then ``E -= t q'``, and the slopes gain ``d q'``. From cross-products
+the same steps carry ``X'E`` for E and ``X'X d`` for t. Either form of t is the direction's *image*.
 """
 
 import math
@@ -32,19 +37,19 @@ def component_slopes(
     """
     (n_sets, height, p), n_targets = matrix.shape, targets.shape[1]
     n_steps, residuals = min(max(counts), height, p), np.array(targets, order="C")
-    earlier = (*np.zeros((2, n_sets, n_steps, p)), np.zeros((n_sets, n_steps, height)))
-    loadings = np.zeros((n_sets, n_steps, n_targets))
-    state = (residuals, np.zeros((n_sets, n_targets, p)), loadings)
+    starts, directions = np.zeros((2, n_sets, n_steps, p))
+    images, loadings = np.zeros((n_sets, n_steps, height)), np.zeros((n_sets, n_steps, n_targets))
+    state = (starts, directions, images, loadings, residuals, np.zeros((n_sets, n_targets, p)))
     stride = 1 + _WORK_PER_CALL // (1 + n_sets * height * p * (3 + n_targets))
     matrix = np.ascontiguousarray(matrix)
     for first in range(0, n_steps, stride):
         checkpoint()
-        steps = (first, min(first + stride, n_steps))
-        if not _add_components(matrix, is_gram, norms, steps, earlier, state):  # type: ignore[arg-type]
+        stop = min(first + stride, n_steps)
+        if not _add_components(matrix, is_gram, norms, first, stop, *state):
             raise TooFewDigitsError
     is_used = np.arange(n_steps) < np.array([min(count, n_steps) for count in counts])[:, None]
     shares = is_used[:, None] * loadings.mT[:, None]
-    slopes: Floats = shares.reshape(n_sets, len(counts) * n_targets, n_steps) @ earlier[1]
+    slopes: Floats = shares.reshape(n_sets, len(counts) * n_targets, n_steps) @ directions
     return slopes
 
 
@@ -53,21 +58,27 @@ def _add_components(
     matrices: Stack,
     is_gram: bool,
     norms: Matrix,
-    steps: tuple[int, int],
-    earlier: tuple[OutStack, OutStack, OutStack],
-    state: tuple[OutStack, OutStack, OutStack],
+    first_step: int,
+    stop_step: int,
+    all_starts: OutStack,
+    all_directions: OutStack,
+    all_images: OutStack,
+    loadings: OutStack,
+    all_residuals: OutStack,
+    all_slopes: OutStack,
 ) -> bool:
-    """Returns False if rounding errors grow too far."""
-    (n_sets, height, p), (_, n_steps, n_targets) = matrices.shape, state[2].shape
+    """Take some steps in every set. Returns False if rounding errors grow too far."""
+    (n_sets, height, p), (_, n_steps, n_targets) = matrices.shape, loadings.shape
     side = min(n_targets, p)
     memory = np.empty(n_targets * (p + 1) + n_steps + side * (side + 40) + 2)
     gradient, overlaps = at(memory, 0), at(memory, n_targets * p)
     for s in range(n_sets):
         matrix, own_norms = at(matrices, s * height * p), at(norms, s * (p + n_targets))
-        starts, directions = at(earlier[0], s * n_steps * p), at(earlier[1], s * n_steps * p)
-        images = at(earlier[2], s * n_steps * height)
-        residuals, slopes = at(state[0], s * n_targets * height), at(state[1], s * n_targets * p)
-        for k in range(steps[0], steps[1]):
+        starts, directions = at(all_starts, s * n_steps * p), at(all_directions, s * n_steps * p)
+        images = at(all_images, s * n_steps * height)
+        residuals = at(all_residuals, s * n_targets * height)
+        slopes = at(all_slopes, s * n_targets * p)
+        for k in range(first_step, stop_step):
             start, direction = at(starts, k * p), at(directions, k * p)
             image, shape = at(images, k * height), (n_targets, height, p)
             found = _set_gradient(gradient, matrix, residuals, slopes, own_norms, shape, is_gram)
@@ -98,7 +109,7 @@ def _add_components(
             _scale(direction, direction, p, _inverse_root(squares))
             _scale(image, image, height, _inverse_root(squares))
             for t in range(n_targets):
-                loading = state[2][s, k, t] = dot(at(residuals, t * height), scores, height)
+                loading = loadings[s, k, t] = dot(at(residuals, t * height), scores, height)
                 subtract(at(residuals, t * height), loading, image, height)
                 subtract(at(slopes, t * p), -loading, direction, p)
     keep_alive(memory)

@@ -1,5 +1,6 @@
 """The elastic net by greedy coordinate descent, finished by direct solves.
 
+It minimises ``|y - X b|^2 / 2 + l1 |b|_1 + l2 |b|^2 / 2``, each fit starting from the last one.
 With ``g = X'(y - X b) - l2 b``, the duality gap is zero exactly when ``g = l1 sign(b)`` where ``b``
 is not zero, and ``|g| <= l1`` elsewhere. Coordinate steps bring in the columns that break the
 second condition. A direct solve then meets the first, or stops where a slope reaches zero and drops
