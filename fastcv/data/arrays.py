@@ -11,6 +11,8 @@ from fastcv.data.table import Computed, Panel, RowIndex, as_panel
 from fastcv.errors import InputError, InputTypeError
 from fastcv.runtime.compile import Ints
 
+_USE_A_CLASSIFIER = "Use a classifier to predict labels: fastcv.LDA or fastcv.RidgeClassifier."
+
 
 def numeric_array(values: Any, name: str) -> NDArray[Any]:
     """``values`` as a plain array of real numbers, not copied if it is one already."""
@@ -39,11 +41,9 @@ def numeric_array(values: Any, name: str) -> NDArray[Any]:
     if kind == "O" and values.ndim:
         return _from_objects(values, name)
     example = f", such as {values.flat[0].item()!r}" if values.size and kind in "SU" else ""
-    advice = (
-        "Use a classifier to predict labels" if name == "y" else "Convert it, or pass a data frame"
-    )
+    advice = _USE_A_CLASSIFIER if name == "y" else "Convert it, or pass a data frame."
     raise InputTypeError(
-        f"{name} must be an array of numbers, but has dtype {values.dtype}{example}. {advice}."
+        f"{name} must be an array of numbers, but has dtype {values.dtype}{example}. {advice}"
     )
 
 
@@ -56,7 +56,7 @@ def _from_objects(values: NDArray[Any], name: str) -> NDArray[Any]:
                 raise TypeError
             numbers[place] = np.nan if value is None else value
         except (TypeError, ValueError, OverflowError):
-            advice = "Use a classifier to predict labels." if name == "y" else "Convert or drop it."
+            advice = _USE_A_CLASSIFIER if name == "y" else "Convert or drop it."
             raise InputTypeError(
                 f"{name} has {value!r} in row {place[0]}, which is not a real number. {advice}"
             ) from None

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastcv.data.column_error import ColumnError
+from fastcv.data.schema import ColumnNames
 from fastcv.data.source import Source
 from fastcv.data.table import Table
 from fastcv.errors import InputError
@@ -13,53 +15,70 @@ from fastcv.errors import InputError
 LARGEST_VALUE = 1e140
 
 
-class _Faults(NamedTuple):
-    """The first value that is not finite, and the largest, are each (row, column, value)."""
+class BadCells(NamedTuple):
+    """How many of a column's values are not finite, with the first. If none, its largest value."""
 
-    n_bad: int = 0
-    first: tuple[int, int, float] | None = None
-    largest: tuple[int, int, float] = (0, 0, 0.0)
+    n_bad: int
+    row: int
+    value: float
 
-    def merge(self, later: "_Faults") -> "_Faults":
-        largest = max(self.largest, later.largest, key=lambda cell: abs(cell[2]))
-        return _Faults(self.n_bad + later.n_bad, self.first or later.first, largest)
+    def merge(self, later: "BadCells") -> "BadCells":
+        if self.n_bad or later.n_bad:
+            return (self if self.n_bad else later)._replace(n_bad=self.n_bad + later.n_bad)
+        return max(self, later, key=lambda cells: abs(cells.value))
+
+    def describe(self, subject: str, column: str | None = None) -> str:
+        value = "NaN" if np.isnan(self.value) else f"{self.value:g}"
+        place = f"{subject} has {value} in row {self.row}"
+        if column is not None:
+            place += f", column {column}"
+        others = f", the first of {self.n_bad:,} missing or infinite values"
+        if not self.n_bad:
+            return f"{place}. Squares of values past {LARGEST_VALUE:g} overflow"
+        return place + others * (self.n_bad > 1)
+
+    @property
+    def cause(self) -> str:
+        """The kind of problem, for a `ColumnError`."""
+        if not self.n_bad:
+            return "large"
+        return "missing" if np.isnan(self.value) else "infinite"
 
 
 def refuse_bad_values(source: Source, name_of: Callable[[int], str]) -> None:
-    """Raise if a value is missing, infinite, or too large to square."""
-    count, first, largest = source.reduce(_find_faults, _Faults.merge)
-    row, column, value = first or largest
-    if first is None and abs(value) <= LARGEST_VALUE:
-        return
-    if column < source.n_features:
-        place = f"X has {value:g} in row {row}, column {name_of(column)}"
-    else:
-        target = f", column {column - source.n_features}" * (source.n_targets > 1)
-        place = f"y has {value:g} in row {row}{target}"
-    if first is None:
-        raise InputError(
-            f"{place}. Squares of values past {LARGEST_VALUE:g} overflow. Rescale the column."
-        )
-    others = f", the first of {count:,} missing or infinite values" * (count > 1)
-    raise InputError(
-        f"{place.replace(' nan ', ' NaN ')}{others}. Drop those rows, or fill them in."
-    )
+    """Raise if values are missing, infinite, or too large to square, naming each such column."""
+    names = name_of if isinstance(name_of, ColumnNames) else ColumnNames()
+    problems = []
+    for column, cells in sorted(source.reduce(find_bad_cells, _merge_columns).items()):
+        if (target := column - source.n_features) < 0:
+            problem = cells.describe("X", name_of(column))
+        else:
+            problem = cells.describe("y", names.target(target, source.n_targets))
+        problems.append((problem, cells.cause))
+    if problems:
+        raise ColumnError.of(problems)
 
 
-def _find_faults(table: Table, _: Any) -> _Faults:
-    faults = _Faults()
+def find_bad_cells(table: Table, _: Any = None) -> dict[int, BadCells]:
+    """The bad cells of each column that has any. The targets follow the features."""
+    found: dict[int, BadCells] = {}
     for start, stop in table.spans():
         values = np.hstack([table.read_features(start, stop), table.read_targets(start, stop)])
         if -LARGEST_VALUE <= values.min(initial=0) <= values.max(initial=0) <= LARGEST_VALUE:
             continue
-        is_bad = ~np.isfinite(values)
-        cells = []
-        for at in (is_bad.argmax(), np.where(is_bad, 0, np.abs(values)).argmax()):
-            row, column = divmod(int(at), values.shape[1])
-            cells.append((table.offset + start + row, column, float(values[row, column])))
-        count = int(is_bad.sum())
-        faults = faults.merge(_Faults(count, cells[0] if count else None, cells[1]))
-    return faults
+        for column in np.flatnonzero(~(np.abs(values).max(axis=0) <= LARGEST_VALUE)).tolist():
+            own = values[:, column]
+            is_bad = ~np.isfinite(own)
+            row = int(is_bad.argmax() if is_bad.any() else np.abs(own).argmax())
+            cells = BadCells(int(is_bad.sum()), table.offset + start + row, float(own[row]))
+            _merge_columns(found, {column: cells})
+    return found
+
+
+def _merge_columns(found: dict[int, BadCells], later: dict[int, BadCells]) -> dict[int, BadCells]:
+    for column, cells in later.items():
+        found[column] = found[column].merge(cells) if column in found else cells
+    return found
 
 
 def check_weights(weights: NDArray[Any], offset: int = 0) -> bool:

@@ -17,6 +17,9 @@ _ADVICE = {
         'method="timeseries".'
     ),
     "missing": "Drop those rows, or fill them in.",
+    "infinite": "Drop those rows, or fill them in.",
+    "large": "Rescale the column.",
+    "unnamed": "Drop it or, if it is a feature, give it a name.",
     "type": "Convert the column, or leave it out of the model.",
 }
 

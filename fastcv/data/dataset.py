@@ -4,9 +4,10 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
-from fastcv.data.schema import Column, Schema
+from fastcv.data.schema import Column, ColumnNames, Schema
 from fastcv.data.source import Source
 from fastcv.data.table import Table
 from fastcv.errors import InputError
@@ -14,6 +15,7 @@ from fastcv.folds.take import take_rows
 from fastcv.runtime.compile import Ints
 
 _ROW_VALUES = ("y", "groups", "times", "stratify", "row_numbers")
+_NUMBERED = ColumnNames()
 
 
 class Roles(NamedTuple):
@@ -80,13 +82,16 @@ class Dataset:
     def in_memory(self) -> bool:
         return type(self.source) is Table
 
-    def name_of(self, feature: int) -> str:
-        """A feature as errors call it."""
-        return str(feature) if self.features is None else repr(self.features.names[feature])
+    @property
+    def name_of(self) -> ColumnNames:
+        """A function that gives a feature's name in errors."""
+        return self.names_within(None)
 
-    def names_within(self, features: Sequence[int] | None) -> Callable[[int], str]:
+    def names_within(self, features: Sequence[int] | None) -> ColumnNames:
         """``name_of`` for places among some of the features, or among all."""
-        return self.name_of if features is None else lambda place: self.name_of(features[place])
+        if features is None and self.features is None and type(self.y) is np.ndarray:
+            return _NUMBERED
+        return ColumnNames(self.features, self.y, features)
 
     def positions(self, columns: Any) -> tuple[int, ...] | None:
         """The features that a model's ``columns`` stand for, in increasing order; None for all."""

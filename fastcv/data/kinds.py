@@ -1,7 +1,11 @@
 """Tell what kind of thing holds some rows, without importing the library that it comes from."""
 
 import sys
+from datetime import date, time, timedelta
+from numbers import Number
 from typing import Any
+
+import numpy as np
 
 from fastcv.errors import InputTypeError
 
@@ -45,3 +49,14 @@ def refuse_lazy_frame(X: Any) -> None:
             "X is a LazyFrame, which holds no rows yet. Pass X.collect() or, to read it in "
             "chunks, fastcv.Stream(X.collect_batches)."
         )
+
+
+def label_kind(label: Any) -> str:
+    """Labels of different kinds are never equal, even where they are spelled alike."""
+    if isinstance(label, str | bytes):
+        return "text" if isinstance(label, str) else "bytes"
+    if isinstance(label, tuple):
+        return " with ".join(map(label_kind, label))
+    if isinstance(label, date | time | timedelta | np.datetime64 | np.timedelta64):
+        return "dates"
+    return "numbers" if isinstance(label, Number | np.bool_) else "objects"

@@ -1,7 +1,7 @@
 """Rows to predict, in any form that fitting takes, as the features that were fitted."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastcv.data.arrays import feature_panel
-from fastcv.data.chunked.reader import Chunk, ChunkReader, placed_at
+from fastcv.data.chunked.reader import Chunk, ChunkReader, placed_at, with_offsets
 from fastcv.data.chunked.stream import Stream, StreamReader
 from fastcv.data.dataset import Roles
 from fastcv.data.kinds import is_dask, is_frame, is_series, refuse_lazy_frame
@@ -128,14 +128,7 @@ def _map_blocks(X: Any, to_table: _ToTable, work: Work) -> list[NDArray[Any]] | 
 
 
 def _map_chunks(reader: ChunkReader, to_table: _ToTable, work: Work) -> list[NDArray[Any]] | None:
-    return reader.run(partial(_on_chunk, to_table, work), _with_offsets, operator.add, list)
-
-
-def _with_offsets(chunks: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
-    offset = 0
-    for size, handle in chunks:
-        yield offset, handle
-        offset += size
+    return reader.run(partial(_on_chunk, to_table, work), with_offsets, operator.add, list)
 
 
 def _on_chunk(to_table: _ToTable, work: Work, offset: int, chunk: Chunk) -> list[NDArray[Any]]:

@@ -1,7 +1,10 @@
 """What is kept of a fitted frame, so that new rows get the same columns and levels."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+from fastcv.data.kinds import is_frame
 
 Column = int | str
 
@@ -23,6 +26,8 @@ class Schema(NamedTuple):
         The column that each name and position in the models' ``columns`` stands for.
     default : tuple of int or None
         The features of a model with no ``columns``; None for all.
+    targets : sequence
+        The columns that were named as y.
     """
 
     names: list[str]
@@ -31,6 +36,7 @@ class Schema(NamedTuple):
     estimator_columns: Sequence[Any] | None = None
     named: Mapping[Column, Any] = {}
     default: tuple[int, ...] | None = None
+    targets: Sequence[Any] = ()
 
     def spans(self) -> Iterator[tuple[Any, range]]:
         """Each column with its features."""
@@ -59,3 +65,28 @@ class Schema(NamedTuple):
     def from_state(cls, state: Mapping[str, Any]) -> "Schema":
         """The schema that `to_state` described."""
         return cls(**state)
+
+
+@dataclass(slots=True)
+class ColumnNames:
+    """What errors call the columns. Call it with a feature's place among ``features``, or all."""
+
+    schema: Schema | None = None
+    y: Any = None
+    features: Sequence[int] | None = None
+
+    def __call__(self, place: int) -> str:
+        feature = place if self.features is None else self.features[place]
+        return str(feature) if self.schema is None else repr(self.schema.names[feature])
+
+    def target(self, place: int, n_targets: int) -> str | None:
+        """A target's name or, if it has none but is one of several, its place."""
+        if self.schema is not None and self.schema.targets:
+            names = list(self.schema.targets)
+        elif is_frame(self.y):
+            names = list(getattr(self.y, "column_names", self.y.columns))
+        else:
+            names = [getattr(self.y, "name", None)]
+        if len(names) == n_targets and names[place] not in (None, ""):
+            return repr(names[place])
+        return str(place) if n_targets > 1 else None

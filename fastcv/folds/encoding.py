@@ -40,7 +40,7 @@ def encode_labels(values: Any, name: str) -> Encoded:
     if hasattr(values, "factorize") and not isinstance(values.dtype, np.dtype):
         # pandas codes its own types without making an object of every row.
         own_codes, distinct = values.factorize()
-        _refuse_missing(own_codes < 0, name)
+        _refuse_missing(own_codes < 0, name, values)
         ranks, levels = factorize(np.asarray(distinct))
         codes = look_up(ranks, own_codes)
     else:
@@ -51,7 +51,7 @@ def encode_labels(values: Any, name: str) -> Encoded:
             raise InputTypeError(f"{name} must hold one hashable label per row: {error}.") from None
     missing_levels = _are_missing(levels)
     if missing_levels.any():
-        _refuse_missing(missing_levels[codes], name)
+        _refuse_missing(missing_levels[codes], name, values)
     return Encoded(codes, levels)
 
 
@@ -108,7 +108,7 @@ def _as_column(values: Any, name: str) -> Array:
     if isinstance(values, list | tuple) and values and isinstance(values[0], tuple):
         return np.fromiter(values, object, len(values))
     if hasattr(values, "is_null"):  # Polars and Arrow.
-        _refuse_missing(np.asarray(values.is_null()), name)
+        _refuse_missing(np.asarray(values.is_null()), name, values)
     column = np.asarray(values)
     # NumPy would turn [1, "1"] into equal strings, and round large integers beside a float.
     may_be_coerced = isinstance(values, list | tuple) and column.dtype.kind in "SUf"
@@ -120,7 +120,7 @@ def _as_column(values: Any, name: str) -> Array:
         found = f"is {values!r}" if column.ndim == 0 else f"has shape {column.shape}"
         raise InputError(f"{name} {found}, but must be a sequence with one value per row.")
     if type(values) is not np.ndarray and isinstance(values, np.ma.MaskedArray):
-        _refuse_missing(np.ma.getmaskarray(values).ravel(), name)
+        _refuse_missing(np.ma.getmaskarray(values).ravel(), name, values)
     if column.dtype == object and len(column) and isinstance(column[0], datetime):
         return np.fromiter(map(_as_instant, column), object, len(column))
     return column
@@ -144,9 +144,11 @@ def _is_missing(label: Any) -> bool:
         return True
 
 
-def _refuse_missing(is_missing: Bools, name: str) -> None:
+def _refuse_missing(is_missing: Bools, name: str, values: Any) -> None:
     if is_missing.any():
+        column = getattr(values, "name", None)
+        place = f"row {is_missing.argmax()}" + f" of column {column!r}" * (column not in (None, ""))
         raise InputError(
-            f"{name} is missing at row {is_missing.argmax()} ({np.count_nonzero(is_missing)} "
-            "missing in all), and every row needs a value. Drop those rows, or fill them in."
+            f"{name} is missing at {place} ({np.count_nonzero(is_missing)} missing in all), and "
+            "every row needs a value. Drop those rows, or fill them in."
         )

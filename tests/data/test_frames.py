@@ -157,7 +157,7 @@ def test_ambiguous_columns_are_refused_only_if_used(make, values, message):
 
 
 def test_a_missing_target_is_placed(make):
-    with pytest.raises(ValueError, match="y has NaN in row 7"):
+    with pytest.raises(ValueError, match="y has NaN in row 7, column 'y'"):
         fastcv.cross_validate(make(pick("a", y=with_cells(Y.tolist(), {7: None}))), "y")
 
 

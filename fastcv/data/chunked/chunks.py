@@ -11,6 +11,7 @@ from fastcv.data.chunked.digest import digest_of, label_numbers, refuse_change
 from fastcv.data.chunked.reader import Chunk, placed_at
 from fastcv.data.dataset import DataRequirements, Roles
 from fastcv.data.frames.frame import Frame, with_dummies
+from fastcv.data.frames.index import index_times
 from fastcv.data.frames.levels import TextColumn, recode
 from fastcv.data.frames.naming import Naming, refuse_names
 from fastcv.data.kinds import is_frame, is_series
@@ -29,6 +30,7 @@ class ParsedChunk(NamedTuple):
     targets: Panel | Encoded
     weights: NDArray[Any] | None
     roles: Roles
+    index_times: dict[Any, NDArray[Any]]
 
     def digest(self) -> int:
         targets = self.targets
@@ -60,14 +62,17 @@ class ChunkParser:
     """Reads chunks that are like the one that it was made from.
 
     ``named`` holds the roles that are names of columns. ``text`` lists the columns of labels.
+    ``has_index_times`` says that an index can confirm the order of the rows, and needs to.
     """
 
     def __init__(self, chunk: Chunk, named: Roles, required: DataRequirements) -> None:
         self._target, self.naming, self.text = required.target, None, list[Any]()
         self._names: list[Any] = []
+        self._in_row_order = required.in_row_order
         if is_frame(chunk.X) or is_series(chunk.X):
             frame = Frame(chunk.X)
-            self._names, self.naming = frame.names, Naming(frame.names, named, required)
+            self._names, self.naming = frame.names, Naming(frame, named, required)
+            self.naming.check_names()
             parts = frame.read(self.naming.read)
             self.text = [part.name for part in parts if isinstance(part, TextColumn)]
             self.naming.check_text(self.text)
@@ -75,7 +80,8 @@ class ChunkParser:
             refuse_names(named)
         if named.y is not None and chunk.roles.y is not None:
             refuse_two_targets()
-        self.n_columns, self.n_targets, self.flat_targets = self._read(chunk, 0)[1]
+        rows, (self.n_columns, self.n_targets, self.flat_targets) = self._read(chunk, 0)
+        self.has_index_times = bool(rows.index_times)
 
     def read(self, chunk: Chunk, start: int) -> ParsedChunk:
         with placed_at(start):
@@ -110,11 +116,9 @@ class ChunkParser:
         given = roles.sample_weight
         weights = None if given is None else read_weights(given, n_rows, start)
         n_targets = 1 if isinstance(targets, Encoded) else targets.shape[1]
-        return ParsedChunk(start, features, targets, weights, roles), (
-            n_columns,
-            n_targets,
-            is_flat,
-        )
+        times = (index_times(X) or index_times(roles.y)) if self._in_row_order else {}
+        rows = ParsedChunk(start, features, targets, weights, roles, times)
+        return rows, (n_columns, n_targets, is_flat)
 
 
 def refuse_two_targets() -> None:

@@ -3,16 +3,20 @@
 import copy
 import itertools
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastcv.data.arrays import is_sparse
-from fastcv.data.kinds import is_frame, is_from, is_pandas, is_series
+from fastcv.data.kinds import is_frame, is_from, is_pandas, is_series, label_kind
+from fastcv.errors import InputTypeError
 from fastcv.folds.cells import label_type, look_up
-from fastcv.folds.encoding import Encoded, encode_labels, is_categorical
+from fastcv.folds.encoding import Encoded, encode_combinations, encode_labels, is_categorical
 from fastcv.folds.take import take_rows
+
+_ONE_TYPE = "Give it one type in every chunk, as with dtype=str in pandas.read_csv."
 
 
 def form_of(values: Any) -> Any:
@@ -64,6 +68,8 @@ def join(pieces: Sequence[Any]) -> Any:
 
 def keep_labels(values: Any, role: str) -> Any:
     """A chunk's groups, times or strata, in little memory and with their meaning intact."""
+    if role == "groups":
+        values = encode_combinations(values, role)
     if isinstance(values, Encoded):
         return Encoded(values.codes.astype(label_type(len(values.levels))), values.levels)
     if is_pandas(values):
@@ -75,6 +81,42 @@ def keep_labels(values: Any, role: str) -> Any:
     if encoded.levels.dtype.kind in "fiu" and not is_categorical(values):
         return encoded.levels[encoded.codes]  # As codes, numbers could not be stratified by rank.
     return keep_labels(encoded, role)
+
+
+def check_label_types(pieces: Sequence[Any], role: str) -> None:
+    """Raise if what `keep_labels` kept would split one label in two, or round two into one."""
+    arrays = [_distinct_enough(piece) for piece in pieces]
+    examples = (array if array.dtype == object else array[:1] for array in arrays)
+    refuse_changed_type(itertools.chain.from_iterable(examples), role)
+    types = {array.dtype for array in arrays if array.dtype.kind in "iuf" and array.size}
+    if types and np.result_type(*types).kind == "f":
+        for array in arrays:
+            if array.dtype.kind in "iu" and (too_long := np.abs(array) > 2**53).any():
+                raise InputTypeError(
+                    f"{role} changes type between chunks ({', '.join(sorted(map(str, types)))}), "
+                    f"which would round {array[too_long][0]}. {_ONE_TYPE}"
+                )
+
+
+def _distinct_enough(piece: Any) -> NDArray[Any]:
+    """A piece's labels, without the repeats that would be slow to look through."""
+    if isinstance(piece, Encoded):
+        return piece.levels
+    if is_pandas(piece) and piece.ndim == 1:
+        piece = piece.dropna()
+        return np.asarray(piece if piece.dtype.kind in "iuf" else piece.unique())
+    return np.ravel(piece)
+
+
+def refuse_changed_type(labels: Iterable[Any], subject: str) -> None:
+    """A reader that guesses each chunk's types gives 7 in one and "7" in another."""
+    examples = {label_kind(label): label for label in labels}
+    if len(examples) > 1:
+        found = " and ".join(f"{kind} such as {label!s:.60}" for kind, label in examples.items())
+        raise InputTypeError(
+            f"{subject} changes type between chunks: it holds {found}, so one label could count "
+            f"as two. {_ONE_TYPE}"
+        )
 
 
 def join_labels(pieces: Sequence[Any], role: str) -> Any:

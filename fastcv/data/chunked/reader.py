@@ -1,5 +1,7 @@
 """What streams and Dask collections have in common: chunks, and a way to work through them."""
 
+import itertools
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -40,6 +42,24 @@ class ChunkReader(Protocol):
         ``assign`` runs here. It gets each chunk's size and handle in order, and yields a part and
         the handle for those that it wants. The other functions run where the rows are.
         """
+
+
+def with_offsets(chunks: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
+    """Assign every chunk, with the number of its first row as its part."""
+    offset = 0
+    for size, handle in chunks:
+        yield offset, handle
+        offset += size
+
+
+def on_first_chunk(reader: ChunkReader, task: Callable[[Chunk], Result]) -> Result | None:
+    """``task`` of the first chunk that has rows, if there is one."""
+
+    def assign(chunks: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
+        return itertools.islice((chunk for chunk in chunks if chunk[0]), 1)
+
+    found = reader.run(lambda _, chunk: [task(chunk)], assign, operator.add, list)
+    return found[0] if found else None
 
 
 def merge_pairwise(

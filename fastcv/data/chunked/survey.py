@@ -4,19 +4,32 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from fastcv.data.checks import check_enough_rows, check_length
 from fastcv.data.chunked.chunks import ParsedChunk
-from fastcv.data.chunked.joining import join_labels, keep_labels
+from fastcv.data.chunked.joining import (
+    check_label_types,
+    join_labels,
+    keep_labels,
+    refuse_changed_type,
+)
 from fastcv.data.chunked.passes import Passes, unchanged
-from fastcv.data.chunked.reader import ChunkReader, placed_at
+from fastcv.data.chunked.reader import Chunk, ChunkReader, on_first_chunk, placed_at, with_offsets
 from fastcv.data.chunked.source import Chunked
 from fastcv.data.chunked.stream import Stream, StreamReader
+from fastcv.data.column_error import ColumnError
 from fastcv.data.dataset import DataRequirements, Dataset, Roles
+from fastcv.data.frames.audit import Audit
+from fastcv.data.frames.frame import Frame
+from fastcv.data.frames.index import check_row_order
 from fastcv.data.frames.levels import Census, TextColumn
-from fastcv.data.kinds import is_pandas
+from fastcv.data.frames.naming import is_name
+from fastcv.data.kinds import is_frame, is_pandas
 from fastcv.data.targets import check_classes
 from fastcv.errors import InputTypeError
-from fastcv.folds.encoding import Encoded
+from fastcv.folds.encoding import Encoded, encode_combinations
 from fastcv.folds.folds import count_rows
 
 _SPLIT_BY = ("groups", "times", "stratify")
@@ -27,6 +40,7 @@ class _Findings(NamedTuple):
 
     censuses: list[Census]
     pieces: dict[str, list[Any]]
+    index_times: list[dict[Any, NDArray[Any]]]
 
     def merge(self, later: "_Findings") -> "_Findings":
         return _Findings(
@@ -35,6 +49,7 @@ class _Findings(NamedTuple):
                 for ours, theirs in zip(self.censuses, later.censuses, strict=True)
             ],
             {role: pieces + later.pieces[role] for role, pieces in self.pieces.items()},
+            self.index_times + later.index_times,
         )
 
 
@@ -47,7 +62,17 @@ def load_chunks(X: Any, roles: Roles, required: DataRequirements) -> Dataset:
         )
     reader = _open_reader(X, roles)
     given = {role: value for role, value in roles._asdict().items() if value is not None}
-    named = {role: value for role, value in given.items() if _is_name(role, value)}
+    named = {role: value for role, value in given.items() if _is_name(role, value, reader)}
+    try:
+        return _load(reader, given, named, required)
+    except ColumnError:
+        _refuse_all_columns(reader, Roles(None)._replace(**named), required)
+        raise
+
+
+def _load(
+    reader: ChunkReader, given: dict[str, Any], named: dict[str, Any], required: DataRequirements
+) -> Dataset:
     held = {role: given[role] for role in given if role not in (*named, *reader.carried)}
     _check_lengths(held, reader.n_rows)
     # Folds are made here, so their labels go to the chunks only to have an index checked.
@@ -57,16 +82,23 @@ def load_chunks(X: Any, roles: Roles, required: DataRequirements) -> Dataset:
 
     kept = [role for role in _SPLIT_BY if role in given and role not in held]
     kept += ["y"] * required.stratify_by_y
-    found = _Findings([], {})
-    if kept or classifies or parser.text or passes.n_rows is None:
+    found = _Findings([], {}, [])
+    if kept or classifies or parser.text or parser.has_index_times or passes.n_rows is None:
         found = _survey(passes, kept)
     n_rows = passes.n_rows or 0
     check_enough_rows(n_rows)
     _check_lengths(held, n_rows)
 
+    check_row_order(_join_times(found.index_times))
+    for role, pieces in found.pieces.items():
+        if (argument := "y" if role == "classes" else role) not in held:
+            check_label_types(pieces, argument)
+
     values = held | {role: join_labels(pieces, role) for role, pieces in found.pieces.items()}
     classes = check_classes(values["classes"].levels) if classifies else None
     levels = {census.name: census.levels(n_rows) for census in found.censuses}
+    for name, labels in levels.items():
+        refuse_changed_type(labels, f"Column {name!r}")
     features = None if parser.naming is None else parser.naming.features(levels)
     source = Chunked(
         passes,
@@ -76,7 +108,8 @@ def load_chunks(X: Any, roles: Roles, required: DataRequirements) -> Dataset:
         parser.n_targets if classes is None or len(classes) == 2 else len(classes),
     )
     stratify = values.get("y" if required.stratify_by_y else "stratify")
-    roles = Roles(None, None, values.get("groups"), values.get("times"), stratify)
+    groups = encode_combinations(values.get("groups"), "groups")
+    roles = Roles(None, None, groups, values.get("times"), stratify)
     data = Dataset(source, None, roles, parser.flat_targets, classes, features)
     data.read_y = lambda: join_labels(_survey(passes, ["y"]).pieces["y"], "y")
     return data
@@ -90,11 +123,39 @@ def _open_reader(X: Any, roles: Roles) -> ChunkReader:
     return DaskReader(X, roles)
 
 
-def _is_name(role: str, value: Any) -> bool:
-    """Labels repeat themselves, which tells them from the names of several targets."""
-    if role == "y" and isinstance(value, list | tuple):
-        return all(isinstance(each, str) for each in value) and len(set(value)) == len(value)
-    return isinstance(value, str)
+def _is_name(role: str, value: Any, reader: ChunkReader) -> bool:
+    """Only the columns themselves can tell a short list of their names from one of labels."""
+    if not isinstance(value, list | tuple):
+        return is_name(role, value)
+    return bool(on_first_chunk(reader, partial(_names_columns, role, value)))
+
+
+def _names_columns(role: str, value: Any, chunk: Chunk) -> bool:
+    if not is_frame(chunk.X):
+        return False
+    frame = Frame(chunk.X)
+    return is_name(role, value, {*frame.names, *frame.index_levels}, frame.n_rows)
+
+
+def _refuse_all_columns(reader: ChunkReader, named: Roles, required: DataRequirements) -> None:
+    """One more pass, so that the error can list every bad column."""
+    first = on_first_chunk(reader, partial(_audit, named, required, None, 0))
+    if first is not None:
+        task = partial(_audit, named, required, first.text)
+        reader.run(task, with_offsets, Audit.merge, Audit.refuse_if_several)
+
+
+def _audit(
+    named: Roles, required: DataRequirements, text: list[Any] | None, offset: int, chunk: Chunk
+) -> Audit:
+    if not is_frame(chunk.X) or len(chunk.X) == 0:
+        return Audit(0, {})
+    return Audit.of(chunk.X, named, required, text, offset)
+
+
+def _join_times(chunks: list[dict[Any, NDArray[Any]]]) -> dict[Any, NDArray[Any]]:
+    names = dict.fromkeys(name for times in chunks for name in times)
+    return {name: np.concatenate([each[name] for each in chunks if name in each]) for name in names}
 
 
 def _check_lengths(held: dict[str, Any], n_rows: int | None) -> None:
@@ -118,4 +179,4 @@ def _examine(kept: Sequence[str], rows: ParsedChunk, _: Any) -> _Findings:
             if role != "y":
                 check_length(role, count_rows(values[role]), count_rows(rows.roles.y))
     text = [part for part in rows.features if isinstance(part, TextColumn)]
-    return _Findings([Census.of(labels, rows.start) for labels in text], pieces)
+    return _Findings([Census.of(labels, rows.start) for labels in text], pieces, [rows.index_times])

@@ -123,6 +123,12 @@ def read_numbers(native: Any, name: Any, offset: int = 0) -> Panel:
     return np.array([*column.levels, np.nan], np.float64)[column.codes, None]
 
 
+def count_missing(native: Any, name: Any, offset: int = 0) -> Census:
+    """A census of a role's labels, which may be of any type and number but must all be there."""
+    missing = np.flatnonzero(_wrap(native).is_null().to_numpy())
+    return Census(name, True, {}, len(missing), offset + int(missing[0]) if len(missing) else 0)
+
+
 def _wrap(native: Any) -> nw.Series[Any]:
     if is_from(native, "pyarrow", "Array"):
         import pyarrow

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from fastcv.data.column_error import ColumnError
 from fastcv.data.dataset import DataRequirements, Roles
-from fastcv.data.frames.columns import read_column, read_labels, read_numbers
+from fastcv.data.frames.columns import count_missing, read_column, read_labels, read_numbers
+from fastcv.data.frames.index import stored_index
 from fastcv.data.frames.levels import Census, TextColumn, dummy_panel
 from fastcv.data.frames.naming import Naming, suggest_column
 from fastcv.data.kinds import is_from, is_series
@@ -39,7 +40,17 @@ class Frame:
         if len(set(self.names)) < len(self.names):
             name, count = Counter(self.names).most_common(1)[0]
             raise InputError(f"{count} columns are named {name!r}. Give each its own name.")
-        self.data_names = self.names
+        self.data_names, self.index_levels = self.names, list[str]()
+        if self.is_pandas:
+            self.index_levels = [name for name in native.index.names if isinstance(name, str)]
+        elif stored := stored_index(native.schema):
+            self.data_names = [name for name in self.names if name not in stored]
+
+    def column(self, name: Any) -> Any:
+        """A column or, failing that, a level of the pandas index."""
+        if name in self.index_levels and name not in self.names:
+            return self.native.index.get_level_values(name).to_series(self.native.index)
+        return self.native[name]
 
     def require(self, names: Sequence[Any]) -> None:
         """Raise unless the frame has these columns, on which a model was fitted."""
@@ -54,15 +65,25 @@ class Frame:
 
     def look_up(self, roles: Roles, naming: Naming, offset: int = 0) -> Roles:
         """``roles`` with a column in place of each name, and a frame in place of a list of them."""
-        frame = self.native
         found = {
-            role: frame[name] if self.is_pandas or isinstance(name, str) else frame.select(name)
+            role: self._columns(name) if isinstance(name, list) else self.column(name)
             for role, name in naming.roles.items()
         }
-        for role in naming.numeric_roles:
-            if is_from(found[role], "pyarrow", "ChunkedArray"):  # It has no name for errors to use.
-                found[role] = numbers_in(found[role], naming.roles[role], offset)
+        for role, values in found.items():
+            if not is_from(values, "pyarrow", "ChunkedArray"):
+                continue
+            name = naming.roles[role]  # An Arrow column has no name for later errors to use.
+            if role in naming.numeric_roles:
+                found[role] = numbers_in(values, name, offset)
+            elif values.null_count:
+                count_missing(values, name, offset).refuse_missing()
         return roles._replace(**found)
+
+    def _columns(self, names: Sequence[Any]) -> Any:
+        """`select`, for names that may be levels of the index."""
+        if set(names) <= set(self.names):
+            return self.select(names)
+        return self.native.iloc[:, :0].assign(**{str(name): self.column(name) for name in names})
 
     def select(self, names: Sequence[Any]) -> Any:
         """The named columns in that order, as a frame of the same library."""
@@ -103,12 +124,13 @@ class Frame:
             if block is not None and not (text and any(name in text for name in run)):
                 parts.append(as_panel(block))
                 continue
-            for name in run:
-                read = (
-                    read_column if text is None else read_labels if name in text else read_numbers
-                )
-                parts.append(read(self.native[name], name, offset))
+            parts += [self.read_one(name, text, offset) for name in run]
         return parts
+
+    def read_one(self, name: Any, text: Collection[Any] | None, offset: int) -> Panel | TextColumn:
+        """One column, as `read` gives it."""
+        read = read_column if text is None else read_labels if name in text else read_numbers
+        return read(self.column(name), name, offset)
 
     def _blocks(self, names: Sequence[Any]) -> Iterator[tuple[Sequence[Any], NDArray[Any] | None]]:
         """Runs of pandas columns, each with its 2-D array if that comes without a large copy."""
@@ -138,12 +160,13 @@ def read_frame(
 ) -> tuple[Any, list[Panel], Roles, Schema]:
     """What estimators get as X, its panels, the roles as values, and the features."""
     frame = Frame(X)
-    naming = Naming(frame.names, roles, required)
+    naming = Naming(frame, roles, required)
+    naming.check_names()
     parts = frame.read(naming.read) if naming.read else []
     text = [part for part in parts if isinstance(part, TextColumn)]
     naming.check_text([part.name for part in text])
     levels = {part.name: Census.of(part).levels(frame.n_rows) for part in text}
-    if required.refits and naming.taken:
+    if required.refits and len(naming.free) < len(frame.names):
         X = frame.select(naming.free)
     return X, with_dummies(parts, levels), frame.look_up(roles, naming), naming.features(levels)
 

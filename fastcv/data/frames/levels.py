@@ -1,6 +1,5 @@
 """The levels of a text column: what they are, whether they are labels, and their dummies."""
 
-import datetime
 import re
 from collections.abc import Sequence
 from functools import partial
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastcv.data.column_error import ColumnError as ColumnError
+from fastcv.data.kinds import label_kind
 from fastcv.data.table import Computed, Panel
 from fastcv.folds.cells import look_up
 from fastcv.folds.factorize import factorize
@@ -128,19 +128,10 @@ class Census(NamedTuple):
         return f"such as {level!r:.80} in row {self.first_rows[level]}"
 
 
-def label_kind(label: Any) -> str:
-    """Labels of different kinds are never equal, even where they are spelled alike."""
-    if isinstance(label, str | bytes):
-        return "text" if isinstance(label, str) else "bytes"
-    if _is_date(label):
-        return "dates"
-    return "numbers" if isinstance(label, Number | np.bool_) else "objects"
-
-
 def _is_date(level: Any) -> bool:
     if isinstance(level, str):
         return _DATE.match(level) is not None
-    return isinstance(level, datetime.date | datetime.time | datetime.timedelta | np.datetime64)
+    return label_kind(level) == "dates"
 
 
 def _is_number(level: Any) -> bool:

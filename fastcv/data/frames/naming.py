@@ -1,14 +1,22 @@
 """What the names in a request stand for: the columns that have a role, and those that are read."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from difflib import SequenceMatcher
-from typing import Any
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
 
+from fastcv.data.column_error import ColumnError
 from fastcv.data.dataset import DataRequirements, Roles
 from fastcv.data.schema import Column, Schema
 from fastcv.errors import InputError, InputTypeError
 
+if TYPE_CHECKING:
+    from fastcv.data.frames.frame import Frame
+
 _NAMES_SHOWN = 12
+_SEVERAL_COLUMNS = ("y", "groups")
+_BLANK = re.compile(r"(Unnamed: \d+(\.\d+)?)?")  # What pandas makes of a blank in a header.
 
 
 def unknown_column(argument: str, name: Any, names: Sequence[Any]) -> str:
@@ -34,45 +42,82 @@ def suggest_column(name: Any, names: Sequence[Any]) -> str:
     return f"The columns are {shown}{more}." if names else "There are no columns."
 
 
+def is_name(role: str, value: Any, columns: Collection[Any] = (), n_rows: int = 0) -> bool:
+    """Whether a role's ``value`` names a column, or several, and does not hold a label per row."""
+    if not isinstance(value, list | tuple):
+        return isinstance(value, str | Integral) and not isinstance(value, bool)
+    if not columns:
+        return False
+    if _is_column(value, columns):
+        return True
+    if role not in _SEVERAL_COLUMNS or not 0 < len(value) <= len(columns):
+        return False
+    is_text = all(isinstance(each, str) for each in value)
+    if all(_is_column(each, columns) for each in value):
+        return len(set(value)) == len(value) and (is_text or len(value) != n_rows)
+    return is_text and len(value) < n_rows  # Too few to be labels, so a name is misspelt.
+
+
+def _is_column(value: Any, columns: Collection[Any]) -> bool:
+    if isinstance(value, tuple):
+        return all(isinstance(part, Hashable) for part in value) and value in columns
+    return is_name("", value) and value in columns
+
+
 def refuse_names(roles: Roles) -> None:
     """Raise if a role is a name, for an X that has none."""
     for role, value in zip(Roles._fields, roles, strict=True):
-        if isinstance(value, str):
+        if value is not None and is_name(role, value):
             raise InputTypeError(
                 f"{role}={value!r} names a column, but X is not a data frame. Pass values."
             )
 
 
 class Naming:
-    """``roles`` maps each role that is given by name to that name, or to y's list of names.
+    """``roles`` maps each role that is given by name to that name, or to a list of names.
 
-    ``taken`` are the columns that their role keeps from being features by default. Positions count
-    the others, so that a position never means the target. ``read`` are the columns that some
-    closed-form model uses, in the frame's order.
+    ``free`` are the default features: the columns that neither have a role nor store an index.
+    Positions count these, so that a position never means the target. ``read`` are the columns that
+    some closed-form model uses, in the frame's order. ``unnamed`` has an error for each column
+    that would be used by default, though nobody gave it a name.
     """
 
-    def __init__(self, names: Sequence[Any], roles: Roles, required: DataRequirements) -> None:
+    def __init__(self, frame: "Frame", roles: Roles, required: DataRequirements) -> None:
+        names = frame.names
         self._needs, self._names, known = required, names, set(names)
         self.roles: dict[str, Any] = {}
-        self.taken: list[str] = []
+        taken, nameable = set[Any](), known.union(frame.index_levels)
         for role, value in zip(Roles._fields, roles, strict=True):
-            if isinstance(value, str):
-                if value not in known:
-                    raise InputError(unknown_column(role, value, names))
-                self.roles[role] = value
-                self.taken += [value] * (role != "stratify" and value not in self.taken)
-            elif role == "y" and _lists_columns(value, known):
-                self.roles[role] = list(value)
-                self.taken += value
+            if value is None or not is_name(role, value, nameable, frame.n_rows):
+                continue
+            is_list = isinstance(value, list | tuple) and not _is_column(value, known)
+            self.roles[role] = list(value) if is_list else value
+            for name in self.columns_of(role):
+                if name not in nameable:
+                    raise InputError(unknown_column(role, name, [*names, *frame.index_levels]))
+                if role != "stratify":
+                    taken.add(name)
         numeric = ["sample_weight"] + ["y"] * (required.target == "numbers")
         self.numeric_roles = [role for role in numeric if role in self.roles]
-        self.free = [name for name in names if name not in self.taken]
+        self.free = [name for name in frame.data_names if name not in taken]
         self._named = {
             column: self._find(column, known) for each in required.columns for column in each or ()
         }
         self._has_default = any(each is None for each in required.columns)
         used = {*self._named.values(), *(self.free if self._has_default else ())}
         self.read = [name for name in names if name in used]
+        by_default = self.free if self._has_default or required.refits else ()
+        self.unnamed = {name: _unnamed(name) for name in by_default if _is_blank(name)}
+
+    def columns_of(self, role: str) -> list[Any]:
+        """The columns that were named for a role."""
+        named = self.roles.get(role, [])
+        return named if isinstance(named, list) else [named]
+
+    def check_names(self) -> None:
+        """Raise if a default feature has no name."""
+        if self.unnamed:
+            raise next(iter(self.unnamed.values()))
 
     def _find(self, column: Column, known: set[Any]) -> Any:
         if isinstance(column, str):
@@ -103,24 +148,23 @@ class Naming:
 
     def features(self, levels: Mapping[Any, list[Any]]) -> Schema:
         """The schema, given each text column's levels."""
-        seen = self.free if self._needs.refits else None
+        seen, targets = self.free if self._needs.refits else None, self.columns_of("y")
         if not self._needs.columns:
-            return Schema(list(map(str, self.free)), (), {}, seen)
+            return Schema(list(map(str, self.free)), (), {}, seen, targets=targets)
         names: list[str] = []
         for name in self.read:
             names += [f"{name}={each}" for each in levels[name]] if name in levels else [str(name)]
-        schema = Schema(names, self.read, levels, seen, self._named)
+        schema = Schema(names, self.read, levels, seen, self._named, targets=targets)
         if self._has_default and len(self.free) < len(self.read):
             spans = dict(schema.spans())
             return schema._replace(default=tuple(at for name in self.free for at in spans[name]))
         return schema
 
 
-def _lists_columns(y: Any, known: set[Any]) -> bool:
-    """A list of labels repeats itself, or holds something other than the names of columns."""
-    return (
-        isinstance(y, list | tuple)
-        and 0 < len(y) <= len(known)
-        and all(isinstance(each, str) and each in known for each in y)
-        and len(set(y)) == len(y)
-    )
+def _is_blank(name: Any) -> bool:
+    return isinstance(name, str) and _BLANK.fullmatch(name) is not None
+
+
+def _unnamed(name: str) -> ColumnError:
+    problem = f"Column {name!r} has no name of its own, so it probably numbers the rows"
+    return ColumnError(problem, "unnamed")
