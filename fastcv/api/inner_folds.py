@@ -46,8 +46,8 @@ class InnerFolds:
             if layout.kind != "shuffled":
                 self.layout = Layout("blocked strata")
         # Given training sets may be in any order, and a gap must not be counted across a seam.
-        is_given = outer.method == "given" and layout.kind != "shuffled"
-        if is_given or (layout.kind == "blocked" and layout.gap):
+        self.gap_is_measured = outer.method == "given" and layout.kind != "shuffled"
+        if self.gap_is_measured or (layout.kind == "blocked" and layout.gap):
             data.row_numbers = np.arange(outer.n_rows)
         if self.by_y or reads_y(inner):
             data.hold_y()
@@ -80,15 +80,23 @@ class InnerFolds:
         if inner == "loo":
             return make_folds(n_rows, "loo", groups=data.groups)
         if inner is not None:
-            return self._split_in(int(inner), data)
-        fewest = 1 if self.layout.kind == "forward" else 2
-        for n_splits in range(DEFAULT_SPLITS, fewest, -1):
+            return self._split_in(int(inner), self.layout.gap, data)
+        *preferred, last = self._default_sizes()
+        for n_splits, gap in preferred:
             with contextlib.suppress(InputError):
-                return self._split_in(n_splits, data)
-        return self._split_in(fewest, data)
+                return self._split_in(n_splits, gap, data)
+        return self._split_in(*last, data)
 
-    def _split_in(self, n_splits: int, data: Dataset) -> Folds:
-        n_rows, (kind, gap, most) = data.source.n_rows, self.layout
+    def _default_sizes(self) -> list[tuple[int, int | None]]:
+        """The numbers of splits and the gaps to try, best first."""
+        gaps = [self.layout.gap]
+        while self.gap_is_measured and (gap := gaps[-1]):  # It may only be rows that went unused.
+            gaps.append(gap // 2 or None)
+        fewest = 1 if self.layout.kind == "forward" else 2
+        return [(count, gap) for gap in gaps for count in range(DEFAULT_SPLITS, fewest - 1, -1)]
+
+    def _split_in(self, n_splits: int, gap: int | None, data: Dataset) -> Folds:
+        n_rows, (kind, _, most) = data.source.n_rows, self.layout
         stratify = data.y if self.by_y else data.stratify
         if kind == "shuffled":
             return make_folds(

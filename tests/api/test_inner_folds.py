@@ -154,3 +154,11 @@ def test_only_the_default_number_of_inner_folds_shrinks(options, fitting):
 def test_one_group_cannot_be_split_at_all():
     with pytest.raises(ValueError, match="The inner loop cannot split 60 training rows"):
         fastcv.cross_validate(X, Y, fastcv.Ridge(ALPHAS), method="loo", groups=ROWS % 2)
+
+
+def test_a_gap_of_unused_rows_shrinks_only_under_the_default():
+    outer = [(ROWS[:20], ROWS[90:])]
+    seen, _ = inner_splits(outer)
+    assert as_set(forward(ROWS[:20], 1, 8)) <= seen
+    with pytest.raises(ValueError, match=r"inner=2 cannot split.*gap=70"):
+        inner_splits(outer, inner=2)
