@@ -1,5 +1,6 @@
 """Select rows from whatever holds them, keeping its type."""
 
+import sys
 from numbers import Integral
 from typing import Any
 
@@ -29,6 +30,8 @@ def take_rows(data: Any, rows: Ints) -> Any:
     if hasattr(data, "iloc"):
         return data.take(rows)
     if type(data).__module__.startswith("pyarrow"):
+        if getattr(data, "num_columns", 1) == 0:  # Arrow's take would forget the rows.
+            return sys.modules["pyarrow"].table({"row": rows}).select([])
         return without_views(data).take(rows)
     if hasattr(data, "tocsr"):
         return data.tocsr()[rows]

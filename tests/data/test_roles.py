@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from sklearn import model_selection
+from sklearn.dummy import DummyRegressor
 from sklearn.neighbors import KNeighborsRegressor
 
 import fastcv
@@ -184,3 +185,9 @@ def test_an_array_that_could_be_lazy_but_is_not_is_read_in_memory():
             return None
 
     assert_same(fastcv.cross_validate(X.view(LikeXarray), Y), fastcv.cross_validate(X, Y))
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_frame_keeps_its_rows_when_every_column_has_a_role(make):
+    score = fastcv.cross_validate(make({"y": Y}), "y", DummyRegressor()).score
+    assert score == pytest.approx(fastcv.cross_validate(X, Y, fastcv.OLS(columns=[])).score)

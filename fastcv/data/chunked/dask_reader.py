@@ -98,8 +98,8 @@ def _row_blocks(collection: Any, name: str, optimise: bool = False) -> list[Any]
     if hasattr(type(collection), "repartition") and hasattr(collection, "ndim"):
         return list(collection.to_delayed(optimize_graph=optimise))
     raise InputTypeError(
-        f"{name} is {collection!r:.80}, but must be a Dask data frame or series, or a Dask array "
-        "of one or two dimensions."
+        f"{name} is a lazy {type(collection).__name__}, but must be a Dask data frame or series, "
+        f"or a Dask array of one or two dimensions. For an xarray, pass {name}.data."
     )
 
 

@@ -91,8 +91,10 @@ class Frame:
             return self.native
         if self.is_pandas:
             return self.native.iloc[:, self._places(names)]
-        is_arrow = is_from(self.native, "pyarrow", "Table")
-        return self.native.select(names) if is_arrow else self.native[:, self._places(names)]
+        if is_from(self.native, "pyarrow", "Table"):
+            return self.native.select(names)
+        # Polars reads some names as patterns, and forgets the rows if it selects no column.
+        return self.native[:, self._places(names)] if names else self.native.drop(self.names)
 
     def _places(self, names: Sequence[Any]) -> list[int]:
         place_of = {name: place for place, name in enumerate(self.names)}
