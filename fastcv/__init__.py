@@ -27,9 +27,12 @@ from fastcv.models.pls import PLS
 from fastcv.models.ridge import OLS, Ridge, RidgeClassifier
 from fastcv.results.comparison import Comparison
 from fastcv.results.cv_result import CVResult
+from fastcv.results.format_1 import add_placeholders
 from fastcv.results.selection import Selection
 
-__version__ = "0.2.0"
+add_placeholders()
+
+__version__ = "0.3.0"
 
 __all__ = [
     "LDA",

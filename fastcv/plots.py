@@ -1,7 +1,8 @@
 """Arrays in, matplotlib axes out."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,19 +11,32 @@ from fastcv.runtime.extras import require
 
 _MAIN, _ACCENT, _FAINT = "#3b6ea5", "#d9731a", "#e6e6e6"
 _AS_TEXT = {"parse_math": False, "usetex": False}  # Names may hold dollar signs.
-_MAX_NAME = 48
+_LINES = (_MAIN, "#3d9150", "#b03a48", "#7d5ba6", "#2a9d9f", "#8c6d31", "#c4579b", "#555555")
+MOST_PANELS = 8
+
+
+def _pyplot() -> Any:
+    return require("matplotlib.pyplot", "plot", "Plotting")
 
 
 def _axes(ax: Any, height: float = 4.0) -> Any:
     if ax is None:
-        pyplot = require("matplotlib.pyplot", "plot", "Plotting")
-        ax = pyplot.subplots(figsize=(7, height), layout="constrained")[1]
+        ax = _pyplot().subplots(figsize=(7, height), layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
 def _legend(ax: Any, **options: Any) -> None:
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, **options)
+    _as_text(ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, **options))
+
+
+def _as_text(legend: Any) -> None:
+    for text in legend.get_texts():
+        text.set(**_AS_TEXT)
+
+
+def _shortened(name: str, most: int) -> str:
+    return name if len(name) <= most else name[: most - 1] + "…"
 
 
 def plot_fold_scores(
@@ -49,24 +63,24 @@ def plot_fold_scores(
     return ax
 
 
-def plot_curve(
-    values: Floats,
-    setting: str,
-    scores: Floats,
-    errors: Floats,
-    best: int,
-    metric: str,
-    ax: Any = None,
-) -> Any:
-    """The validation curve along one setting."""
-    ax, order = _axes(ax), np.argsort(values, kind="stable")
-    ax.plot(values[order], scores[order], ".-", color=_MAIN, label="score")
-    band = ((scores - errors)[order], (scores + errors)[order])
-    ax.fill_between(
-        values[order], *band, color=_MAIN, alpha=0.2, linewidth=0, label="± one standard error"
-    )
-    ax.axvline(values[best], color=_ACCENT, linestyle="--", linewidth=1)
-    ax.plot(values[best], scores[best], "o", color=_ACCENT, label=f"chosen, {values[best]:.4g}")
+class Curve(NamedTuple):
+    """Scores along one setting. ``chosen`` is the place of the choice, if it is on this curve."""
+
+    label: str
+    values: Floats
+    scores: Floats
+    errors: Floats
+    chosen: int | None
+
+
+class Panel(NamedTuple):
+    """A family's curves along its ``setting``. With no setting, it has one point."""
+
+    setting: str | None
+    curves: Sequence[Curve]
+
+
+def _scale_setting(ax: Any, values: Floats, setting: str) -> None:
     positive = values[values > 0]
     if values.dtype.kind == "i":
         ax.locator_params(axis="x", integer=True)
@@ -77,8 +91,116 @@ def plot_curve(
             ax.set_xscale("symlog", linthresh=positive.min())
             ax.set_xlim(-positive.min() / 4, 2 * positive.max())
     ax.set_xlabel(setting)
+
+
+def _draw_curves(ax: Any, panel: Panel) -> None:
+    is_lone = len(panel.curves) == 1
+    for number, (label, values, scores, errors, _) in enumerate(panel.curves):
+        order, colour = np.argsort(values, kind="stable"), _LINES[number % len(_LINES)]
+        if panel.setting is None:
+            ax.errorbar(values, scores, errors, fmt="o", color=colour)
+            continue
+        marker = "." if len(values) < 50 else ""
+        ax.plot(values[order], scores[order], marker + "-", color=colour, label=label or "score")
+        if is_lone or panel.curves[number].chosen is not None:
+            band = ((scores - errors)[order], (scores + errors)[order])
+            style = {"color": colour, "alpha": 0.2, "linewidth": 0}
+            ax.fill_between(values[order], *band, **style, label="± one standard error")
+    for _, values, scores, _, chosen in panel.curves:
+        if chosen is not None:
+            ax.axvline(values[chosen], color=_ACCENT, linestyle="--", linewidth=1)
+            label = "chosen" + f", {values[chosen]:.4g}" * (panel.setting is not None)
+            ax.plot(values[chosen], scores[chosen], "o", color=_ACCENT, label=label, zorder=3)
+    if panel.setting is None:
+        ax.set_xticks([])
+    else:
+        _scale_setting(ax, np.concatenate([curve.values for curve in panel.curves]), panel.setting)
+
+
+def plot_curves(panel: Panel, metric: str, ax: Any = None) -> Any:
+    """The validation curves of one family."""
+    _draw_curves(ax := _axes(ax), panel)
     ax.set_ylabel(metric, **_AS_TEXT)
     _legend(ax)
+    return ax
+
+
+def plot_panels(panels: Mapping[str, Panel], metric: str) -> Any:
+    """A panel per family, on one scale that is cut to the scores near the best."""
+    widths = [1.0 if panel.setting else 0.35 for panel in panels.values()]
+    size = {"figsize": (max(7.0, 1 + 2.8 * sum(widths)), 4), "width_ratios": widths}
+    _, axes = _pyplot().subplots(1, len(panels), sharey=True, layout="constrained", **size)
+    curves = [curve for panel in panels.values() for curve in panel.curves]
+    (best,) = (curve.scores[curve.chosen] for curve in curves if curve.chosen is not None)
+    for ax, (name, panel) in zip(axes, panels.items(), strict=True):
+        _draw_curves(_axes(ax), panel)
+        ax.axhline(best, color=_ACCENT, linewidth=0.6)
+        ax.set_title(_shortened(name, 24), **_AS_TEXT)
+        if is_chosen := any(curve.chosen is not None for curve in panel.curves):
+            chosen = ax
+        if is_chosen or len(panel.curves) > 1:
+            _as_text(ax.legend(frameon=False, fontsize="small"))
+    # Poor candidates would flatten the differences among the good ones.
+    nearest = [np.nan_to_num(np.abs(curve.scores - best), nan=np.inf).argmin() for curve in curves]
+    reach = max(
+        abs(curve.scores[place] - best) + 4 * np.nan_to_num(curve.errors[place])
+        for curve, place in zip(curves, nearest, strict=True)
+    )
+    if 0 < reach < np.inf:
+        axes[0].set_ylim(np.clip(axes[0].get_ylim(), best - 1.5 * reach, best + 1.5 * reach))
+    axes[0].set_ylabel(metric, **_AS_TEXT)
+    return chosen
+
+
+def plot_path(
+    values: Floats, setting: str, coefs: Floats, names: Sequence[str], chosen: float, ax: Any = None
+) -> Any:
+    """Coefficients (values, features) along a setting. The largest at the choice are named."""
+    ax, order = _axes(ax), np.argsort(values, kind="stable")
+    sizes = np.abs(coefs[(values == chosen).argmax()]) + 1e-9 * np.abs(coefs).max(axis=0)
+    named, others = np.split(np.argsort(-sizes, kind="stable"), [len(_LINES)])
+    for feature, colour in zip(named, _LINES, strict=False):
+        label = " " + _shortened(names[feature], 24)  # A leading underscore would hide it.
+        ax.plot(values[order], coefs[order, feature], color=colour, label=label, zorder=3)
+    if len(others):
+        ax.plot(values[order], coefs[order][:, others], color="#c8c8c8", linewidth=0.7)
+    ax.axvline(chosen, color=_ACCENT, linestyle="--", linewidth=1, label=f" chosen, {chosen:.4g}")
+    _scale_setting(ax, values, setting)
+    ax.set_ylabel("coefficient")
+    _as_text(ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False))
+    return ax
+
+
+def plot_predictions(truth: Floats, predictions: Floats, ax: Any = None) -> Any:
+    """Held-out predictions against the truth, with the line on which they would be equal."""
+    ax, is_tested = _axes(ax, 5.0), ~np.isnan(truth)
+    truth, predictions = truth[is_tested], predictions[is_tested]
+    many = len(truth) > 2000
+    style = {"markersize": 1.5 if many else 4, "alpha": 0.3 if many else 0.6, "rasterized": many}
+    ax.plot(truth, predictions, "o", color=_MAIN, markeredgewidth=0, **style)
+    ax.axline((truth[0], truth[0]), slope=1, color=_ACCENT, linewidth=1)
+    ax.set(xlabel="true value", ylabel="held-out prediction")
+    return ax
+
+
+def plot_confusion(truth: Any, predictions: Any, classes: Any, ax: Any = None) -> Any:
+    """How often each class was predicted as each other, shaded by its share of the true class."""
+    ax, places = _axes(ax, 5.0), np.arange(len(classes))
+    place_of = {label: place for place, label in enumerate(classes.tolist())}
+    counts = np.zeros((len(classes), len(classes)), int)
+    for pair, count in Counter(zip(truth.tolist(), predictions.tolist(), strict=True)).items():
+        if pair[0] in place_of and pair[1] in place_of:
+            counts[place_of[pair[0]], place_of[pair[1]]] = count
+    shares = counts / np.maximum(1, counts.sum(axis=1, keepdims=True))
+    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    for (row, column), count in np.ndenumerate(counts if len(classes) <= 15 else counts[:0]):
+        colour = "white" if shares[row, column] > 0.6 else "black"
+        ax.text(column, row, f"{count:,}", ha="center", va="center", color=colour)
+    ticks = places[:: -(-len(classes) // 30)]
+    labels = [_shortened(str(classes[place]), 24) for place in ticks]
+    ax.set_xticks(ticks, labels, rotation=30, ha="right", **_AS_TEXT)
+    ax.set_yticks(ticks, labels, **_AS_TEXT)
+    ax.set(xlabel="held-out prediction", ylabel="true class")
     return ax
 
 
@@ -94,9 +216,7 @@ def plot_candidates(
     ax.plot(scores[best], best, "o", color=_ACCENT, zorder=3, label="chosen")
     step = -(-len(names) // 30)
     named = places[best % step :: step]
-    labels = [
-        names[i] if len(names[i]) <= _MAX_NAME else names[i][: _MAX_NAME - 1] + "…" for i in named
-    ]
+    labels = [_shortened(names[i], 48) for i in named]
     ax.set_yticks(named, labels, **_AS_TEXT)
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.set_xlabel(metric, **_AS_TEXT)

@@ -12,6 +12,7 @@ from tests import reference
 PACKAGE = Path(fastcv.__file__).parent
 LAYERS = [
     "errors",
+    "storage",
     "runtime",
     "plots",
     "folds",

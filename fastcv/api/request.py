@@ -6,16 +6,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcv.data.dataset import DataRequirements, Dataset, Roles
+from fastcv.data.kinds import is_frame
 from fastcv.data.load import load
-from fastcv.errors import InputError
+from fastcv.errors import InputError, InputTypeError
 from fastcv.folds import Folds, RowRound, given_folds, make_folds
 from fastcv.folds.given import is_splitter, reads_y
+from fastcv.models.base import LinearModel
 from fastcv.models.model_list import list_models
+from fastcv.models.responses import PROBABILITY, VALUE
+from fastcv.models.stand_ins import why_not_with_weights
 from fastcv.scoring.choice import RULES
-from fastcv.scoring.metrics import find_metric
-from fastcv.scoring.scorer import ScoringOptions, count_batches
-from fastcv.scoring.scores import uses_row_losses
+from fastcv.scoring.metric_set import MetricSet, find_metrics, set_of
+from fastcv.scoring.metrics import METRICS
+from fastcv.scoring.scorer import ScoringOptions
 
+MOST_FOLD_COEFS = 10_000  # Splits. Past this, keeping each one's fit would double the time.
+_MOST_BATCHES = 256  # They stand in for folds when candidates are compared under leave-one-out.
 _UNSTRATIFIED = ("loo", "timeseries")
 
 
@@ -30,10 +36,19 @@ class SplitOptions(NamedTuple):
     cv: Any
 
 
+class Outputs(NamedTuple):
+    """What the user wants back, beyond the scores and the fit to all rows."""
+
+    predictions: bool = False
+    train_scores: bool = False
+    intervals: bool = False
+    refit: bool = False
+
+
 class Request:
     """``nests`` says that an inner loop will use the groups, strata and times too."""
 
-    __slots__ = ("data", "folds", "insists_on_strata", "metric", "models", "options")
+    __slots__ = ("data", "folds", "insists_on_strata", "metrics", "models", "options", "rule")
 
     def __init__(
         self,
@@ -46,8 +61,10 @@ class Request:
         rule: str,
         nests: bool,
     ) -> None:
+        if type(X) is not np.ndarray:
+            _refuse_model_as_X(X)
         models = self.models = list_models(model)
-        self.metric = find_metric(metric, greater_is_better, models.classifies, models.any_kind)
+        self.metrics, self.rule = find_metrics(metric, greater_is_better, models), rule
         if models.has_choice or rule != "best":
             self._check_choice(rule, choosing=models.has_choice or not nests)
         nests = nests and models.has_choice
@@ -55,10 +72,14 @@ class Request:
             options = _check_cv(options)
         self.options, given = options, options.cv is not None
 
-        classifies = models.classifies or self.metric.for_classes
-        if classifies and not (models.columns or self.metric.for_classes):
-            # Several labels per row concern only the estimator and the function.
-            classifies = isinstance(roles.y, str) or np.shape(roles.y)[1:] in ((), (1,))
+        classifies = models.classifies or self.metrics.reads_classes
+        if models.has_estimators:
+            if classifies and models.is_all_estimators and _has_several_labels(roles.y, X):
+                self.metrics, classifies = self.metrics.for_several_labels(), False
+                models = models.without_stand_ins(lambda _: "y has several labels per row")
+            elif roles.sample_weight is not None:
+                models = models.without_stand_ins(why_not_with_weights)
+            self.models = models
         outer_strata = not given and options.method not in _UNSTRATIFIED
         by_y = roles.stratify is True or (
             roles.stratify is None
@@ -72,12 +93,12 @@ class Request:
         )
         if roles.stratify is True or roles.stratify is False:
             roles = roles._replace(stratify=None)
-        target = "numbers" if models.columns or self.metric.loss is not None else "anything"
+        target = "numbers" if models.columns or self.metrics.reads_numbers else "anything"
         required = DataRequirements(
-            models.columns, "classes" if classifies else target, models.is_foreign, by_y
+            models.columns, "classes" if classifies else target, models.has_estimators, by_y
         )
-        if models.is_foreign:
-            foreign = (each for each in models.entries if each.given is not each.linear)
+        if models.has_estimators:
+            foreign = (each for each in models.listed if each.given is not each.linear)
             required = required._replace(stand_ins=any(each.linear is not None for each in foreign))
         if options.method == "timeseries" and roles.times is None:
             required = required._replace(in_row_order=True)
@@ -106,12 +127,14 @@ class Request:
             raise InputError(f'rule={rule!r} is unknown. Use "best" or "one_se".')
         if not choosing:
             refuse_without_candidates(f"rule={rule!r}")
-        if self.models.has_choice and self.metric.greater_is_better is None:
+        if self.models.has_choice and self.metrics.first.greater_is_better is None:
             raise InputError(
-                f"Choosing by the function {self.metric.name} needs its direction. "
+                f"Choosing by the function {self.metrics.first.name} needs its direction. "
                 "Pass greater_is_better=True or False."
             )
-        if self.models.per_target and self.metric.loss is None:
+        if self.models.per_target and not (
+            self.metrics.first.loss or self.metrics.first.per_target
+        ):
             raise InputError(
                 "alpha_per_target=True needs a score per target, which a function does not give. "
                 'Use a named metric, such as "mse".'
@@ -132,22 +155,68 @@ class Request:
             raise InputError("cv keeps groups together, so the inner folds must too. Pass groups.")
         return folds
 
-    def wants(
-        self, data: Dataset, folds: Folds, choosing: bool, predictions: bool, errors: bool = True
+    def scoring(
+        self, data: Dataset, folds: Folds, choosing: bool, outputs: Outputs, is_inner: bool = False
     ) -> ScoringOptions:
-        """What scoring on ``folds`` needs. ``errors`` says that standard errors will be read."""
-        metric, n_batches, row_losses = self.metric, 0, False
+        """What scoring on ``folds`` needs. An inner choice reads only what decides it."""
+        metrics, max_slots = self.metrics, 0
+        if is_inner:
+            metrics = set_of(metrics.first) if metrics.first.loss else MetricSet([metrics.first])
+        elif data.classes is not None:  # For the report's comparison with the majority class.
+            metrics = MetricSet([*metrics.metrics, METRICS["accuracy"]])
         if type(folds.rounds[0]) is RowRound:
-            if metric.ranks_rows:
-                raise InputError(
-                    f"metric={metric.name!r} cannot be used with leave-one-out: one row has no "
-                    'ranking, and pooling the rows is badly biased. Use method="stratified".'
-                )
-            n_batches = count_batches(folds.n_rows, choosing)
-            row_losses = not (choosing or metric.pooled) and (data.in_memory or predictions)
-        moments = n_batches > 0 or (errors and uses_row_losses(folds))
-        rows = (moments, row_losses, n_batches, choosing and self.models.per_target)
-        return ScoringOptions(metric, data.classes, data.flat_targets, predictions, *rows)
+            _refuse_ranking(metrics)
+            max_slots = min(folds.n_rows, _MOST_BATCHES) if choosing else 1
+        # A few folds, or folds that are made alike, say too little about the error of their mean.
+        n_splits, is_read = len(folds), not is_inner or self.rule != "best"
+        row_moments = max_slots > 0 or (
+            is_read and (folds.stratified or n_splits == folds.n_repeats)
+        )
+        keeps: tuple[str, ...] = (VALUE,) if outputs.predictions or outputs.intervals else ()
+        if (
+            outputs.predictions
+            and data.classes is not None
+            and not self.models.lacking(PROBABILITY)
+        ):
+            keeps += (PROBABILITY,)
+        has_fold_coefs = not (is_inner or folds.leave_one_out or n_splits > MOST_FOLD_COEFS)
+        return ScoringOptions(
+            metrics,
+            data.classes,
+            data.flat_targets,
+            max_slots,
+            row_moments,
+            max_slots > 0 and not choosing and (outputs.predictions or data.in_memory),
+            choosing and self.models.per_target,
+            keeps,
+            has_fold_coefs or outputs.intervals or outputs.train_scores,
+            outputs.intervals,
+            outputs.train_scores,
+        )
+
+
+def _refuse_ranking(metrics: MetricSet) -> None:
+    for metric in metrics.functions:
+        if metric.ranks_rows:
+            raise InputError(
+                f"metric={metric.name!r} cannot be used with leave-one-out: one row has no "
+                'ranking, and pooling the rows is badly biased. Use method="stratified".'
+            )
+
+
+def _refuse_model_as_X(X: Any) -> None:
+    if isinstance(X, LinearModel) or (hasattr(type(X), "fit") and hasattr(X, "predict")):
+        name = type(X).__name__
+        raise InputTypeError(
+            f"X is a {name}, but the data come first. Write cross_validate(X, y, {name}(...))."
+        )
+
+
+def _has_several_labels(y: Any, X: Any) -> bool:
+    if isinstance(y, list) and is_frame(X) and len(y) != len(X):  # Names of columns.
+        return len(y) > 1
+    shape = () if isinstance(y, list | tuple) and y and isinstance(y[0], tuple) else np.shape(y)
+    return shape[1:] not in ((), (1,))
 
 
 def refuse_without_candidates(option: str) -> None:

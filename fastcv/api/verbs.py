@@ -1,23 +1,20 @@
 """The two verbs: check the request, make the folds, run, and report."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from fastcv.api.inner_folds import InnerFolds
-from fastcv.api.request import Request, SplitOptions, refuse_without_candidates
-from fastcv.data.dataset import Dataset, Roles
-from fastcv.engines.contest import Contest
-from fastcv.engines.nested import Choice, make_choice, score_nested
+from fastcv.api.request import Outputs, Request, SplitOptions, refuse_without_candidates
+from fastcv.api.runs import choose, nest, score_alone
+from fastcv.data.dataset import Roles
 from fastcv.errors import InputError
-from fastcv.models.model_list import ListedModel
-from fastcv.results.base import Context
 from fastcv.results.cv_result import CVResult
 from fastcv.results.selection import Selection
 from fastcv.runtime import progress as progress_bar
 from fastcv.runtime.threads import count_jobs, with_threads
 
 Result = TypeVar("Result")
-MetricArgument = str | Callable[..., Any] | None
+_Metric = str | Callable[..., Any]
+MetricArgument = _Metric | Sequence[_Metric] | Mapping[str, _Metric] | None
 
 
 def cross_validate(
@@ -42,6 +39,9 @@ def cross_validate(
     rule: str = "best",
     inner: Any = None,
     return_predictions: bool = False,
+    return_train_score: bool = False,
+    intervals: bool = False,
+    refit: bool = False,
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> CVResult:
@@ -67,16 +67,27 @@ def cross_validate(
         As for `make_folds`. Classifiers are stratified by y unless ``stratify=False``.
     sample_weight : array-like or column name, optional
         Weights both the fits and the scores.
-    metric : str or function of ``(y_true, y_pred)``, optional
-        "mse" (the default), "rmse", "mae" or "r2"; for classifiers "accuracy" (the default),
-        "balanced_accuracy" or "roc_auc". A function gets ``sample_weight=`` if there are weights.
+    metric : name, function or scorer, or a list or dict of them, optional
+        For numbers "mse" (the default), "rmse", "mae", "mape", "r2", "correlation" or
+        "poisson_deviance". For classes "accuracy" (the default), "balanced_accuracy", "precision",
+        "recall", "f1", "roc_auc", "average_precision", "log_loss" or "brier". Also a function of
+        ``(y_true, y_pred)``, or a scorer of scikit-learn's or its name. Of several, the first is
+        ``score`` and decides any choice.
     greater_is_better : bool, optional
         Required when choosing by a function.
     rule : {"best", "one_se"}
         "one_se" chooses the simplest candidate within one standard error of the best.
-    inner : int, "loo" or splitter, default 5
-        The splits on which candidates are compared within each training set.
+    inner : int, "loo" or splitter, optional
+        The splits on which candidates are compared within each training set: by default 5, or as
+        many as fit.
     return_predictions : bool, default False
+        Keep the held-out ``predictions``, and a classifier's ``probabilities``.
+    return_train_score : bool, default False
+        Score each fit on its own training rows too.
+    intervals : bool, default False
+        Keep what ``predict_interval`` needs.
+    refit : bool, default False
+        Also fit a lone outside estimator to all rows, as ``estimator``. A chosen one always is.
     n_jobs : int, optional
         By default, all cores for closed forms and one for refits. It never changes the result.
     progress : bool, default True
@@ -97,16 +108,17 @@ def cross_validate(
         method, n_splits, n_repeats, test_size, gap, max_train_size, random_state, cv
     )
     roles = Roles(y, sample_weight, groups, times, stratify)
+    outputs = Outputs(return_predictions, return_train_score, intervals, refit)
 
     def run(n_refits: int) -> CVResult:
         request = Request(X, roles, model, options, metric, greater_is_better, rule, nests=True)
         if request.models.has_choice:
-            return _nest(request, InnerFolds(request, inner), rule, return_predictions, n_refits)
+            return nest(request, inner, outputs, n_refits)
         if method == "nested":
             refuse_without_candidates('method="nested"')
         if inner is not None and (type(inner) is not int or inner != 5):
             refuse_without_candidates("inner")
-        return _score(request, request.models.entries[0], return_predictions, n_refits)
+        return score_alone(request, outputs, n_refits)
 
     return _with_settings(run, n_jobs, progress)
 
@@ -132,6 +144,9 @@ def select(
     greater_is_better: bool | None = None,
     rule: str = "best",
     return_predictions: bool = False,
+    return_train_score: bool = False,
+    intervals: bool = False,
+    refit: bool = False,
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> Selection:
@@ -161,24 +176,13 @@ def select(
         method, n_splits, n_repeats, test_size, gap, max_train_size, random_state, cv
     )
     roles = Roles(y, sample_weight, groups, times, stratify)
+    outputs = Outputs(return_predictions, return_train_score, intervals, refit)
 
     def run(n_refits: int) -> Selection:
-        request = Request(X, roles, model, options, metric, greater_is_better, rule, nests=False)
-        data, folds, models = request.data, request.folds, request.models
-        if return_predictions and models.per_target:
-            raise InputError(
-                "return_predictions cannot be used with alpha_per_target. Use cross_validate."
-            )
-        wants = request.wants(data, folds, choosing=True, predictions=False)
-        choice = make_choice(data, models, folds, wants, rule, n_refits)
-        predictions = None
-        if return_predictions:
-            winner = ListedModel(choice.fitted.model, choice.fitted.model)
-            number = choice.contest.candidates()[choice.best][0]
-            if (entry := choice.contest.entries[number]).given is not entry.linear:
-                winner = entry
-            predictions = _score(request, winner, True, n_refits).predictions
-        return _selection(choice, rule, predictions)
+        request = Request(
+            X, roles, model, options, metric, greater_is_better, rule, nests=intervals
+        )
+        return choose(request, outputs, n_refits)
 
     return _with_settings(run, n_jobs, progress)
 
@@ -195,41 +199,3 @@ def _with_settings(run: Callable[[int], Result], n_jobs: int | None, progress: b
         raise
     finally:
         progress_bar.wanted.reset(token)
-
-
-def _context(data: Dataset, run: Contest, engines: set[str] | None = None) -> Context:
-    how = (engines or run.engines, run.is_stable, run.notes)
-    return Context(*how, data.features, data.source.n_features)
-
-
-def _score(request: Request, entry: ListedModel, predictions: bool, n_refits: int) -> CVResult:
-    data, folds = request.data, request.folds
-    wants = request.wants(data, folds, False, predictions)
-    contest = Contest(data, (entry,), wants)
-    scores = contest.run(folds, n_refits, fit_total=True)
-    return CVResult(scores, contest.fit(0), _context(data, contest))
-
-
-def _selection(choice: Choice, rule: str, predictions: Any = None) -> Selection:
-    contest = choice.contest
-    listed = [(contest.entries[number], value) for number, value in contest.candidates()]
-    context = _context(contest.data, contest)
-    return Selection(choice.scores, choice.fitted, context, listed, choice.best, rule, predictions)
-
-
-def _nest(
-    request: Request, inner: InnerFolds, rule: str, predictions: bool, n_refits: int
-) -> CVResult:
-    data, folds, models = request.data, request.folds, request.models
-    wants = request.wants(data, folds, False, predictions)
-
-    def choose_in(part: Dataset, errors: bool = rule != "best") -> Choice:
-        inner_folds = inner.folds(part)
-        inner_wants = request.wants(part, inner_folds, True, False, errors)
-        return make_choice(part, models, inner_folds, inner_wants, rule, n_refits)
-
-    with_X = inner.reads_X or models.is_foreign
-    final = choose_in(data, errors=True)  # First, so that bad values are named by their own row.
-    scores, fold_models, engines = score_nested(data, folds, wants, choose_in, with_X)
-    context = _context(data, final.contest, {"nested"} | (engines & {"refit"}))
-    return CVResult(scores, final.fitted, context, _selection(final, rule), fold_models)

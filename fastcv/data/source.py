@@ -1,12 +1,15 @@
 """The one interface through which engines reach rows, wherever those are."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from fastcv.data.table import Table
 from fastcv.runtime.compile import Ints
+from fastcv.runtime.threads import cut_rows, parallel_reduce
 
 Result = TypeVar("Result")
+Spans = Iterator[tuple[int, int]]
 
 
 class Source(Protocol):
@@ -47,3 +50,37 @@ class Source(Protocol):
 
     def select(self, columns: Sequence[int]) -> "Source":
         """A source of the given features, which are in increasing order."""
+
+
+def map_rows(
+    source: Source,
+    work: Callable[[Table, Spans, Any], Result],
+    merge: Callable[[Result, Result], Result],
+    effort: int,
+    span_rows: int = 0,
+    least_rows: int = 1,
+    cells: Any = None,
+) -> Result:
+    """One parallel pass: ``work(chunk, spans, the chunk's cells)`` for each block of rows, merged.
+
+    A row costs ``effort`` multiply-adds, and a block has ``least_rows`` or more. Its spans, of up
+    to ``span_rows`` each, bound the memory in use and the wait for Ctrl-C.
+    """
+    return source.reduce(
+        partial(_map_blocks, work, merge, effort, span_rows, least_rows), merge, cells
+    )
+
+
+def _map_blocks(
+    work: Callable[[Table, Spans, Any], Result],
+    merge: Callable[[Result, Result], Result],
+    effort: int,
+    span_rows: int,
+    least_rows: int,
+    table: Table,
+    cells: Any,
+) -> Result:
+    blocks = cut_rows(table.n_rows, effort, least_rows)
+    return parallel_reduce(
+        lambda block: work(table, table.spans(block, span_rows), cells), blocks, merge
+    )

@@ -7,7 +7,6 @@ zeros, and a few outliers cannot drag it away.
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -36,13 +35,12 @@ class Origin:
 
     ``shift`` is subtracted from rows of ``[0, X, y]``. Weights are divided by ``weight_unit``, and
     losses by a power of ``target_unit`` before they are squared, so that neither overflows.
-    ``nulls`` holds, per model design, the directions in which every row is known to be zero.
 
     Sums of squares past ``suspect_squares`` may hold a row that swamps the others. Factors have a
     row for each of the first ``n_factored`` columns: the terms, unless a model needs the targets'.
     """
 
-    __slots__ = ("is_weighted", "least_weight", "n_factored", "n_targets", "n_terms", "nulls",
+    __slots__ = ("is_weighted", "least_weight", "n_factored", "n_targets", "n_terms",
                  "shift", "suspect_squares", "target_unit", "weight_unit", "width")  # fmt: skip
 
     def __init__(
@@ -54,7 +52,6 @@ class Origin:
         self.weight_unit, self.least_weight = weight_unit, least_weight
         self.target_unit = spreads[0] or 1.0
         self.suspect_squares = (1e11 * spreads[1]) ** 2 * least_weight
-        self.nulls: dict[Any, Floats] = {}
 
     def penalty(self, alpha: float) -> float:
         """A ridge penalty, for weights in their unit."""

@@ -6,17 +6,17 @@ each linear in the block's rows. The few blocks with more influence are refitted
 """
 
 import itertools
+from typing import Any
 
 import numpy as np
 
 from fastcv.data.table import Table
 from fastcv.data.tiles import Located, load_tile, new_tile, prefetch_rest
+from fastcv.engines.base import ClosedFormEngine, Job, Outcome
 from fastcv.engines.leverages import as_multiplier
-from fastcv.engines.study import Study
-from fastcv.engines.summaries import score_chosen
-from fastcv.folds import CellRound
+from fastcv.engines.summaries import SummaryEngine
 from fastcv.folds.cells import running_total
-from fastcv.models.ridge import RidgeFamily
+from fastcv.models.base import LinearModel
 from fastcv.runtime.compile import (
     Indices,
     Ints,
@@ -25,6 +25,7 @@ from fastcv.runtime.compile import (
     OutIndices,
     OutLabels,
     OutMatrix,
+    OutStack,
     Pointer,
     Vector,
     inner,
@@ -40,63 +41,74 @@ _TILE_ROWS = 128
 _MAX_TERMS = 60  # Each at most half the last.
 
 
-def suits(study: Study, splits: CellRound) -> bool:
-    """Whether folds are so many and so small that a solve for each would cost more."""
-    n_cells, n_terms = splits.n_cells, study.origin.n_terms
-    return (
-        n_cells >= 256
-        and n_cells >= 3 * n_terms
-        and study.source.n_rows <= 10 * n_terms * n_cells
-        and np.array_equal(splits.split_of_cell, np.arange(n_cells))
-        and splits.is_partition
-        and isinstance(study.source, Table)
-    )
+class BlockEngine(ClosedFormEngine):
+    __slots__ = ()
+
+    name = "leverages"
+
+    @staticmethod
+    def supports(model: LinearModel | None, n_columns: int, job: Job) -> bool:
+        """Whether folds are so many and so small that a solve for each would cost more."""
+        for splits in job.folds.rounds:
+            n_splits, n_terms = splits.n_splits, 1 + n_columns
+            if n_splits < max(256, 3 * n_terms) or job.folds.n_rows > 10 * n_terms * n_splits:
+                return False
+            if not (splits.is_partition and _tests_each_cell_in_turn(splits)):
+                return False
+        has_hat = model is not None and model.has_hat
+        return has_hat and job.data.in_memory and not job.options.scores_training
+
+    def run_round(self, splits: Any, fits_total: bool) -> Outcome:
+        table, origin, scorer, links = self.store.source, self.store.origin, self.scorer, self.links
+        assert isinstance(table, Table)
+        hat = self.models[0].hat(self.store.total())
+        (n_terms, rank), n_outputs = hat.basis.shape, len(hat.coefs)
+        filters = np.ones((1, rank))
+        if len(hat.filters):
+            filters = np.ascontiguousarray(hat.filters.T[: len(links)])
+        multiplier = as_multiplier(hat.coefs)
+        arguments = (hat.basis, hat.is_triangular, filters, multiplier, origin.n_targets)
+
+        cells = splits.cells[0 : table.n_rows].astype(np.int32, copy=False)
+        bounds, order = running_total(splits.cell_sizes()), np.empty(table.n_rows, np.int64)
+        _sort_by_cell(cells, bounds[:-1].copy(), order)
+        is_big = np.diff(bounds) > max(_TILE_ROWS, (1 << 19) // origin.width)
+        solved = np.zeros(splits.n_cells, np.int32)
+        pulls = np.zeros((splits.n_cells * scorer.options.keeps_fits, n_outputs, rank))
+
+        def score(span: tuple[int, int]) -> tuple[Tally, int, Ints]:
+            first, stop = span
+            rows = order[bounds[first] : bounds[stop]]
+            part, tally = table.take(rows), scorer.new_tally(stop - first, len(links))
+            if len(rows) and not is_big[first]:
+                piece, own = part.piece(0, len(rows)), bounds[first : stop + 1] - bounds[first]
+                weights = part.read_weights(0, len(rows), origin.weight_unit)
+                outputs, labels = np.zeros((len(rows), n_outputs)), np.empty(len(rows), np.int32)
+                given = (piece.rows, weights, origin.shift, own, *arguments)
+                _predict_left_out(*given, outputs, labels, solved[first:stop], pulls[first:stop])
+                scorer.add_outputs(tally, part, (0, len(rows)), labels, outputs, links)
+            return tally, first, rows
+
+        effort = origin.width * (n_terms + 50 * n_outputs)
+        marks = [start for start, _ in cut_rows(table.n_rows, effort, at_least=1024)]
+        big = np.flatnonzero(is_big)
+        edges = np.unique([*bounds.searchsorted(marks), *big, *big + 1, splits.n_cells]).tolist()
+        tally = scorer.new_tally(splits.n_splits, len(links))
+        parallel_each(score, list(itertools.pairwise(edges)), lambda result: tally.add(*result))
+        fits = hat.coefs[:, :n_terms] - np.tensordot(pulls, hat.basis.T, 1) if len(pulls) else None
+        if not len(rest := np.flatnonzero(solved == 0)):
+            return Outcome(tally, int(hat.rank), fits, hat.coefs)
+        options = scorer.options._replace(max_slots=scorer.options.max_slots and len(rest))
+        engine = SummaryEngine(self.job._replace(options=options), self.store, self.models)
+        refits = engine.leave_cells_out(cells, splits.n_cells, rest)
+        if fits is not None:
+            fits[rest] = refits.fits[:, :, :n_terms]
+        least_rank = min(int(hat.rank), refits.rank)
+        return Outcome(tally.add(refits.tally, rest), least_rank, fits, hat.coefs)
 
 
-def leave_blocks_out(study: Study, model: RidgeFamily, splits: CellRound) -> Tally:
-    """Score a path on a partition."""
-    table, origin, scorer = study.source, study.origin, study.scorer
-    assert isinstance(table, Table)
-    hat = model.hat(study.total())
-    n_outputs, n_candidates = len(hat.coefs), len(model.path_values)
-    filters = np.ones((1, hat.basis.shape[1]))
-    if len(hat.filters):
-        filters = np.ascontiguousarray(hat.filters.T[:n_candidates])
-    arguments = (hat.basis, hat.is_triangular, filters, as_multiplier(hat.coefs), origin.n_targets)
-
-    cells = splits.cells[0 : table.n_rows].astype(np.int32, copy=False)
-    bounds, order = running_total(splits.cell_sizes()), np.empty(table.n_rows, np.int64)
-    _sort_by_cell(cells, bounds[:-1].copy(), order)
-    most_rows = max(_TILE_ROWS, (1 << 19) // origin.width)
-    is_big = np.diff(bounds) > most_rows
-    solved = np.zeros(splits.n_cells, np.int32)
-
-    def score(span: tuple[int, int]) -> tuple[Tally, int, Ints]:
-        first, stop = span
-        rows = order[bounds[first] : bounds[stop]]
-        part, tally = table.take(rows), scorer.empty(stop - first, n_candidates)
-        if len(rows) and not is_big[first]:
-            piece, own = part.piece(0, len(rows)), bounds[first : stop + 1] - bounds[first]
-            weights = part.read_weights(0, len(rows), origin.weight_unit)
-            outputs, labels = np.zeros((len(rows), n_outputs)), np.empty(len(rows), np.int32)
-            given = (piece.rows, weights, origin.shift, own, *arguments)
-            _predict_left_out(*given, outputs, labels, solved[first:stop])
-            scorer.add_outputs(tally, part, (0, len(rows)), labels, outputs)
-        return tally, first, rows
-
-    effort = origin.width * (origin.n_terms + 50 * n_outputs)
-    marks = [start for start, _ in cut_rows(table.n_rows, effort, at_least=1024)]
-    big = np.flatnonzero(is_big)
-    edges = np.unique([*bounds.searchsorted(marks), *big, *big + 1, splits.n_cells]).tolist()
-    tally = scorer.empty(splits.n_splits, n_candidates)
-    parallel_each(score, list(itertools.pairwise(edges)), lambda result: tally.add(*result))
-    tally.ranks = [int(hat.rank)] * n_candidates
-    if len(rest := np.flatnonzero(solved == 0)):
-        refits = study.accurately(
-            lambda: score_chosen(study, [model], cells, splits.n_cells, rest), [model]
-        )
-        tally.add(refits, rest)
-    return tally
+def _tests_each_cell_in_turn(splits: Any) -> bool:
+    return np.array_equal(splits.tested_cells, np.arange(splits.n_cells))
 
 
 @kernel
@@ -120,20 +132,24 @@ def _predict_left_out(
     outputs: OutMatrix,
     labels: OutLabels,
     solved: OutLabels,
+    pulls: OutStack,
 ) -> None:
-    """Write the outputs of each block, and mark it solved; its rows get its number, or else -1."""
+    """Write the outputs of each block, and mark it solved; its rows get its number, or else -1.
+
+    ``pulls``, unless empty, gets how far each block moves the coefficients, along the ``basis``.
+    """
     layout, picks, first, _ = located
     (n_terms, rank), width, n_blocks = basis.shape, len(shift), len(solved)
     n_outputs, n_fitted, room = outputs.shape[1], coefs.shape[1], _TILE_ROWS
     for block in range(n_blocks):
         room = max(room, bounds[block + 1] - bounds[block])
     room = padded(room) + LANES
-    n_spare = room * (2 + rank + n_fitted) + rank
+    n_spare = room * (2 + rank + n_fitted) + 2 * rank
     memory, target, scratch, whitened = new_tile(room, width, at(shift, 0), n_spare)
     tile, ones = target[0], target[4]
     fitted = at(whitened, room * rank)
     work = at(fitted, room * n_fitted)
-    terms, total = at(work, rank), at(work, rank + room)
+    terms, total, unread = at(work, rank), at(work, rank + room), at(work, rank + 2 * room)
 
     block = 0
     while block < n_blocks:
@@ -169,7 +185,8 @@ def _predict_left_out(
                 for i in range(size):
                     terms[i] = truth[i * width] - own[i * n_fitted]
                 gains = at(filters, output // n_targets * rank)
-                _sum_series(rows, by, size, rank, gains, trace, terms, total, work)
+                pulled = at(pulls, (each * n_outputs + output) * rank) if len(pulls) else unread
+                _sum_series(rows, by, size, rank, gains, trace, terms, total, work, pulled)
                 for i in range(size):
                     outputs[top + start + i, output] = own[i * n_fitted] - total[i]
         block = stop
@@ -187,8 +204,12 @@ def _sum_series(
     terms: Pointer,
     total: Pointer,
     pull: Pointer,
+    pulled: Pointer,
 ) -> None:
-    """Set ``total`` to ``H r + H H r + ...``, for ``r`` in ``terms``, which is overwritten."""
+    """Set ``total`` to ``H r + H H r + ...``, for ``r`` in ``terms``, which is overwritten.
+
+    Each term is the rows times a ``pull``, and those are added to ``pulled``.
+    """
     for i in range(size):
         total[i] = 0.0
     bound = 1.0  # On the next term, relative to r.
@@ -198,6 +219,7 @@ def _sum_series(
             for i in range(size):
                 sums = add(sums, multiply(load(rows, i * rank + j), splat(weights[i] * terms[i])))
             store(pull, j, multiply(sums, load(gains, j)))
+            store(pulled, j, add(load(pulled, j), load(pull, j)))
         for i in range(0, size, LANES):
             set_dots(at(terms, i), at(rows, i * rank), rank, pull, rank // LANES)
             store(total, i, add(load(total, i), load(terms, i)))

@@ -4,21 +4,24 @@ Where ``h`` is close to 1 that quotient has no digits, and the training set may 
 are set aside, and solved together after one more pass.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from fastcv.data.source import Spans, map_rows
 from fastcv.data.table import Table
 from fastcv.data.tiles import Located, load_tile, new_tile, next_rows, prefetch_rest
-from fastcv.design.origin import Origin
-from fastcv.engines.predict import piece_rows
+from fastcv.engines.base import ClosedFormEngine, Job, Outcome, refuse_weightless_rows
 from fastcv.engines.row_space import StableRows
-from fastcv.engines.study import Study
-from fastcv.engines.summaries import refuse_weightless, score_chosen
-from fastcv.models.ridge import RidgeFamily
+from fastcv.engines.summaries import SummaryEngine
+from fastcv.folds import Round, RowRound
+from fastcv.models.base import LinearModel
+from fastcv.models.outputs import ONE_SPLIT, piece_rows
 from fastcv.models.solvers.hat import Hat
 from fastcv.runtime.compile import (
+    Floats,
     Ints,
     Matrix,
     OutIndices,
@@ -32,26 +35,61 @@ from fastcv.runtime.compile import (
 from fastcv.runtime.memory import CACHE_LINE, address_of, at, keep_alive, prefetch_run
 from fastcv.runtime.products import NARROW, multiply_tile, set_square_sums
 from fastcv.runtime.simd import LANES, padded
-from fastcv.runtime.threads import cut_rows, parallel_reduce
-from fastcv.scoring.losses import ONE_SPLIT
 from fastcv.scoring.scorer import Scorer
 from fastcv.scoring.tally import Tally
 
 Scored = tuple[Tally, list[int]]  # And the rows that were set aside.
 
 
-def leave_rows_out(study: Study, model: RidgeFamily, fit_total: bool) -> Tally:
-    """Score a path by leave-one-out."""
-    hat = model.hat(study.total())
-    if fit_total:
-        study.fitted = hat.coefs
-    work = partial(_score_table, study.scorer, study.origin, hat)
-    tally, set_aside = study.source.reduce(work, _merge)
-    rank = int(hat.rank)
-    if set_aside:
-        rank = min(rank, _score_exactly(study, model, np.array(set_aside), tally))
-    tally.ranks = [rank] * len(tally.ranks)
-    return tally
+class LeverageEngine(ClosedFormEngine):
+    __slots__ = ()
+
+    name = "leverages"
+
+    @staticmethod
+    def supports(model: LinearModel | None, n_columns: int, job: Job) -> bool:
+        leaves_rows_out = type(job.folds.rounds[0]) is RowRound
+        return (
+            leaves_rows_out and model is not None and model.has_hat and not job.options.keeps_fits
+        )
+
+    def run_round(self, splits: Round, fits_total: bool) -> Outcome:
+        store, origin = self.store, self.store.origin
+        hat = self.models[0].hat(store.total())
+        n_outputs, width = len(hat.coefs), origin.width
+        work = partial(_score_block, self.scorer, hat, as_multiplier(hat.coefs), self.links)
+        effort = width * (origin.n_terms // 2 + 20) + (2 * width + 40) * n_outputs
+        sizes = piece_rows(width, n_outputs), 2 * rows_per_tile(width)
+        tally, set_aside = map_rows(store.source, work, _merge, effort, *sizes)
+        rank = int(hat.rank)
+        if set_aside:
+            rank = min(rank, self._refit_rows(np.array(set_aside), splits, tally))
+        return Outcome(tally, rank, None, hat.coefs)
+
+    def _refit_rows(self, rows: Ints, splits: Any, tally: Tally) -> int:
+        """Add the given rows' true refits to the tally, and return the least rank among them."""
+        store, scorer, (model,) = self.store, self.scorer, self.models
+        store.use_factors()
+        # A factor can stand in for the rows that it came from.
+        others = store.summarise(store.source, _Marked(rows), 2)[:1]
+        refuse_weightless_rows(len(rows) - 1 + int(others.weights[0] > 0))
+        table = store.source.gather(rows)
+        space = StableRows(table, store.origin, model, others.matrices[0, :-1])
+        # Dropping a row with rank of its own lowers no other singular value below the smallest.
+        if model.judges_each_fit and not space.has_own_rank.all():
+            one_slot_each = self.job._replace(
+                options=self.job.options._replace(max_slots=len(rows))
+            )
+            engine = SummaryEngine(one_slot_each, store, self.models)
+            part, rank, *_ = engine.leave_cells_out(splits.cells, splits.n_cells, rows)
+            tally.add(part, rows)
+            return rank
+        outputs, rank = space.leave_each_out()
+        part = scorer.new_tally(store.source.n_rows, len(self.links))
+        slots = (rows % part.n_slots).astype(np.int32)
+        scorer.add_outputs(part, table, (0, len(rows)), slots, outputs, self.links)
+        tally.add(part, rows=rows)
+        return rank
 
 
 @kernel
@@ -69,36 +107,31 @@ def _merge(left: Scored, right: Scored) -> Scored:
     return left[0].add(right[0]), left[1] + right[1]
 
 
-def _score_table(scorer: Scorer, origin: Origin, hat: Hat, table: Table, _: Any) -> Scored:
-    n_outputs, wants = len(hat.coefs), scorer.wants
-    multiplier = as_multiplier(hat.coefs)
-    features = table.without_targets()
-    row_losses = np.empty(table.n_rows) if wants.row_losses else None
-
-    def score_block(rows: tuple[int, int]) -> Scored:
-        tally, set_aside = scorer.empty(wants.n_batches, n_outputs // origin.n_targets), []
-        found = np.empty(4 * origin.n_terms, np.int64)  # Leverages sum to the rank.
-        for span in table.spans(rows, piece_rows(origin.width, n_outputs)):
-            piece, first = features.piece(*span), table.offset + span[0]
-            weights = table.read_weights(*span, origin.weight_unit)
-            outputs = np.empty((span[1] - span[0], n_outputs))
-            given = (piece.rows, weights, origin.shift, table.read_targets(*span))
-            n_found = predict_left_out(*given, (*hat[:3], multiplier, hat.margin), outputs, found)
-            splits: Ints = ONE_SPLIT
-            if n_found or wants.n_batches > 1:
-                splits = scorer.batches(np.arange(first, first + len(outputs)))
-                splits[found[:n_found]] = -1
-                set_aside += (first + found[:n_found]).tolist()
-            losses = None if row_losses is None else row_losses[span[0] : span[1]]
-            scorer.add_outputs(tally, table, span, splits, outputs, (), losses)
-        return tally, set_aside
-
-    effort = origin.width * (origin.n_terms // 2 + 20) + (2 * origin.width + 40) * n_outputs
-    blocks = cut_rows(table.n_rows, effort, at_least=2 * rows_per_tile(origin.width))
-    scored = parallel_reduce(score_block, blocks, _merge)
-    if row_losses is not None:
-        scored[0].row_losses.append((slice(table.offset, table.offset + table.n_rows), row_losses))
-    return scored
+def _score_block(
+    scorer: Scorer,
+    hat: Hat,
+    multiplier: Floats,
+    links: Sequence[str],
+    table: Table,
+    spans: Spans,
+    _: Any,
+) -> Scored:
+    origin, features, n_slots = scorer.origin, table.without_targets(), scorer.options.max_slots
+    tally, set_aside = scorer.new_tally(n_slots, len(links)), []
+    found = np.empty(4 * origin.n_terms, np.int64)  # Leverages sum to the rank.
+    for span in spans:
+        piece, first = features.piece(*span), table.offset + span[0]
+        weights = table.read_weights(*span, origin.weight_unit)
+        outputs = np.empty((span[1] - span[0], len(hat.coefs)))
+        given = (piece.rows, weights, origin.shift, table.read_targets(*span))
+        n_found = predict_left_out(*given, (*hat[:3], multiplier, hat.margin), outputs, found)
+        slots: Ints = ONE_SPLIT
+        if n_found or n_slots > 1:
+            slots = (np.arange(first, first + len(outputs)) % n_slots).astype(np.int32)
+            slots[found[:n_found]] = -1
+            set_aside += (first + found[:n_found]).tolist()
+        scorer.add_outputs(tally, table, span, slots, outputs, links)
+    return tally, set_aside
 
 
 class _Marked:
@@ -111,27 +144,6 @@ class _Marked:
         cells = np.zeros(span.stop - span.start, np.int32)
         cells[self.rows[slice(*self.rows.searchsorted([span.start, span.stop]))] - span.start] = 1
         return cells
-
-
-def _score_exactly(study: Study, model: RidgeFamily, rows: Ints, tally: Tally) -> int:
-    """Add the given rows' true refits to the tally, and return the least rank among them."""
-    origin, scorer = study.origin, study.scorer
-    study.use_factors()
-    # A factor can stand in for the rows that it came from.
-    others = study.summarise(study.source, _Marked(rows), 2)[:1]
-    if len(rows) == 1:
-        refuse_weightless(others)
-    table = study.source.gather(rows)
-    space = StableRows(table, origin, model, others.matrices[0, :-1])
-    # Dropping a row with rank of its own lowers no other singular value below the smallest.
-    if model.judges_each_fit and not space.has_own_rank.all():
-        tally.add(refits := score_chosen(study, [model], None, study.source.n_rows, rows))
-        return min(refits.ranks)
-    outputs, rank = space.leave_each_out()
-    part = scorer.empty(scorer.wants.n_batches, len(tally.ranks))
-    scorer.add_outputs(part, table, (0, len(rows)), scorer.batches(rows), outputs)
-    tally.add(part, rows=rows)
-    return rank
 
 
 @inner

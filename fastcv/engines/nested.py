@@ -7,122 +7,133 @@ import numpy as np
 
 from fastcv.data.dataset import Dataset
 from fastcv.data.source import Source
-from fastcv.engines.contest import Contest, target_study
-from fastcv.engines.predict import score_rows
-from fastcv.engines.refit import Refitter
-from fastcv.errors import InputError
-from fastcv.folds import CellRound, Folds, Round
+from fastcv.engines.base import NO_RANK, Engine, Job, Outcome
+from fastcv.engines.candidates import CandidateSet, Evaluation
+from fastcv.engines.refit import fit_error, tally_predictions, target_store
+from fastcv.engines.row_scoring import score_rows
+from fastcv.errors import FitError, InputError
+from fastcv.folds.take import take_rows
+from fastcv.models.base import LinearModel
 from fastcv.models.model_list import ModelList
-from fastcv.results.fitted import Fitted
+from fastcv.results.fits import Fit, LinearFit
 from fastcv.runtime.compile import Ints
 from fastcv.runtime.progress import tracked
 from fastcv.scoring.choice import choose
-from fastcv.scoring.scorer import Scorer, ScoringOptions
-from fastcv.scoring.scores import Scores
-from fastcv.scoring.tally import Tally, join_rounds
+from fastcv.scoring.scorer import Scorer
+from fastcv.scoring.tally import Tally
 
 
 class Choice(NamedTuple):
-    """``best`` is a candidate's number, or one per target."""
+    """``best`` is a candidate's number, or one per target.
 
-    contest: Contest
-    scores: Scores
+    That is listed model ``number``, at ``place`` on its path, or at one place per target.
+    """
+
+    candidates: CandidateSet
+    evaluation: Evaluation
     best: int | Ints
-    fitted: Fitted
+    number: int
+    place: Any
+
+    @property
+    def model(self) -> Any:
+        """With single settings."""
+        given = self.candidates.listed[self.number].given
+        if not isinstance(given, LinearModel):
+            return given
+        if np.ndim(self.place):
+            return given.along(tuple(given.path_values[each] for each in self.place))
+        return given.candidate(given.path_values[self.place])
 
 
-def make_choice(
-    data: Dataset, models: ModelList, folds: Folds, wants: ScoringOptions, rule: str, n_jobs: int
-) -> Choice:
-    """Score the candidates on ``folds``, pick one, and fit it to all of ``data``."""
-    contest = Contest(data, models.entries, wants)
-    scores, sign = contest.run(folds, n_jobs), -1 if wants.metric.greater_is_better else 1
-    candidates = contest.candidates()
+def make_choice(job: Job, models: ModelList, rule: str) -> Choice:
+    """Score the candidates, and pick one by the first metric."""
+    candidates = CandidateSet(job, models.listed)
+    evaluation, places = candidates.evaluate(), candidates.candidates()
+    scores = evaluation.scores[0]
+    sign = -1 if scores.greater_is_better else 1
 
     def complexity(candidate: int) -> Any:
-        return contest.complexity(*candidates[candidate])
+        return candidates.complexity(*places[candidate])
 
     if not models.per_target:
         best = choose(sign * scores.score, None if rule == "best" else scores.std_error, complexity)
-        return Choice(contest, scores, best, contest.fit(*candidates[best]))
+        return Choice(candidates, evaluation, best, *places[best])
     losses = sign * scores.by_target.T
     errors = [None] * len(losses) if rule == "best" else scores.std_error_by_target().T
-    bests = [choose(*each, complexity) for each in zip(losses, errors, strict=True)]
-    fitted = contest.fit(0, tuple(candidates[each][1] for each in bests))
-    return Choice(contest, scores, np.array(bests), fitted)
+    bests = np.array([choose(*each, complexity) for each in zip(losses, errors, strict=True)])
+    return Choice(candidates, evaluation, bests, 0, bests)
 
 
-class _Split(NamedTuple):
-    """Row numbers are None where a stream would have to hold them for nothing."""
+class _Side(NamedTuple):
+    """One side of a split. ``rows`` is None where a stream would have to hold them for nothing."""
 
-    train: Source
-    test: Source
-    train_rows: Ints | None
-    test_rows: Ints | None
+    source: Source
+    rows: Ints | None
 
 
-def score_nested(
-    data: Dataset,
-    folds: Folds,
-    wants: ScoringOptions,
-    choose_in: Callable[[Dataset], Choice],
-    with_X: bool,
-) -> tuple[Scores, list[Any], set[str]]:
-    """The outer scores, each outer split's model, and the engines that ran."""
-    scorer, models, engines = target_study(data, wants).scorer, list[Any](), set[str]()
-    shown = tracked(_splits(data, folds, wants), len(folds), "fold")
-    tallies = []
-    for splits in folds.rounds:
-        tally, first = scorer.empty(wants.n_batches or splits.n_splits, 1), len(models)
-        for number in range(splits.n_splits):
-            split = next(shown)
-            try:
-                contest, _, _, fitted = choose_in(
-                    data.subset(split.train, split.train_rows, with_X)
-                )
-            except ValueError as error:
-                raise InputError(f"Choosing within outer split {len(models)}: {error}") from error
-            part = _score_choice(data, scorer, fitted, len(models), split)
-            tally.add(part, number % len(tally.losses))
-            models.append(fitted.model)
-            engines |= contest.engines
-        tallies.append(scorer.close_round(tally, first))
-    next(shown, None)  # Closes the bar.
-    return Scores(join_rounds(tallies), scorer, folds, data.source), models, engines
+class NestedEngine(Engine):
+    """It scores the whole choice, which ``choose_in`` makes from some rows and their numbers.
 
+    ``chosen`` collects each outer split's model, and ``inner_engines`` the names of those that ran.
+    """
 
-def _splits(data: Dataset, folds: Folds, wants: ScoringOptions) -> Iterator[_Split]:
-    source = data.source
-    needs_rows = data.has_row_values or wants.predictions or wants.metric.loss is None
-    if needs_rows or not all(isinstance(splits, CellRound) for splits in folds.rounds):
-        for train, test in folds:
-            yield _Split(source.take(train), source.take(test), train, test)
-        return
-    for splits in folds.rounds:
-        yield from _splits_by_cell(source, splits)
+    name = "nested"
 
+    def __init__(
+        self, job: Job, choose_in: Callable[[Dataset, Ints | None], Choice], reads_X: bool
+    ) -> None:
+        super().__init__(job, target_store(job.data), [])
+        self._choose_in, self._reads_X = choose_in, reads_X
+        self.chosen: list[Any] = []
+        self.inner_engines: set[str] = set()
 
-def _splits_by_cell(source: Source, splits: Round) -> Iterator[_Split]:
-    assert isinstance(splits, CellRound)
-    for bounds in splits.ranges.tolist():
-        test, train = np.zeros((2, splits.n_cells + 1), bool)  # The last is for cell -1.
-        test[bounds[0] : bounds[1]] = True
-        train[bounds[2] : bounds[3]] = train[bounds[4] : bounds[5]] = True
-        yield _Split(
-            source.where(splits.cells, train), source.where(splits.cells, test), None, None
-        )
+    def run(self) -> Iterator[Outcome]:
+        (data, folds, options, *_), scorer = self.job, self.scorer
+        shown = tracked(self._splits(), len(folds), "fold")
+        for splits in folds.rounds:
+            tally, fits, ranks, train_tallies = scorer.new_tally(splits.n_splits, 1), [], [], []
+            for split in range(splits.n_splits):
+                train, test = next(shown)
+                try:
+                    part = data.subset(train.source, train.rows, self._reads_X)
+                    choice = self._choose_in(part, train.rows)
+                    fit, rank = choice.candidates.fit(choice.number, choice.place)
+                except (InputError, FitError) as error:
+                    kind = FitError if isinstance(error, FitError) else InputError
+                    raise kind(
+                        f"Choosing within outer split {len(self.chosen)}: {error}"
+                    ) from error
+                tally.add(self._score(fit, test, scorer), split)
+                if options.scores_training:
+                    train_tallies.append(self._score(fit, train, scorer.for_training_rows()))
+                fits.append(fit if options.keeps_estimators or isinstance(fit, LinearFit) else None)
+                ranks += [rank] * (rank != NO_RANK)
+                self.chosen.append(choice.model)
+                self.inner_engines.update(engine.name for engine, _ in choice.candidates.engines)
+            yield Outcome(tally, min(ranks, default=NO_RANK), fits, None, train_tallies)
+        next(shown, None)  # Closes the bar.
 
+    def _splits(self) -> Iterator[tuple[_Side, _Side]]:
+        (data, folds, options, *_), source = self.job, self.job.data.source
+        if data.has_row_values or options.keeps_rows or options.row_losses:
+            for train, test in folds:
+                yield _Side(source.take(train), train), _Side(source.take(test), test)
+            return
+        for splits in folds.rounds:
+            for train_source, test_source in splits.sides(source):
+                yield _Side(train_source, None), _Side(test_source, None)
 
-def _score_choice(
-    data: Dataset, scorer: Scorer, fitted: Fitted, number: int, split: _Split
-) -> Tally:
-    if fitted.linear is None or fitted.coefs is None or fitted.origin is None:
-        assert split.train_rows is not None
-        assert split.test_rows is not None
-        return Refitter(data, scorer).split(fitted.model, number, split.train_rows, split.test_rows)
-    test = split.test if fitted.features is None else split.test.select(fitted.features)
-    coefs = fitted.coefs[None].copy()
-    coefs[0, :, 0] += fitted.origin.target_shift - scorer.shift
-    part = score_rows(test, scorer, coefs, fitted.origin.shift, [fitted.linear.outputs_log_odds])
-    part.note_ranks([fitted.rank])
-    return scorer.empty(1, 1).add(part, rows=split.test_rows)
+    def _score(self, fit: Fit, side: _Side, scorer: Scorer) -> Tally:
+        data = self.job.data
+        if isinstance(fit, LinearFit):
+            source = side.source if fit.features is None else side.source.select(fit.features)
+            coefs, shift = fit.for_kernels(scorer.origin.target_shift)
+            part = score_rows(source, scorer, coefs, shift, [fit.link])
+            return scorer.new_tally(1, 1).add(part, rows=side.rows)
+        assert side.rows is not None
+        try:
+            predictions = fit.responses(take_rows(data.X, side.rows), scorer.forms, data.classes)
+        except Exception as error:
+            raise fit_error(fit.estimator, f"outer split {len(self.chosen)}", error) from error
+        return tally_predictions(data, scorer, side.rows, predictions)

@@ -1,163 +1,186 @@
 """Held-out predictions from any estimator, by fitting a fresh copy to each training set."""
 
-import copy
-import inspect
 import itertools
 import sys
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastcv.data.checks import refuse_bad_values
 from fastcv.data.dataset import Dataset
 from fastcv.data.table import Table
+from fastcv.engines.base import NO_RANK, Engine, Job, Outcome
 from fastcv.errors import FitError, InputError, InputTypeError
-from fastcv.folds import Folds
+from fastcv.folds import Encoded
+from fastcv.folds.folds import count_rows
 from fastcv.folds.take import take_rows
-from fastcv.models.outside import sklearn_tags
-from fastcv.runtime.compile import Floats, Ints
+from fastcv.models.base import LinearModel
+from fastcv.models.estimators import fit_keywords, fresh_copy, is_pairwise, take_columns
+from fastcv.models.outputs import ONE_SPLIT
+from fastcv.models.responses import VALUE
+from fastcv.results.fits import EstimatorFit
+from fastcv.runtime.compile import Ints
 from fastcv.runtime.extras import require
 from fastcv.runtime.progress import tracked
-from fastcv.scoring.scorer import Scorer, codes_from_outputs
-from fastcv.scoring.tally import HeldOut, Tally
+from fastcv.scoring.scorer import Scorer
+from fastcv.scoring.tally import Tally
+from fastcv.summaries.store import SummaryStore
 
-Outputs = tuple[NDArray[Any], Floats | None]  # Predictions, and scores per class if asked for.
+Predictions = dict[str, NDArray[Any]]
 
 
-class Refitter:
-    """Refits estimators on the user's own X and y, and tallies what they predict."""
+class RefitEngine(Engine):
+    """Its one model is an estimator, which gets the user's own X and y."""
 
-    def __init__(self, data: Dataset, scorer: Scorer) -> None:
-        if not isinstance(data.source, Table):
+    __slots__ = ("_task",)
+
+    name = "refit"
+
+    def __init__(self, job: Job, store: SummaryStore, models: list[Any]) -> None:
+        super().__init__(job, store, models)
+        self._task = Refit.of(models[0], job)
+
+    @staticmethod
+    def supports(model: LinearModel | None, n_columns: int, job: Job) -> bool:
+        return model is None
+
+    def run(self) -> Iterator[Outcome]:
+        (data, folds, options, n_jobs, _, _), scorer = self.job, self.scorer
+        wanted = (scorer.forms, options.keeps_estimators, options.scores_training)
+        calls = ((self._task, split, pair, *wanted) for split, pair in enumerate(folds))
+        results: Any = itertools.starmap(_run_split, calls)
+        if n_jobs > 1:
+            # scikit-learn's cover over joblib carries its settings to the workers.
+            module = "sklearn.utils.parallel" if "sklearn" in sys.modules else "joblib"
+            parallel = require(module, "sklearn", "Refitting with n_jobs")
+            run = parallel.Parallel(n_jobs=n_jobs, return_as="generator")
+            results = run(parallel.delayed(_run_split)(*call) for call in calls)
+        shown, on_training = tracked(results, len(folds), "fit"), scorer.for_training_rows()
+        for splits in folds.rounds:
+            tally, fits, train_tallies = scorer.new_tally(splits.n_splits, 1), [], []
+            for split, (fit, test, *train) in enumerate(itertools.islice(shown, splits.n_splits)):
+                tally.add(tally_predictions(data, scorer, *test), split)
+                train_tallies += [tally_predictions(data, on_training, *each) for each in train]
+                fits.append(fit)
+            yield Outcome(tally, NO_RANK, fits, None, train_tallies)
+        next(shown, None)  # Closes the bar, and joblib's workers.
+
+    def fit(self, model: Any) -> tuple[EstimatorFit, int]:
+        return self._task.fit_all_rows(), NO_RANK
+
+
+def target_store(data: Dataset) -> SummaryStore:
+    """A store of y alone, whose origin serves predictions that come from elsewhere."""
+    store = SummaryStore(data.source, (), data.name_of)
+    refuse_bad_values(store.source, data.name_of)
+    return store
+
+
+class Refit(NamedTuple):
+    """An estimator with all that fitting it takes. ``keywords`` have a value per row.
+
+    If X is a kernel, ``kernel_columns`` has the column that stands for each row.
+    """
+
+    estimator: Any
+    X: Any
+    y: Any
+    keywords: dict[str, Any]
+    classes: NDArray[Any] | None
+    kernel_columns: Ints | None
+
+    @classmethod
+    def of(cls, estimator: Any, job: Job) -> "Refit":
+        data, table = job.data, job.data.source
+        if not isinstance(table, Table):
             raise InputTypeError(
                 "Outside estimators need X in memory, not a stream or a Dask collection. "
                 "Use one of fastcv's models, or load the data."
             )
-        self.data, self.table, self.scorer = data, data.source, scorer
+        roles = {
+            "sample_weight": None if table.weights is None else table.read_weights(0, table.n_rows),
+            "groups": data.groups.codes if isinstance(data.groups, Encoded) else data.groups,
+        }
+        keywords = {
+            keyword: values
+            for role, values in roles.items()
+            if values is not None
+            for keyword in fit_keywords(estimator, role)
+        }
+        columns = None
+        if is_pairwise(estimator):
+            if job.rows is None and np.shape(data.X) != (table.n_rows,) * 2:
+                raise InputError(
+                    f"{type(estimator).__name__} takes a precomputed kernel or distances, but X "
+                    f"has shape {np.shape(data.X)}. Give it a column for each row."
+                )
+            columns = np.arange(table.n_rows) if job.rows is None else job.rows
         X = data.X.tocsr() if hasattr(data.X, "tocsr") else data.X
-        weights = self.table.read_weights(0, self.table.n_rows)
-        classes = data.classes if scorer.wants.metric.ranks_rows else None
-        self._arguments = (X, data.y, weights if len(weights) else None, classes)
+        return cls(estimator, X, data.y, keywords, data.classes, columns)
 
-    def rounds(self, estimator: Any, folds: Folds, n_jobs: int) -> Iterator[Tally]:
-        """A tally for each of the folds' rounds."""
-        jobs = ((estimator, *self._arguments, split, *pair) for split, pair in enumerate(folds))
-        if n_jobs == 1:
-            results = itertools.starmap(_fit_and_predict, jobs)
-        else:
-            joblib = require("joblib", "sklearn", "Refitting with n_jobs")
-            run = joblib.Parallel(n_jobs=n_jobs, return_as="generator")
-            results = run(joblib.delayed(_fit_and_predict)(*job) for job in jobs)
-        shown = tracked(results, len(folds), "fit")
-        for splits in folds.rounds:
-            tally = self.scorer.empty(self.scorer.wants.n_batches or splits.n_splits, 1)
-            for split, (test, outputs) in enumerate(itertools.islice(shown, splits.n_splits)):
-                self._add(tally, split % len(tally.losses), test, outputs)
-            yield tally
-        next(shown, None)  # Closes the bar, and joblib's workers.
-
-    def split(self, estimator: Any, number: int, train: Ints, test: Ints) -> Tally:
-        """A tally of one split."""
-        tally = self.scorer.empty(1, 1)
-        self._add(tally, 0, *_fit_and_predict(estimator, *self._arguments, number, train, test))
-        return tally
-
-    def _add(self, tally: Tally, split: int, test: Ints, outputs: Outputs) -> None:
-        data, table, (predicted, scores) = self.data, self.table.take(test), outputs
-        truth = np.asarray(take_rows(data.y, test))
-        if data.classes is not None:
-            codes = codes_from_outputs(table.read_targets(0, len(test)))
-            truth = data.classes[codes] if scores is None else codes
-        if predicted.size == truth.size:
-            predicted = predicted.reshape(truth.shape)
-        elif self.scorer.wants.metric.loss is not None:
-            raise InputError(
-                f"predict gave shape {predicted.shape} for test rows whose y has {truth.shape}."
-            )
-        weights = None if table.weights is None else table.read_weights(0, len(test))
-        splits = np.full(len(test), split, np.int32)
-        scores = None if scores is None else scores[:, None]
-        held = HeldOut(test, splits, truth, predicted[:, None], weights, scores)
-        self.scorer.add_held_out(tally, table, held)
-
-
-def _fit_and_predict(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    weights: Floats | None,
-    classes: NDArray[Any] | None,
-    split: int,
-    train: Ints,
-    test: Ints,
-) -> tuple[Ints, Outputs]:
-    options = {} if weights is None else dict.fromkeys(_weight_keywords(estimator), weights[train])
-    tags = sklearn_tags(estimator)
-    X_train, X_test = (take_rows(X, rows) for rows in (train, test))
-    if tags is not None and tags.input_tags.pairwise:  # X is a kernel: its columns are rows too.
-        X_train, X_test = X_train[:, train], X_test[:, train]
-    try:
-        fitted = fresh_copy(estimator)
-        fitted.fit(X_train, take_rows(y, train), **options)
-        predicted = np.asarray(fitted.predict(X_test))
-        if predicted.dtype.kind == "f" and not np.isfinite(predicted).all():
-            raise ValueError("It predicted NaN or infinity.")
-        return test, (
-            predicted,
-            None if classes is None else _class_scores(fitted, X_test, classes),
+    def fit(self, rows: Ints) -> EstimatorFit:
+        """Fit a fresh copy to copies of some rows, which it may change in place."""
+        X, y, columns, *values = (
+            take_rows(each, rows)
+            for each in (self.X, self.y, self.kernel_columns, *self.keywords.values())
         )
-    except Exception as error:
-        raise FitError(
-            f"{type(estimator).__name__} failed on fold {split}, counting from 0, with "
-            f"{len(train):,} training rows. {type(error).__name__}: {error}"
-        ) from error
+        fitted = fresh_copy(self.estimator)
+        X = X if columns is None else take_columns(X, columns)
+        fitted.fit(X, y, **dict(zip(self.keywords, values, strict=True)))
+        return EstimatorFit(fitted, columns)
+
+    def fit_all_rows(self) -> EstimatorFit:
+        try:
+            return self.fit(np.arange(count_rows(self.y)))
+        except Exception as error:
+            raise fit_error(self.estimator, "all rows", error) from error
 
 
-def fresh_copy(estimator: Any) -> Any:
-    """An unfitted copy where the estimator can make one, so that no earlier fit leaks in."""
-    if hasattr(estimator, "get_params") and "sklearn.base" in sys.modules:
-        return sys.modules["sklearn.base"].clone(estimator)
-    return copy.deepcopy(estimator)
-
-
-def _weight_keywords(estimator: Any, is_last: bool = True) -> Sequence[str]:
-    """How ``fit`` takes weights. In a pipeline they go to every step that takes them."""
-    if (
-        hasattr(estimator, "steps")
-        and not sys.modules["sklearn"].get_config()["enable_metadata_routing"]
-    ):
-        return [
-            f"{name}__{keyword}"
-            for i, (name, step) in enumerate(estimator.steps, 1)
-            if hasattr(step, "fit")
-            for keyword in _weight_keywords(step, is_last and i == len(estimator.steps))
-        ]
-    parameters = inspect.signature(estimator.fit).parameters
-    if "sample_weight" in parameters:
-        return ["sample_weight"]
-    if not is_last:
-        return []
-    if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
-        return ["sample_weight"]
-    raise InputTypeError(
-        f"sample_weight was given, but {type(estimator).__name__}.fit does not take it. "
-        "Leave the weights out, or use another estimator."
+def fit_error(estimator: Any, where: str, error: Exception) -> FitError:
+    return FitError(
+        f"{type(estimator).__name__} failed on {where}. {type(error).__name__}: {error}"
     )
 
 
-def _class_scores(fitted: Any, X: Any, classes: NDArray[Any]) -> Floats:
-    """A column per class, or one for the second of two, that is larger where it is likelier."""
-    order = ["decision_function", "predict_proba"][:: 1 if len(classes) == 2 else -1]
-    methods = [name for name in order if hasattr(fitted, name)]
-    if not methods:
-        raise InputTypeError(
-            "Ranking rows needs decision_function or predict_proba, and it has neither."
-        )
-    scores = np.asarray(getattr(fitted, methods[0])(X), float)
-    if scores.ndim == 1:
-        scores = np.stack([-scores, scores], axis=1)
-    known = np.asarray(getattr(fitted, "classes_", classes)).tolist()
-    scores = np.hstack([scores, np.zeros((len(scores), 1))])  # For a class that it never saw.
-    columns = [known.index(label) if label in known else -1 for label in classes.tolist()]
-    return scores[:, columns[len(classes) == 2 :]]
+def _run_split(
+    task: Refit,
+    split: int,
+    pair: tuple[Ints, Ints],
+    forms: set[str],
+    keeps_fit: bool,
+    scores_training: bool,
+) -> tuple[Any, ...]:
+    """The fit if it is kept, and then the rows and predictions of the test and training sides."""
+    train, test = pair
+    try:
+        fit = task.fit(train)
+        sides = [
+            (rows, fit.responses(take_rows(task.X, rows), forms, task.classes))
+            for rows in [test, train][: 1 + scores_training]
+        ]
+    except Exception as error:
+        where = f"fold {split}, counting from 0, with {len(train):,} training rows"
+        raise fit_error(task.estimator, where, error) from error
+    return fit if keeps_fit else None, *sides
+
+
+def tally_predictions(data: Dataset, scorer: Scorer, rows: Ints, predictions: Predictions) -> Tally:
+    """A tally of one split, from an estimator's predictions for some of the data's rows."""
+    table, own_truth = data.source.gather(rows), None
+    if VALUE in predictions:
+        values, shape = predictions[VALUE], (len(rows), table.n_targets)
+        if data.classes is not None:
+            shape = shape[:1]  # type: ignore[assignment]
+        elif table.n_targets == 0:
+            own_truth = np.asarray(take_rows(data.y, rows))
+            shape = own_truth.shape if own_truth.size == values.size else values.shape
+        if values.size != np.prod(shape):
+            raise InputError(
+                f"predict gave shape {values.shape} for test rows whose y has {shape}."
+            )
+        predictions[VALUE] = values.reshape(shape)
+    part, each = scorer.new_tally(1, 1), {form: own[:, None] for form, own in predictions.items()}
+    scorer.add_predictions(part, table, (0, len(rows)), ONE_SPLIT, each, own_truth=own_truth)
+    return scorer.new_tally(1, 1).add(part, rows=rows)

@@ -1,16 +1,18 @@
-"""Held-out errors from one summary per cell: merge the training cells, fit, and score the rest."""
+"""Held-out errors from one summary per cell: merge the training cells, fit, and score the rest.
+
+Squared errors are a quadratic form in the test cells' summary, so they need no second pass.
+"""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastcv.data.source import Source
-from fastcv.engines.predict import score_rows
-from fastcv.engines.study import Study
+from fastcv.engines.base import ClosedFormEngine, Job, Outcome, fit_paths
+from fastcv.engines.row_scoring import score_rows
 from fastcv.errors import InputError
-from fastcv.folds import CellRound
+from fastcv.folds import CellRound, PairRound, Round
 from fastcv.folds.cells import look_up
 from fastcv.models.base import LinearModel
 from fastcv.runtime.compile import Floats, Ints
@@ -24,153 +26,146 @@ from fastcv.summaries.summary import Summaries
 _BATCH_VALUES = 1 << 22  # Summaries held at once, when there are very many folds.
 _FEW_CELLS = 32
 
-Models = Sequence[LinearModel]
+
+class _Fitted(NamedTuple):
+    """Some splits' fits, and whether their test and training summaries gave accurate errors."""
+
+    coefs: Floats | None
+    rank: int
+    is_test_scored: bool
+    is_train_scored: bool
 
 
-def count_candidates(models: Models) -> int:
-    return sum(len(model.path_values) for model in models)
+class SummaryEngine(ClosedFormEngine):
+    __slots__ = ()
 
+    name, takes_many = "summaries", True
 
-def log_odds_flags(models: Models) -> list[bool]:
-    return [model.outputs_log_odds for model in models for _ in model.path_values]
-
-
-def fit_all(models: Models, train: Summaries) -> tuple[Floats, list[int]]:
-    """All candidates' coefficients on each training set, and each one's least rank, or -1."""
-    parts, ranks = [], []
-    for model in models:
-        coefs, own_ranks = model.fit(train)
-        parts.append(coefs)
-        ranks += [-1 if own_ranks is None else min(own_ranks.tolist())] * len(model.path_values)
-    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1), ranks
-
-
-def refuse_weightless(train: Summaries) -> None:
-    if train.origin.is_weighted and not train.matrices[:, 0, 0].all():
-        refuse_weightless_rows(0)
-
-
-def refuse_weightless_rows(n_weighted_rows: int) -> None:
-    if n_weighted_rows < 1:
-        raise InputError(
-            "sample_weight is zero for every training row of a split, so nothing can be fitted. "
-            "Drop the rows of zero weight, and make the folds from the rest."
-        )
-
-
-def score_round(study: Study, models: Models, splits: CellRound, fit_total: bool) -> Tally:
-    """Score a round. With ``fit_total``, the one model is also fitted to all rows."""
-    is_partition = splits.is_partition
-    if is_partition and splits.n_cells > _batch_size(study, 0):
-        return score_chosen(study, models, splits.cells, splits.n_cells, splits.ranges[:, 0])
-    tree = study.tree(splits.cells, splits.n_cells + (not is_partition))
-    return _score_splits(study, models, study.source, splits, tree, fit_total)
-
-
-def _score_splits(
-    study: Study,
-    models: Models,
-    source: Source,
-    splits: CellRound,
-    tree: MergeTree,
-    fit_total: bool = False,
-    by_rows: bool = False,
-) -> Tally:
-    scorer, origin, n_splits = study.scorer, study.origin, splits.n_splits
-    n_candidates = count_candidates(models)
-    n_outputs = n_candidates * origin.n_targets
-    by_rows = by_rows or scorer.needs_rows
-    tally = scorer.empty(n_splits, n_candidates)
-    if by_rows:
-        advice = 'Use fewer candidates, or metric="mse".'
-        require_memory(2 * n_splits * n_outputs * origin.width, "The coefficients", advice)
-
-    def score(span: tuple[int, int]) -> tuple[Floats | None, list[int], bool]:
-        start, stop = span
-        with_total = fit_total and stop > n_splits
-        train, test = tree.split(splits.ranges[start:stop], with_total)
-        refuse_weightless(train)
-        rows, may_skip_coefs = slice(start, stop), len(models) == 1 and not (by_rows or fit_total)
-        if may_skip_coefs and (found := models[0].errors(train, test)):
-            tally.losses[rows] = found[0]
-            test.squared_errors(
-                np.empty((len(test), 0, origin.width)), found[0], tally.targets[rows]
+    @staticmethod
+    def supports(model: LinearModel | None, n_columns: int, job: Job) -> bool:
+        if model is not None and model.max_columns is not None and n_columns > model.max_columns:
+            raise InputError(
+                f"{type(model).__name__} takes at most {model.max_columns:,} columns, but got "
+                f"{n_columns:,}. Choose some with columns=, or use Ridge, which takes any number."
             )
-            return None, [int(found[1].min())] * n_candidates, True
-        coefs, ranks = fit_all(models, train)
-        if with_total:
-            study.fitted, coefs = coefs[-1], coefs[:-1]
-        if by_rows:
-            return coefs, ranks, True
-        return None, ranks, test.squared_errors(coefs, tally.losses[rows], tally.targets[rows])
+        return model is not None
 
-    # Small solves run far below the speed of the row passes.
-    effort = origin.n_terms**2 * (n_candidates * origin.n_terms + 4 * n_outputs + 200)
-    results = parallel_map(score, cut_rows(n_splits + fit_total, effort))
-    if by_rows:
-        coefs = np.concatenate([coefs for coefs, _, _ in results if coefs is not None])
-        cells = (splits.cells, splits.split_of_cell)
-        tally = score_rows(source, scorer, coefs, origin.shift, log_odds_flags(models), *cells)
-    for _, ranks, accurate in results:
-        if not accurate:  # The fit is so good that the test summary cancelled.
-            return _score_splits(study, models, source, splits, tree, fit_total, by_rows=True)
-        tally.note_ranks(ranks)
-    return tally
+    def run_round(self, splits: Round, fits_total: bool) -> Outcome:
+        if isinstance(splits, PairRound):
+            return self._score_pair(splits)
+        is_partition, n_cells = splits.is_partition, splits.n_cells
+        if is_partition and n_cells > _FEW_CELLS and n_cells > self._batch_size(0):
+            return self.leave_cells_out(splits.cells, n_cells, splits.tested_cells)
+        tree = self.store.tree(splits.cells, n_cells + (not is_partition))
+        return self._score_splits(self.store.source, splits, tree, fits_total)
 
-
-def _batch_size(study: Study, n_cells: int) -> int:
-    origin = study.origin
-    return max(_FEW_CELLS, _BATCH_VALUES // (origin.n_terms * origin.width), math.isqrt(n_cells))
-
-
-def score_chosen(study: Study, models: Models, cells: Any, n_cells: int, chosen: Ints) -> Tally:
-    """Leave out each of the ``chosen`` cells of a partition, a batch at a time to bound memory.
-
-    With no ``cells``, each row is a cell. The tally has a split per chosen cell, or is in batches
-    if the scorer's is.
-    """
-    scorer, source, size = study.scorer, study.source, _batch_size(study, len(chosen))
-    n_batches = -(-len(chosen) // size)
-    place_of_cell = np.full(n_cells, n_batches * size, np.int32)
-    place_of_cell[chosen] = np.arange(len(chosen))
-    places = place_of_cell if cells is None else look_up(place_of_cell, cells)
-    batch_of_row = places // size
-    others = study.tree(batch_of_row, n_batches + 1)
-    members = np.flatnonzero(batch_of_row < n_batches)
-    members = members[np.argsort(batch_of_row[members].astype(np.uint16), kind="stable")]
-    bounds = batch_of_row[members].searchsorted(np.arange(n_batches + 1))
-    outer = CellRound.partition(batch_of_row, n_batches + 1).ranges
-
-    in_batches = scorer.wants.n_batches
-    tally = scorer.empty(in_batches or len(chosen), count_candidates(models))
-    for batch in tracked(range(n_batches), n_batches, "batch"):
-        rows, first = members[bounds[batch] : bounds[batch + 1]], batch * size
-        count = min(size, len(chosen) - first)
-        splits = CellRound.partition(places[rows] - first, count + 1, np.arange(count))
-        part = source.take(rows)
-        summaries = study.summarise(part, splits.cells, count + 1)
-        matrices = np.concatenate([summaries.stored[:-1], others.split(outer[[batch]])[0].stored])
-        tree = MergeTree(Summaries(matrices, study.origin, study.factored))
-        scored = _score_splits(study, models, part, splits, tree, by_rows=cells is None)
-        tally.add(
-            scored, scorer.batches(chosen[first : first + count]) if in_batches else first, rows
+    def _score_splits(
+        self, source: Source, splits: CellRound, tree: MergeTree, fits_total: bool = False
+    ) -> Outcome:
+        store, scorer, models, links = self.store, self.scorer, self.models, self.links
+        origin, options, n_splits, ranges = (
+            store.origin,
+            scorer.options,
+            splits.n_splits,
+            splits.ranges,
         )
-    return tally
+        n_outputs = len(links) * origin.n_targets
+        needs_coefs = scorer.needs_rows or options.keeps_fits or fits_total or len(models) > 1
+        if needs_coefs and n_outputs * n_splits > 1000:
+            advice = 'Use fewer candidates, or metric="mse".'
+            require_memory(2 * n_splits * n_outputs * origin.width, "The coefficients", advice)
+        tally = None if scorer.needs_rows else scorer.new_tally(n_splits, len(links))
+        on_train = None
+        if options.scores_training and options.metrics.fits_in_summaries:
+            on_train = scorer.for_training_rows().new_tally(n_splits, len(links))
+
+        def fit(span: tuple[int, int]) -> _Fitted:
+            own = slice(*span)
+            train, test = store.split(tree, ranges[own], fits_total and own.stop > n_splits)
+            if tally and not needs_coefs and (found := models[0].errors(train, test)):
+                _add_squared_errors(test, np.empty((len(test), 0, origin.width)), tally, own)
+                tally.sums[0].losses[own] = found[0]
+                return _Fitted(None, int(found[1].min()), True, False)
+            coefs, rank = fit_paths(models, train)
+            return _Fitted(
+                coefs,
+                rank,
+                tally is not None and _add_squared_errors(test, coefs, tally, own),
+                on_train is not None
+                and _add_squared_errors(train[: len(test)], coefs, on_train, own),
+            )
+
+        # Small solves run far below the speed of the row passes.
+        effort = origin.n_terms**2 * (len(links) * origin.n_terms + 4 * n_outputs + 200)
+        spans = cut_rows(n_splits + fits_total, effort)
+        parts = parallel_map(fit, spans)
+        by_span, ranks, test_scored, train_scored = zip(*parts, strict=True)
+        if tally and all(test_scored) and not needs_coefs:
+            return Outcome(tally, min(ranks))
+        if any(own is None for own in by_span):
+            by_span = tuple(
+                fit_paths(models, store.split(tree, ranges[slice(*span)])[0])[0] for span in spans
+            )
+        coefs = by_span[0] if len(parts) == 1 else np.concatenate(by_span)
+        total_coefs, coefs = coefs[-1] if fits_total else None, coefs[:n_splits]
+        if not (tally and all(test_scored)):  # In a near-perfect fit, the test summary cancels.
+            _, cells, split_of_cell = splits.test_rows(source)
+            tally = score_rows(source, scorer, coefs, origin.shift, links, cells, split_of_cell)
+        train_tallies = [on_train] if on_train and all(train_scored) else None
+        return Outcome(tally, min(ranks), coefs, total_coefs, train_tallies)
+
+    def _batch_size(self, n_cells: int) -> int:
+        origin = self.store.origin
+        return max(
+            _FEW_CELLS, _BATCH_VALUES // (origin.n_terms * origin.width), math.isqrt(n_cells)
+        )
+
+    def leave_cells_out(self, cells: Any, n_cells: int, chosen: Ints) -> Outcome:
+        """Leave out each of the ``chosen`` cells of a partition, in batches that bound memory."""
+        store, size = self.store, self._batch_size(len(chosen))
+        n_batches = -(-len(chosen) // size)
+        place_of_cell = np.full(n_cells, n_batches * size, np.int32)
+        place_of_cell[chosen] = np.arange(len(chosen))
+        places = look_up(place_of_cell, cells)
+        batch_of_row = places // size
+        others = store.tree(batch_of_row, n_batches + 1)
+        members = np.flatnonzero(batch_of_row < n_batches)
+        members = members[np.argsort(batch_of_row[members].astype(np.uint16), kind="stable")]
+        bounds = batch_of_row[members].searchsorted(np.arange(n_batches + 1))
+        outer = CellRound.partition(batch_of_row, n_batches + 1).ranges
+
+        tally, keeps_fits = (
+            self.scorer.new_tally(len(chosen), len(self.links)),
+            self.job.options.keeps_fits,
+        )
+        ranks, fits, train_tallies = [], [], list[Tally]()
+        for batch in tracked(range(n_batches), n_batches, "batch"):
+            rows, first = members[bounds[batch] : bounds[batch + 1]], batch * size
+            count = min(size, len(chosen) - first)
+            splits = CellRound.partition(places[rows] - first, count + 1, np.arange(count))
+            part = store.source.take(rows)
+            own = store.summarise(part, splits.cells, count + 1).stored[:-1]
+            matrices = np.concatenate([own, others.split(outer[[batch]])[0].stored])
+            tree = MergeTree(Summaries(matrices, store.origin, store.factored))
+            scored = self._score_splits(part, splits, tree)
+            tally.add(scored.tally, first, rows)
+            ranks.append(scored.rank)
+            fits += [scored.fits] * keeps_fits
+            train_tallies += scored.train_tallies or ()
+        on_train = train_tallies if len(train_tallies) == n_batches else None
+        return Outcome(tally, min(ranks), np.concatenate(fits) if fits else None, None, on_train)
+
+    def _score_pair(self, splits: PairRound) -> Outcome:
+        store = self.store
+        store.total()  # Bad values are reported by their place in the whole.
+        ((train, test),) = splits.sides(store.source)
+        coefs, rank = fit_paths(self.models, store.summarise(train))
+        part = score_rows(test, self.scorer, coefs, store.origin.shift, self.links)
+        tally = self.scorer.new_tally(1, len(self.links)).add(part, rows=splits.test)
+        return Outcome(tally, rank, coefs)
 
 
-def score_pair(study: Study, models: Models, train: Ints, test: Ints) -> Tally:
-    """Score one split that is given by row numbers, which may repeat."""
-    study.total()  # Bad values are reported by their place in the whole.
-    summary = study.summarise(study.source.take(train))
-    refuse_weightless(summary)
-    coefs, ranks = fit_all(models, summary)
-    return score_test_rows(study, coefs, ranks, log_odds_flags(models), test)
-
-
-def score_test_rows(
-    study: Study, coefs: Floats, ranks: list[int], log_odds: Sequence[bool], test: Ints
-) -> Tally:
-    """A tally of one split, from its coefficients."""
-    part = score_rows(study.source.take(test), study.scorer, coefs, study.origin.shift, log_odds)
-    part.note_ranks(ranks)
-    return study.scorer.empty(1, len(ranks)).add(part, rows=test)
+def _add_squared_errors(sets: Summaries, coefs: Floats, tally: Tally, splits: slice) -> bool:
+    """Returns whether they kept their digits."""
+    (sums,) = tally.sums
+    return sets.squared_errors(coefs, sums.losses[splits], sums.targets[splits])

@@ -5,88 +5,98 @@ columns as there are rows.
 """
 
 import itertools
+from typing import Any
 
 import numpy as np
 from scipy.linalg import qr
 
 from fastcv.data.checks import refuse_bad_values
 from fastcv.design.origin import read_shifted
-from fastcv.engines.study import Study
-from fastcv.engines.wide import Wide
+from fastcv.engines.base import NO_RANK, Job, Outcome
+from fastcv.engines.wide import WideEngine
 from fastcv.folds import Round
+from fastcv.models.base import LinearModel
 from fastcv.models.pls import PLS
 from fastcv.models.solvers.components import component_slopes
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.limits import require_memory
 from fastcv.runtime.threads import cut_rows, parallel_map, team_size
-from fastcv.scoring.tally import Tally
 from fastcv.summaries.moments import LARGEST_SQUARES
 from fastcv.summaries.rows import problem_from_rows
+from fastcv.summaries.store import SummaryStore
 from fastcv.summaries.summary import MAX_GROWTH, TooFewDigitsError
 
 _SIMILAR_SQUARES = 1e8  # A rotation blurs columns that are smaller than this beside the largest.
 
 
-class WidePLS(Wide):
-    model: PLS
-
-    def __init__(self, study: Study, model: PLS) -> None:
-        super().__init__(study, model)
-        origin, n_rows = study.origin, self.table.n_rows
+class WidePLSEngine(WideEngine):
+    def __init__(self, job: Job, store: SummaryStore, models: list[Any]) -> None:
+        super().__init__(job, store, models)
+        origin, n_rows = store.origin, self.table.n_rows
         what = f"PLS on {n_rows:,} rows of {origin.n_terms - 1:,} columns"
         require_memory((2 + 2 * team_size()) * n_rows * origin.width, what, "Use fewer columns.")
         self._rows = read_shifted(self.table, origin.shift)
         with np.errstate(over="ignore", invalid="ignore"):
             squares = np.einsum("i,ij,ij->j", self.weights, self._rows, self._rows)
         if not squares.max() < LARGEST_SQUARES:
-            refuse_bad_values(self.table, study.name_of)
+            refuse_bad_values(self.table, store.name_of)
         if squares.max() > origin.suspect_squares:
-            self._refuse_swamping_rows()
+            store.suspect_squares = squares[: origin.n_terms + origin.n_targets]
         self._X = self._rows[:, 1 : origin.n_terms]
         self._y = self._rows[:, origin.n_terms : origin.n_terms + origin.n_targets]
-        if not model.design.centres:
+        if not models[0].design.centres:
             self._X = self._X + origin.feature_shift
         self._rotated: Floats | None = None
 
-    def fit(self, model: PLS) -> tuple[Floats, int]:
-        rows = self._with_weight(np.arange(self.table.n_rows))
-        try:
-            slopes, levels = self._fit(self._X, rows, model)
-        except TooFewDigitsError:
-            return self._fit_stably(rows, model), -1
-        origin, coefs = self.study.origin, np.zeros((len(slopes), self.study.origin.width))
+    @staticmethod
+    def supports(model: LinearModel | None, n_columns: int, job: Job) -> bool:
+        return n_columns >= job.folds.n_rows and isinstance(model, PLS)
+
+    def _fit_all_rows(self, model: PLS) -> tuple[Floats, int]:
+        return self._coefficients(np.arange(self.table.n_rows), model), NO_RANK
+
+    def _coefficients(self, train: Ints, model: PLS) -> Floats:
+        origin, train = self.store.origin, self._with_weight(train)
+        if self.store.factored:
+            rows = self._rows[train] * np.sqrt(self.weights[train])[:, None]
+            return model.solve(problem_from_rows(rows, origin, model.design))
+        slopes, levels = self._fit(self._X, train, model)
+        coefs = np.zeros((len(slopes), origin.width))
         coefs[:, 1 : origin.n_terms] = slopes
         coefs[:, 0] = levels if model.design.centres else levels + slopes @ origin.feature_shift
-        return coefs, -1
+        return coefs
 
-    def score_round(self, splits: Round) -> Tally:
-        scorer, model, pairs = self.study.scorer, self.model, list(splits.pairs())
-        n_steps = min(max(model.path_values), self.table.n_rows)
-        X = self._columns_for(len(pairs) * n_steps)
+    def run_round(self, splits: Round, fits_total: bool) -> Outcome:
+        scorer, (model,), pairs = self.scorer, self.models, list(splits.pairs())
+        n_steps, keeps_fits = (
+            min(max(model.path_values), self.table.n_rows),
+            scorer.options.keeps_fits,
+        )
+        needs_columns = keeps_fits or self.store.factored
+        X = self._X if needs_columns else self._columns_for(len(pairs) * n_steps)
 
-        def predict(pair: tuple[Ints, Ints]) -> Floats:
-            train, test = self._with_weight(pair[0]), pair[1]
-            try:
-                slopes, levels = self._fit(X, train, model)
-            except TooFewDigitsError:
-                return self._rows[test] @ self._fit_stably(train, model).T
-            outputs: Floats = X[test] @ slopes.T + levels
-            return outputs
+        def predict(pair: tuple[Ints, Ints]) -> tuple[Floats, Floats | None]:
+            train, test = pair
+            if X is self._X:
+                coefs = self._coefficients(train, model)
+                return self._rows[test] @ coefs.T, coefs if keeps_fits else None
+            slopes, levels = self._fit(X, self._with_weight(train), model)
+            return X[test] @ slopes.T + levels, None
 
         spans = cut_rows(len(pairs), 12 * n_steps * X.size)
         parts = parallel_map(lambda span: list(map(predict, pairs[slice(*span)])), spans)
+        outputs, fits = zip(*itertools.chain.from_iterable(parts), strict=True)
         tested = np.concatenate([test for _, test in pairs])
-        n_splits = scorer.wants.n_batches or len(pairs)
-        owners = (np.arange(len(pairs), dtype=np.int32) % n_splits).repeat(splits.sizes()[1])
-        outputs = np.concatenate(list(itertools.chain.from_iterable(parts)))
-        part = scorer.empty(n_splits, len(model.path_values))
-        scorer.add_outputs(part, self.table.take(tested), (0, len(tested)), owners, outputs)
-        return scorer.empty(n_splits, len(model.path_values)).add(part, rows=tested)
+        owners = np.arange(len(pairs), dtype=np.int32).repeat(splits.sizes()[1])
+        part, table = scorer.new_tally(len(pairs), len(self.links)), self.table.take(tested)
+        scorer.add_outputs(part, table, (0, len(tested)), owners, np.vstack(outputs), self.links)
+        tally = scorer.new_tally(len(pairs), len(self.links)).add(part, rows=tested)
+        return Outcome(tally, NO_RANK, np.array(fits) if keeps_fits else None)
 
     def _columns_for(self, n_steps: int) -> Floats:
         """X, or its rotation if that costs less than it saves on so many components."""
         X = self._X
-        if self.model.standardize or 16 * n_steps < len(X):
+        if self.models[0].standardize or 16 * n_steps < len(X):
             return X
         if self._rotated is None:
             squares = np.einsum("i,ij,ij->j", self.weights, X, X)
@@ -98,7 +108,7 @@ class WidePLS(Wide):
         """Slopes for the columns of ``X``, and the outputs where those are zero."""
         design, weights, matrix = model.design, self.weights[train], X[train]
         shares = weights / weights.sum()
-        level = shares @ self._y[train] if design.fit_intercept else -self.study.origin.target_shift
+        level = shares @ self._y[train] if design.fit_intercept else -self.store.origin.target_shift
         centre = shares @ matrix * design.centres
         matrix -= centre
         targets = (self._y[train] - level) * np.sqrt(shares)[:, None]
@@ -117,7 +127,3 @@ class WidePLS(Wide):
         slopes = component_slopes(matrix[None], targets.T[None], counts, norms[None], False)[0]
         slopes *= scales
         return slopes, np.tile(level, len(counts)) - slopes @ centre
-
-    def _fit_stably(self, train: Ints, model: PLS) -> Floats:
-        rows = self._rows[train] * np.sqrt(self.weights[train])[:, None]
-        return model.solve(problem_from_rows(rows, self.study.origin, model.design))

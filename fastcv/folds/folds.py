@@ -11,7 +11,7 @@ from fastcv.folds.cells import BLOCK_ROWS, copy_cells, label_type, look_up
 from fastcv.folds.indices import Pair
 from fastcv.folds.predefined import label_rounds, mask_rounds
 from fastcv.folds.roles import thinned_roles
-from fastcv.folds.rounds import CellRound, PairRound, Round, RowRound, read_only
+from fastcv.folds.rounds import PairRound, Round, read_only
 from fastcv.folds.strata import warn_user
 from fastcv.runtime.compile import Ints
 
@@ -175,9 +175,7 @@ class Folds:
         dtype = label_type(max(part.n_splits for part in rounds))
         labels = np.empty((len(rounds), self._n_rows), dtype)
         for part, out in zip(rounds, labels, strict=True):
-            if isinstance(part, RowRound):
-                out[:] = np.arange(self._n_rows)
-            elif np.array_equal(part.split_of_cell, np.arange(part.n_cells)):
+            if np.array_equal(part.split_of_cell, np.arange(part.n_cells)):
                 copy_cells(part.cells, out)
             else:
                 look_up(np.append(part.split_of_cell, -1), part.cells, out)
@@ -210,18 +208,19 @@ class Folds:
     def describe(self) -> str:
         """The splits in a few words, such as ``"shuffled 10-fold, repeated 3 times"``."""
         provenance, n_splits = self._provenance, len(self)
+        gap = f" with a gap of {self.window[0]}" if self.window[0] else ""
         if provenance.leave_one_out:
             return "leave-one-group-out" if provenance.grouped else "leave-one-out"
         if provenance.method in ("given", "timeseries"):
             kind = "given" if provenance.method == "given" else "time-series"
-            return f"{n_splits} {kind} split{'s' * (n_splits > 1)}"
+            return f"{n_splits} {kind} split{'s' * (n_splits > 1)}{gap}"
         words = ["stratified"] * provenance.stratified + ["grouped"] * provenance.grouped
         if provenance.method == "holdout":
             words = [*(words or ["random"]), "hold-out"]
         else:
             words = words or ["shuffled" if provenance.shuffled else "unshuffled"]
             words.append(f"{n_splits // self._n_repeats}-fold")
-        return " ".join(words) + f", repeated {self._n_repeats} times" * (self._n_repeats > 1)
+        return " ".join(words) + gap + f", repeated {self._n_repeats} times" * (self._n_repeats > 1)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the training and test rows of each split, and return the matplotlib axes."""
@@ -283,8 +282,8 @@ def count_rows(data: Any) -> int:
 
 def _have_same_cells(one: Round, other: Round) -> bool:
     """A quick proof that two rounds are equal, without their index arrays."""
-    if not (isinstance(one, CellRound) and isinstance(other, CellRound)):
-        return isinstance(one, RowRound) and isinstance(other, RowRound)
+    if isinstance(one, PairRound) or isinstance(other, PairRound):
+        return False
     blocks = (slice(at, at + BLOCK_ROWS) for at in range(0, len(one.cells), BLOCK_ROWS))
     return np.array_equal(one.ranges, other.ranges) and all(
         np.array_equal(one.cells[rows], other.cells[rows]) for rows in blocks

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from fastcv.folds.rounds import PairRound, Round, RowRound
+from fastcv.folds.rounds import Round, RowRound
 from fastcv.runtime.compile import Ints
 
-_TRAIN, _TEST = 1, 2
 _MOST_SPLITS, _MOST_ROWS = 50, 2000
 
 
@@ -22,20 +21,9 @@ def thinned_roles(rounds: tuple[Round, ...], n_rows: int) -> tuple[Ints, Ints, I
     owners = first_splits.searchsorted(splits, "right") - 1
     for owner in np.unique(owners):
         shown = owners == owner
-        roles[shown] = _roles(rounds[owner], splits[shown] - first_splits[owner], rows)
+        roles[shown] = rounds[owner].roles(splits[shown] - first_splits[owner], rows)
     return roles, splits, rows
 
 
 def _evenly_spaced(total: int, most: int) -> Ints:
     return np.linspace(0, total - 1, min(total, most)).round().astype(np.int64)
-
-
-def _roles(part: Round, splits: Ints, rows: Ints) -> Ints:
-    if isinstance(part, RowRound):
-        return np.where(splits[:, None] == rows, _TEST, _TRAIN)
-    if isinstance(part, PairRound):
-        return np.where(np.isin(rows, part.test), _TEST, _TRAIN * np.isin(rows, part.train))
-    cells = np.concatenate([part.cells[row : row + 1] for row in rows.tolist()])
-    ranges = part.ranges[splits][:, :, None]
-    inside = (ranges[:, ::2] <= cells) & (cells < ranges[:, 1::2])
-    return np.where(inside[:, 0], _TEST, _TRAIN * inside[:, 1:].any(axis=1))

@@ -10,6 +10,7 @@ from fastcv.folds.cells import Cells, copy_cells, count_cells, label_type, runni
 from fastcv.folds.indices import Pair, rows_within, split_off
 from fastcv.runtime.compile import Ints
 
+UNUSED, TRAIN, TEST = range(3)
 _CACHED_CELLS = 256
 
 
@@ -74,6 +75,11 @@ class CellRound:
             self._split_of_cell = read_only(steps[:-1].cumsum(dtype=np.int32) - 1)
         return self._split_of_cell
 
+    @property
+    def tested_cells(self) -> Ints:
+        """The first cell that each split tests."""
+        return self.ranges[:, 0]
+
     def cell_sizes(self) -> Ints:
         """The number of rows in each cell."""
         known: Ints | None = getattr(self.cells, "sizes", None)
@@ -90,10 +96,32 @@ class CellRound:
         if not (isinstance(cells, np.ndarray) and cells.dtype == narrow):
             cells = copy_cells(cells, np.empty(len(cells), narrow))
         if self.is_partition:
-            yield from split_off(cells, self.ranges[:, 0].tolist())
+            yield from split_off(cells, self.tested_cells.tolist())
         else:
             for bounds in self.ranges.tolist():
                 yield rows_within(cells, *bounds[2:]), rows_within(cells, *bounds[:2])
+
+    def roles(self, splits: Ints, rows: Ints) -> Ints:
+        """What each of some splits does with each of some rows: `UNUSED`, `TRAIN` or `TEST`."""
+        return self._roles(
+            splits, np.concatenate([self.cells[at : at + 1] for at in rows.tolist()])
+        )
+
+    def _roles(self, splits: Ints, cells: Ints) -> Ints:
+        ranges = self.ranges[splits][:, :, None]
+        inside = (ranges[:, ::2] <= cells) & (cells < ranges[:, 1::2])
+        return np.where(inside[:, 0], TEST, TRAIN * inside[:, 1:].any(axis=1))
+
+    def sides(self, source: Any) -> Iterator[tuple[Any, Any]]:
+        """Each split's training and test rows of a ``Source``, with no row numbers held."""
+        cells = np.append(np.arange(self.n_cells), -1)
+        for split in range(self.n_splits):
+            (roles,) = self._roles(np.array([split]), cells)
+            yield source.where(self.cells, roles == TRAIN), source.where(self.cells, roles == TEST)
+
+    def test_rows(self, source: Any) -> tuple[Any, Any, Any]:
+        """A source that holds all test rows, their cells, and each cell's split, or -1."""
+        return source, self.cells, np.append(self.split_of_cell, np.int32(-1))
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._is_partition:
@@ -101,34 +129,56 @@ class CellRound:
         return type(self), (self.cells, self.n_cells, self.ranges)
 
 
-class RowRound:
-    """Leave each row out in turn."""
+class _RowNumbers:
+    """Each row is a cell of its own."""
 
-    __slots__ = ("n_rows", "n_splits")
+    __slots__ = ("_n_rows",)
 
     def __init__(self, n_rows: int) -> None:
-        self.n_rows = self.n_splits = n_rows
+        self._n_rows = n_rows
+
+    def __len__(self) -> int:
+        return self._n_rows
+
+    def __getitem__(self, rows: slice, /) -> Ints:
+        return np.arange(*rows.indices(self._n_rows))
+
+
+class RowRound(CellRound):
+    """Leave each row out in turn. It holds nothing per row."""
+
+    __slots__ = ()
+
+    def __init__(self, n_rows: int) -> None:
+        self.cells, self.n_cells, self.n_splits = _RowNumbers(n_rows), n_rows, n_rows
+        self._is_partition, self._split_of_cell = True, None
+
+    @property
+    def ranges(self) -> Ints:  # type: ignore[override]
+        return _partition_tables(self.n_cells, None)[0]
+
+    @property
+    def tested_cells(self) -> Ints:
+        return np.arange(self.n_cells)
+
+    def cell_sizes(self) -> Ints:
+        return np.broadcast_to(1, self.n_cells)
+
+    def _roles(self, splits: Ints, cells: Ints) -> Ints:
+        return np.where(splits[:, None] == cells, TEST, TRAIN)
 
     def sizes(self) -> Pair:
-        """Each split's number of training rows, and of test rows."""
-        return np.broadcast_to(self.n_rows - 1, self.n_rows), np.broadcast_to(1, self.n_rows)
-
-    def pairs(self) -> Iterator[Pair]:
-        """Each split's training and test rows."""
-        for row in range(self.n_rows):
-            train = np.arange(self.n_rows - 1)
-            train[row:] += 1
-            yield train, np.array([row])
+        return np.broadcast_to(self.n_cells - 1, self.n_cells), self.cell_sizes()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.n_rows,)
+        return type(self), (self.n_cells,)
 
 
 class PairRound:
     """One split that cells cannot express: it repeats rows, or tests rows that it trains on."""
 
     __slots__ = ("test", "train")
-    n_splits = 1
+    n_splits, is_partition = 1, False
 
     def __init__(self, train: Ints, test: Ints) -> None:
         self.train = read_only(np.array(train, np.int64))
@@ -142,11 +192,22 @@ class PairRound:
         """The split's training and test rows."""
         yield self.train.copy(), self.test.copy()
 
+    def roles(self, splits: Ints, rows: Ints) -> Ints:
+        """As for a `CellRound`. A row on both sides counts as training."""
+        return np.where(np.isin(rows, self.train), TRAIN, TEST * np.isin(rows, self.test))[None]
+
+    def sides(self, source: Any) -> Iterator[tuple[Any, Any]]:
+        yield source.take(self.train), source.take(self.test)
+
+    def test_rows(self, source: Any) -> tuple[Any, Any, Any]:
+        """The test rows alone, which need no cells."""
+        return source.take(self.test), None, None
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.train, self.test)
 
 
-Round: TypeAlias = CellRound | RowRound | PairRound
+Round: TypeAlias = CellRound | PairRound
 
 
 def read_only(array: Ints) -> Ints:

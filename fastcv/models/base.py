@@ -9,12 +9,14 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
 
 from fastcv.errors import InputError, InputTypeError
+from fastcv.models.responses import IDENTITY
 from fastcv.runtime.compile import Floats, Ints
+from fastcv.storage import FORMAT, check_format
 from fastcv.summaries.moments import Design
 from fastcv.summaries.summary import Summaries
 
@@ -40,6 +42,18 @@ class Fit(NamedTuple):
     ranks: Ints | None = None
 
 
+class GridData(NamedTuple):
+    """What a grid is made from. The first two take a pass, so they are functions.
+
+    ``mean_squares()`` has each of the design's columns' sum of squares, per row. Unlike
+    ``summary()``, it forms no cross-products of wide data.
+    """
+
+    summary: Callable[[], Summaries]
+    mean_squares: Callable[[], Floats]
+    n_rows: int
+
+
 @dataclass(frozen=True, repr=False)
 class LinearModel:
     """The base of all models that are computed from summaries."""
@@ -53,10 +67,14 @@ class LinearModel:
     other_settings: ClassVar[tuple[str, ...]] = ()
     """Further settings that may be sequences."""
     is_classifier: ClassVar[bool] = False
-    outputs_log_odds: ClassVar[bool] = False
-    """Whether a classifier's outputs are log probabilities, up to a term common to a row."""
+    link: ClassVar[str] = IDENTITY
+    """What the outputs stand for; see `responses`."""
+    judges_each_fit: ClassVar[bool] = False
+    """Whether `fit_sets` must see each training set far from the whole; it may refuse it."""
+    has_hat: ClassVar[bool] = False
+    """Whether one hat matrix on all rows gives the fit without any of them."""
     uses_nulls: ClassVar[bool] = False
-    """Whether knowing ``Origin.nulls`` can save a fit from needing factors."""
+    """Whether knowing ``Summaries.nulls`` can save a fit from needing factors."""
     factors_targets: ClassVar[bool] = False
     """Whether the stable route must factor the targets too; see ``Summaries.stored``."""
     max_columns: ClassVar[int | None] = None
@@ -105,10 +123,19 @@ class LinearModel:
         numbers = tuple(map(int if whole else float, values))
         self._set(name, numbers if several else numbers[0])
 
+    def __getstate__(self) -> dict[str, Any]:
+        settings = {each.name: getattr(self, each.name) for each in fields(self) if each.init}
+        return {"format": FORMAT, **settings}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format(state.get("format", 1))
+        names = {each.name for each in fields(self) if each.init}
+        self.__init__(**{name: state[name] for name in names & state.keys()})  # type: ignore[misc]
+
     def __repr__(self) -> str:
         settings = sorted(fields(self), key=lambda setting: setting.kw_only is True)
         shown = [
-            f"{setting.name}={_show(getattr(self, setting.name))}"
+            f"{setting.name}={show_setting(getattr(self, setting.name))}"
             for setting in settings
             if setting.init and getattr(self, setting.name) != setting.default
         ]
@@ -154,28 +181,29 @@ class LinearModel:
         """Orders candidates on as many columns, simplest first: components, then penalty."""
         return math.inf, -value
 
-    def grid(
-        self, summary: Callable[[], Summaries], spreads: Callable[[], Floats]
-    ) -> Iterable[Any]:
-        """Values for the path setting, from the training data.
-
-        ``summary()`` summarises all of it. ``spreads()`` gives each of the design's columns' sum of
-        squares per row, and then the number of rows, without forming cross-products of wide data.
-        """
+    def grid(self, train: GridData) -> Iterable[Any]:
+        """Values for the path setting, from the training data."""
         raise NotImplementedError
 
-    def fit(self, train: Summaries) -> Fit:
+    def fit(self, *given: Any, **named: Any) -> NoReturn:
+        """Models are not estimators. This only says what to write instead."""
+        raise InputTypeError(
+            f"{self!r} describes a model, and is not fitted in place. Write "
+            f"result = fastcv.cross_validate(X, y, fastcv.{self!r}), and then result.predict(X)."
+        )
+
+    def fit_sets(self, train: Summaries) -> Fit:
         """Fit this path to each summary. Raises ``TooFewDigitsError`` to ask for factors."""
         raise NotImplementedError
 
     def errors(self, train: Summaries, test: Summaries) -> tuple[Floats, Ints] | None:
-        """Squared errors (n, candidates, targets) and ranks, where that is quicker than ``fit``."""
+        """Squared errors (n, candidates, targets) and ranks, where that is quicker than a fit."""
         return None
 
 
-def _show(value: Any) -> str:
+def show_setting(value: Any) -> str:
     if isinstance(value, tuple):
-        shown = [_show(each) for each in value]
+        shown = [show_setting(each) for each in value]
         return f"[{', '.join(shown if len(shown) <= 8 else [*shown[:2], '...', shown[-1]])}]"
     return f"{value:.6g}" if isinstance(value, float) else repr(value)
 

@@ -9,13 +9,13 @@ Without the middle term that is ridge, with a penalty of ``alpha`` times the tot
 """
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from fastcv.models.base import MAX_COLUMNS, Fit, LinearModel, Setting
+from fastcv.models.base import MAX_COLUMNS, Fit, GridData, LinearModel, Setting
 from fastcv.models.ridge import Ridge
 from fastcv.models.solvers.descent import descend
 from fastcv.runtime.compile import Floats
@@ -42,7 +42,7 @@ class _LassoFamily(LinearModel):
     def _l1_share(self) -> float:
         return getattr(self, "l1_ratio", 1.0)
 
-    def fit(self, train: Summaries) -> Fit:
+    def fit_sets(self, train: Summaries) -> Fit:
         train, share = _with_unit_weight(train), self._l1_share
         # Strongest first, so that each fit starts from a sparser one nearby.
         alphas = np.array(sorted(set(self.path_values), reverse=True))
@@ -53,7 +53,7 @@ class _LassoFamily(LinearModel):
             penalties = np.outer(alphas[:n_sparse], [share, 1 - share])
             parts.append(moments.coefficients(descend(train, moments, penalties)))
         if n_sparse < len(alphas):
-            parts.append(Ridge(alphas[n_sparse:], **self.design._asdict()).fit(train).coefs)
+            parts.append(Ridge(alphas[n_sparse:], **self.design._asdict()).fit_sets(train).coefs)
         coefs = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
         if alphas.tolist() == list(self.path_values):
             return Fit(coefs)
@@ -66,13 +66,11 @@ class _LassoFamily(LinearModel):
         entries: Floats = np.abs(moments.cross[0]).max(axis=0) / moments.weights[0] / self._l1_share
         return entries
 
-    def grid(
-        self, summary: Callable[[], Summaries], spreads: Callable[[], Floats]
-    ) -> Iterable[Any]:
-        total = summary()
+    def grid(self, train: GridData) -> Iterable[Any]:
+        total = train.summary()
         if self._l1_share == 0:
             weight = total.weights[0] * total.origin.weight_unit
-            return [alpha / weight for alpha in Ridge().grid(summary, spreads)]
+            return [alpha / weight for alpha in Ridge().grid(train)]
         moments = Moments(total, self.design)
         entries = self.entry_penalties(moments)
         if not entries.any():
@@ -80,7 +78,7 @@ class _LassoFamily(LinearModel):
         # Go further down when columns are in smaller units than the first one to join.
         squares = moments.stats[0, SQUARES, : moments.n_columns]
         depth = np.sqrt(squares[squares > 0].min()) / np.sqrt(squares[entries.argmax()])
-        depth = depth * 1e-4 if moments.n_columns < spreads()[-1] else min(depth * 1e-2, 1e-3)
+        depth = depth * 1e-4 if moments.n_columns < train.n_rows else min(depth * 1e-2, 1e-3)
         return np.geomspace(entries.max(), entries.max() * depth, _GRID_SIZE)
 
 

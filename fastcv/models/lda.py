@@ -10,7 +10,7 @@ Targets of 1 and -1 hold all of this: their means give ``s``, and their products
 """
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -18,8 +18,9 @@ import numpy as np
 from scipy.linalg import cho_solve
 
 from fastcv.errors import InputError
-from fastcv.models.base import MAX_COLUMNS, Fit, LinearModel, Setting
+from fastcv.models.base import MAX_COLUMNS, Fit, GridData, LinearModel, Setting
 from fastcv.models.classes import bar_absent_classes, class_shares
+from fastcv.models.responses import LOG_ODDS
 from fastcv.models.solvers.cholesky import solve_in_place
 from fastcv.models.solvers.factors import column_noise, factor_rows
 from fastcv.runtime.compile import Floats
@@ -55,7 +56,7 @@ class LDA(LinearModel):
 
     path_setting: ClassVar[str] = "shrinkage"
     is_classifier: ClassVar[bool] = True
-    outputs_log_odds: ClassVar[bool] = True
+    link: ClassVar[str] = LOG_ODDS
     uses_nulls: ClassVar[bool] = True
     factors_targets: ClassVar[bool] = True
     max_columns: ClassVar[int] = MAX_COLUMNS
@@ -64,12 +65,10 @@ class LDA(LinearModel):
         super().__post_init__()
         self._check_numbers("shrinkage", most=1)
 
-    def grid(
-        self, summary: Callable[[], Summaries], spreads: Callable[[], Floats]
-    ) -> Iterable[Any]:
+    def grid(self, train: GridData) -> Iterable[Any]:
         return np.arange(11) / 10
 
-    def fit(self, train: Summaries) -> Fit:
+    def fit_sets(self, train: Summaries) -> Fit:
         moments = Moments(train, self.design)
         shares = class_shares(moments.stats[:, CENTRE, moments.n_columns :], train.origin)
         weights = moments.weights[:, None, None]

@@ -1,43 +1,74 @@
 """The ``model`` argument, as a flat list of things to score."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fastcv.errors import InputError
 from fastcv.models.base import LinearModel
-from fastcv.models.outside import check_estimator, is_classifier, stand_in
+from fastcv.models.estimators import check_estimator, gives, is_classifier
+from fastcv.models.responses import LOG_ODDS, PROBABILITY, VALUE
 from fastcv.models.ridge import OLS
+from fastcv.models.stand_ins import stand_in
 
 
 class ListedModel(NamedTuple):
-    """A path or an outside estimator. ``linear`` is what closed forms fit, or None to refit."""
+    """A path or an outside estimator, under its ``key`` in a dict.
+
+    ``linear`` is what closed forms fit. If that is None, ``why_refitted`` says why.
+    """
 
     given: Any
     linear: LinearModel | None
     key: Any = None
+    why_refitted: str = ""
 
-    def candidate(self, value: Any) -> Any:
-        """The model with single settings, for a value on the path."""
-        return self.given.candidate(value) if isinstance(self.given, LinearModel) else self.given
+    def refitted(self, reason: str) -> "ListedModel":
+        return ListedModel(self.given, None, self.key, reason)
 
 
 class ModelList(NamedTuple):
     """``has_choice`` says that the argument asks for a choice, even among one.
 
-    ``columns`` has each closed-form entry's. ``is_foreign`` says that some are outside estimators,
+    ``columns`` has each closed-form model's. ``has_estimators`` says that some are from outside,
     and ``any_kind`` that none tells whether it predicts classes or numbers.
     """
 
-    entries: tuple[ListedModel, ...]
+    listed: tuple[ListedModel, ...]
     has_choice: bool
     classifies: bool
     columns: Sequence[Any]
-    is_foreign: bool = False
+    has_estimators: bool = False
     any_kind: bool = False
 
     @property
     def per_target(self) -> bool:
-        return any(getattr(entry.linear, "alpha_per_target", False) for entry in self.entries)
+        return any(getattr(each.linear, "alpha_per_target", False) for each in self.listed)
+
+    def lacking(self, form: str) -> Any:
+        """The first model that cannot predict in a form from `responses`, or None."""
+        return next((each.given for each in self.listed if not _gives(each.given, form)), None)
+
+    @property
+    def is_all_estimators(self) -> bool:
+        return all(each.given is not each.linear for each in self.listed)
+
+    def without_stand_ins(self, why_not: Callable[[Any], str]) -> "ModelList":
+        """Refit each recognised estimator for which ``why_not`` gives a reason."""
+        listed = list(self.listed)
+        for number, (given, linear, _, _) in enumerate(listed):
+            if linear is not None and linear is not given and (reason := why_not(given)):
+                listed[number] = listed[number].refitted(reason)
+        return self._replace(listed=tuple(listed), columns=_columns(listed))
+
+
+def _gives(model: Any, form: str) -> bool:
+    if not isinstance(model, LinearModel):
+        return gives(model, form)
+    return model.link == LOG_ODDS if form == PROBABILITY else form == VALUE or model.is_classifier
+
+
+def _columns(listed: Sequence[ListedModel]) -> list[Any]:
+    return [each.linear.columns for each in listed if each.linear is not None]
 
 
 def list_models(model: Any) -> ModelList:
@@ -47,28 +78,35 @@ def list_models(model: Any) -> ModelList:
     if isinstance(model, LinearModel) and not model.has_candidates:
         return ModelList((ListedModel(model, model),), False, model.is_classifier, (model.columns,))
     several = isinstance(model, Mapping | list | tuple)
-    keyed = (
-        model.items()
-        if isinstance(model, Mapping)
-        else [(None, each) for each in (model if several else [model])]
-    )
+    if isinstance(model, Mapping):
+        keyed = list(model.items())
+    else:
+        keyed = [(None, each) for each in (model if several else [model])]
     if not keyed:
         raise InputError("model is empty. Give at least one candidate.")
-    entries: list[ListedModel] = []
+    listed: list[ListedModel] = []
+    kinds: set[bool | None] = set()
     for key, each in keyed:
         if isinstance(each, LinearModel):
-            entries += [ListedModel(path, path, key) for path in each.paths()]
+            listed += [ListedModel(path, path, key) for path in each.paths()]
+            kinds.add(each.is_classifier)
+            continue
+        check_estimator(each)
+        if isinstance(twin := stand_in(each), str):
+            listed.append(ListedModel(each, None, key, twin))
+            kinds.add(is_classifier(each))
         else:
-            check_estimator(each)
-            entries.append(ListedModel(each, stand_in(each), key))
-    kinds = {is_classifier(entry.given) for entry in entries} - {None}
+            listed.append(ListedModel(each, twin, key))
+            kinds.add(twin.is_classifier)
+    kinds -= {None}
     if len(kinds) > 1:
         raise InputError("model mixes classifiers with models that predict numbers. Keep one kind.")
     has_choice = several or isinstance(model, LinearModel)
-    columns = [entry.linear.columns for entry in entries if entry.linear is not None]
-    is_foreign = any(entry.given is not entry.linear for entry in entries)
-    models = ModelList(tuple(entries), has_choice, True in kinds, columns, is_foreign, not kinds)
-    if len(entries) > 1 and models.per_target:
+    has_estimators = any(each.given is not each.linear for each in listed)
+    models = ModelList(
+        tuple(listed), has_choice, True in kinds, _columns(listed), has_estimators, not kinds
+    )
+    if len(listed) > 1 and models.per_target:
         raise InputError(
             "alpha_per_target=True chooses among the penalties of one Ridge. Pass that model alone."
         )

@@ -1,12 +1,12 @@
 """Partial least squares: least squares within a few directions; see ``components``."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from fastcv.models.base import MAX_COLUMNS, Fit, LinearModel, Setting
+from fastcv.models.base import MAX_COLUMNS, Fit, GridData, LinearModel, Setting
 from fastcv.models.solvers.components import component_slopes
 from fastcv.runtime.compile import Floats
 from fastcv.summaries.moments import MAGNITUDE, Moments
@@ -51,13 +51,11 @@ class PLS(LinearModel):
     def complexity(self, value: Any) -> tuple[float, float]:
         return value, 0.0
 
-    def grid(
-        self, summary: Callable[[], Summaries], spreads: Callable[[], Floats]
-    ) -> Iterable[Any]:
-        *squares, n_rows = spreads()
-        return range(min(int(np.count_nonzero(squares)), int(n_rows) - 1, _MAX_GRID) + 1)
+    def grid(self, train: GridData) -> Iterable[Any]:
+        squares, n_rows = train.mean_squares(), train.n_rows
+        return range(min(int(np.count_nonzero(squares)), n_rows - 1, _MAX_GRID) + 1)
 
-    def fit(self, train: Summaries) -> Fit:
+    def fit_sets(self, train: Summaries) -> Fit:
         if train.factored:
             origin, design = train.origin, self.design
             problems = (problem_from_factor(each[:-1], origin, design) for each in train.matrices)

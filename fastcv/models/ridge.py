@@ -5,14 +5,14 @@ undetermined, the answer is the limit as alpha goes to 0: the solution of minimu
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from fastcv.design.origin import Origin
-from fastcv.models.base import Fit, LinearModel, Setting
+from fastcv.models.base import Fit, GridData, LinearModel, Setting
 from fastcv.models.classes import bar_absent_classes, class_shares
 from fastcv.models.solvers.cholesky import solve_in_place
 from fastcv.models.solvers.hat import Hat, hat_matrix
@@ -36,19 +36,16 @@ class RidgeFamily(LinearModel):
     fit_intercept: bool = True
 
     uses_nulls: ClassVar[bool] = True
-    judges_each_fit: ClassVar[bool] = False
-    """Whether ``fit`` must see each training set that is far from the whole; it may refuse it."""
 
     @property
-    def has_hat(self) -> bool:
-        """Whether one hat matrix on all rows gives the fit without any of them."""
+    def has_hat(self) -> bool:  # type: ignore[override]
         return not self.standardize
 
     def penalties(self, origin: Origin) -> Floats:
         """The candidates' alphas, for weights in the origin's unit."""
         return np.array(list(map(origin.penalty, self.path_values)))
 
-    def fit(self, train: Summaries) -> Fit:
+    def fit_sets(self, train: Summaries) -> Fit:
         origin, design = train.origin, self.design
         if train.factored:
             problems = (problem_from_factor(each[:-1], origin, design) for each in train.matrices)
@@ -84,11 +81,9 @@ class RidgeFamily(LinearModel):
         """The hat matrix on all rows."""
         return hat_matrix(total, self.design, self.penalties(total.origin))
 
-    def grid(
-        self, summary: Callable[[], Summaries], spreads: Callable[[], Floats]
-    ) -> Iterable[Any]:
+    def grid(self, train: GridData) -> Iterable[Any]:
         # From too little to matter in any column, to enough to silence them all.
-        *squares, n_rows = spreads()
+        squares, n_rows = train.mean_squares(), train.n_rows
         varying = [each for each in squares if each > 0] or [1.0]
         low = math.floor(math.log10(min(varying)) - 4)
         high = math.ceil(math.log10(sum(varying) * n_rows) + 3)
@@ -181,12 +176,12 @@ class RidgeClassifier(RidgeFamily):
         self._check_numbers("alpha")
 
     @property
-    def has_hat(self) -> bool:
+    def has_hat(self) -> bool:  # type: ignore[override]
         # A class that the training rows lack has output -1, and only an intercept keeps that last.
         return self.fit_intercept and not self.standardize
 
-    def fit(self, train: Summaries) -> Fit:
-        fit, origin = super().fit(train), train.origin
+    def fit_sets(self, train: Summaries) -> Fit:
+        fit, origin = super().fit_sets(train), train.origin
         if self.fit_intercept:
             return fit
         sums = train.matrices[:, 0]

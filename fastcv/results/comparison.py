@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from fastcv.results.base import plain
-from fastcv.results.report import Report, Reported, around, number
+from fastcv.folds import Folds
+from fastcv.results.report import Report, Reported, around, number, plain
 from fastcv.runtime.compile import Floats
 from fastcv.scoring.scores import Scores
 
@@ -40,48 +40,58 @@ class Comparison(Reported):
     differences: Floats
     intervals: Floats | None = None
     p_values: Floats | None = None
+    _shown: dict[int, str] | None = None  # The candidates in the report, with their labels.
 
     def to_dict(self) -> dict[str, Any]:
         """The comparison as plain values that are valid JSON."""
-        return {field.name: plain(getattr(self, field.name)) for field in fields(self)}
+        return {field.name: plain(getattr(self, field.name)) for field in fields(self)[:-1]}
 
     def _report(self) -> Report:
-        header = ["candidate", "difference"]
-        rows = [
-            [str(name), number(each, 4)]
-            for name, each in zip(self.names, self.differences, strict=True)
-        ]
+        baseline, shown = (
+            self.names.index(self.baseline),
+            self._shown or dict(enumerate(self.names)),
+        )
+        header, rows = ["candidate", "difference"], []
         note = "No valid test is known for these splits, so these are the differences alone."
-        baseline = self.names.index(self.baseline)
-        if self.intervals is not None and self.p_values is not None:
+        if self.p_values is not None:
             header += [f"{LEVEL:.0%} interval", "p-value"]
-            for row, (low, high), p_value in zip(rows, self.intervals, self.p_values, strict=True):
-                row += [f"{number(low, 3)} to {number(high, 3)}", number(p_value, 2)]
             note = "Corrected for overlapping training sets, and for the number of comparisons."
-        rows[baseline][1:] = ["baseline", *[""] * (len(header) - 2)]
-        title = f"{self.metric} minus that of {self.baseline}"
-        return Report(title, (), [header, *around(rows, baseline)], [note])
+        for index, name in shown.items():
+            cells = [number(self.differences[index], 4)]
+            if self.intervals is not None and self.p_values is not None:
+                interval = " to ".join(number(end, 3) for end in self.intervals[index])
+                cells += [interval, number(self.p_values[index], 2)]
+            if index == baseline:
+                cells = ["baseline", *[""] * (len(cells) - 1)]
+            rows.append([str(name), *cells])
+        table = [header, *around(rows, int(np.searchsorted(list(shown), baseline)))]
+        return Report(f"{self.metric} minus that of {self.baseline}", (), [table], [note])
 
 
-def compare(scores: Scores, names: list[Any], baseline: int, chosen_by_data: bool) -> Comparison:
-    """A baseline that the scores chose might have been any candidate, so then every pair counts."""
+def compare(
+    scores: Scores,
+    folds: Folds,
+    names: list[Any],
+    baseline: int,
+    n_rivals: int,
+    shown: dict[int, str],
+) -> Comparison:
+    """The baseline was picked by its score among ``n_rivals``, so all of their pairs count."""
     from scipy.special import stdtr, stdtrit
 
-    folds, differences = scores.folds, scores.score - scores.score[baseline]
-    described = (list(names), names[baseline], scores.metric.name, differences)
-    values = scores.influences.mean(axis=2)
+    differences, values = scores.score - scores.score[baseline], scores.influences.T
+    described = (list(names), names[baseline], scores.name, differences)
     if folds.ordered or len(values) < 2:
-        return Comparison(*described)
+        return Comparison(*described, _shown=shown)
     overlap = 1 + len(folds) * folds.test_sizes.mean() / folds.train_sizes.mean()
     errors = (values - values[:, [baseline]]).std(axis=0, ddof=1) * np.sqrt(overlap / len(values))
-    n_others, freedom = max(1, len(names) - 1), len(values) - 1
-    n_tests = n_others * (n_others + 1) // 2 if chosen_by_data else n_others
+    n_tests = max(1, n_rivals * (len(names) - n_rivals) + n_rivals * (n_rivals - 1) // 2)
+    freedom = len(values) - 1
     reach = errors * stdtrit(freedom, 1 - (1 - LEVEL) / (2 * n_tests))
     with np.errstate(divide="ignore", invalid="ignore"):
         statistics = np.abs(differences) / errors
     # Candidates that are the same model differ by rounding alone, which may be very regular.
     statistics[np.abs(differences) <= 1e-10 * abs(scores.score[baseline])] = 0.0
     p_values = np.minimum(1.0, 2 * n_tests * stdtr(freedom, -statistics))
-    return Comparison(
-        *described, np.stack([differences - reach, differences + reach], axis=1), p_values
-    )
+    intervals = np.stack([differences - reach, differences + reach], axis=1)
+    return Comparison(*described, intervals, p_values, shown)

@@ -1,22 +1,39 @@
 """What ``cross_validate`` returns."""
 
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastcv.errors import InputError
-from fastcv.results.base import Context, Result, label
-from fastcv.results.fitted import Fitted
-from fastcv.results.report import Report, Reported, around, number
+from fastcv.results.base import Result
+from fastcv.results.families import label
+from fastcv.results.fits import LinearFit
+from fastcv.results.record import Record
+from fastcv.results.report import Report, number
 from fastcv.results.selection import Selection
 from fastcv.runtime.compile import Floats
+from fastcv.runtime.lazy import lazy
 from fastcv.scoring.scores import Scores
 
 
-class CVResult(Result, Reported):
-    """An estimate of how well a model predicts. Printing it gives a short report.
+class MetricResult(NamedTuple):
+    """One metric's figures, as a `CVResult` has them for the first."""
+
+    score: float
+    std_error: float
+    fold_scores: Floats | None
+    train_score: float | None = None
+    train_fold_scores: Floats | None = None
+
+
+def _fold_scores(scores: Scores) -> Floats | None:
+    by_split: Floats | None = scores.by_split
+    return scores.by_row if by_split is None else by_split[0]  # type: ignore[no-any-return]
+
+
+class CVResult(Result):
+    """An estimate of how well a model predicts, and the model. Printing it gives a short report.
 
     Attributes
     ----------
@@ -33,38 +50,35 @@ class CVResult(Result, Reported):
     array([0.67, 0.14, 0.57, 1.  ])
     """
 
-    _fields = ("score", "std_error", "pooled_score", "fold_scores", "target_scores", "rank",
-               "predictions", "selection", "fold_models")  # fmt: skip
+    _fields = ("score", "std_error", "pooled_score", "fold_scores", "target_scores", "train_score",
+               "train_fold_scores", "rank", "selection", "fold_models")  # fmt: skip
 
     def __init__(
         self,
-        scores: Scores,
-        fitted: Fitted,
-        context: Context,
+        record: Record,
         selection: Selection | None = None,
         fold_models: list[Any] | None = None,
     ) -> None:
-        super().__init__(scores, fitted, context)
-        self.selection, self.fold_models = selection, fold_models
-        if scores.tally.kept[0]:
-            scores.settle()
+        self._record, self.selection, self.fold_models = record, selection, fold_models
+
+    def _own_state(self) -> dict[str, Any]:
+        return {"selection": self.selection, "fold_models": self.fold_models}
 
     @property
     def score(self) -> float:
         """The estimate, never negated: the mean of ``fold_scores``, or pooled for "r2" and
         "balanced_accuracy". "rmse" is the root of the "mse" score."""
-        return float(self._scores.score[0])
+        return float(self._record.scores[0].score[0])
 
     @property
     def fold_scores(self) -> Floats | None:
         """One per split. In leave-one-out one per row, or None if one row has no such score."""
-        by_split = self._scores.by_split
-        return self._scores.by_row if by_split is None else by_split[0]
+        return _fold_scores(self._scores)
 
     @property
     def pooled_score(self) -> float:
         """The metric over all held-out rows at once."""
-        return self._scores.pooled
+        return float(self._scores.pooled)
 
     @property
     def std_error(self) -> float:
@@ -74,19 +88,34 @@ class CVResult(Result, Reported):
     @property
     def target_scores(self) -> Floats | None:
         """The score for each column of a two-dimensional y, under a named metric."""
-        scores = self._scores.target_scores
-        return None if scores is None else scores[0]
+        return self._scores.by_target[0] if self._scores.has_targets else None
 
     @property
-    def predictions(self) -> NDArray[Any] | None:
-        """On request: held-out predictions, NaN for a row never tested, by repeat if repeated."""
-        return self._scores.predictions
+    def train_score(self) -> float | None:
+        """On request: as ``score``, with each fit scored on its own training rows."""
+        return self.metrics[self.metric].train_score
+
+    @property
+    def train_fold_scores(self) -> Floats | None:
+        """On request: each split's score on its own training rows."""
+        return self.metrics[self.metric].train_fold_scores
+
+    @lazy
+    def metrics(self) -> dict[str, MetricResult]:
+        """Each metric's ``score``, ``std_error``, ``fold_scores`` and training scores, by name."""
+        found, on_training = {}, self._record.train_scores
+        for place, each in enumerate(self._record.scores):
+            own = MetricResult(float(each.score[0]), float(each.std_error[0]), _fold_scores(each))
+            if on_training:
+                train = on_training[place]
+                own = MetricResult(*own[:3], float(train.score[0]), _fold_scores(train))
+            found[each.name] = own
+        return found
 
     @property
     def rank(self) -> int | None:
         """For least squares and ridge: the least rank of a training set, without the intercept."""
-        rank = self._scores.tally.ranks[0]
-        return None if rank < 0 else rank
+        return None if self._record.rank < 0 else self._record.rank
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the fold scores, with the score and its error. Returns the matplotlib axes."""
@@ -97,7 +126,7 @@ class CVResult(Result, Reported):
                 "This result has no fold scores to draw. Use k-fold, or under leave-one-out a "
                 "metric that one row has, with return_predictions=True for a stream."
             )
-        unit = "row" if self._scores.wants.n_batches else "split"
+        unit = "row" if self._scores.by_split is None else "split"
         return plot_fold_scores(self.fold_scores, self.score, self.std_error, self.metric, unit, ax)
 
     def _notes(self) -> list[str]:
@@ -111,33 +140,34 @@ class CVResult(Result, Reported):
 
     def _full_rank(self) -> int:
         """The model's columns, less what full sets of dummies are known to cost."""
-        fitted, features = self._fitted, self._context.features
-        if fitted.linear is None:
+        fit, schema = self._record.fit, self._record.schema
+        if not isinstance(fit, LinearFit):
             return 0
-        used = set(range(fitted.n_features) if fitted.features is None else fitted.features)
-        n_sets = sum(span[0] in used for span in features.dummy_sets) if features else 0
-        return len(used) - max(0, n_sets - (not fitted.linear.design.centres))
+        used = set(range(fit.n_features) if fit.features is None else fit.features)
+        n_sets = sum(span[0] in used for span in schema.dummy_sets) if schema else 0
+        return len(used) - max(0, n_sets - (not fit.has_intercept))
 
     def _report(self) -> Report:
-        error = (
-            "" if np.isnan(self.std_error) else f" ± {number(self.std_error, 3)} (standard error)"
-        )
         facts = [("model", label(self.model)), *self._split_lines()]
-        if self.fold_models is not None:
+        if self.selection is not None and self.fold_models is not None:
             counts = Counter(map(label, self.fold_models)).most_common()
             chosen = ", ".join(f"{name} ×{count}" for name, count in counts[:3])
+            more = f" and {len(counts) - 3} more" * (len(counts) > 3)
             facts[0] = ("model", f"{label(self.model)}, chosen on all rows")
-            facts.append(
-                ("choices", chosen + (f" and {len(counts) - 3} more" if len(counts) > 3 else ""))
-            )
+            facts.insert(2, ("inner", self.selection.folds.describe()))
+            facts.append(("choices", chosen + more))
         if number(self.pooled_score) != number(self.score):
             facts.append(("pooled", number(self.pooled_score)))
-        table: list[list[str]] = []
-        if self.coef is not None and self.coef.ndim == 1:
-            terms = zip(
-                ["(intercept)", *self.feature_names],
-                np.hstack([self.intercept or 0.0, self.coef]),
-                strict=True,
-            )
-            table = [["term", "coefficient"], *around([[name, number(b)] for name, b in terms], 0)]
-        return Report(f"{self.metric} {number(self.score)}{error}", facts, table, self._notes())
+        error = f" ± {number(self.std_error, 3)} (standard error)" * (not np.isnan(self.std_error))
+        tables = [self._metric_table(), self._coefficient_table()]
+        return Report(f"{self.metric} {number(self.score)}{error}", facts, tables, self._notes())
+
+    def _metric_table(self) -> list[list[str]]:
+        n_columns = 4 if self._record.train_scores else 3
+        if n_columns == 3 and len(self._record.scores) == 1:
+            return []
+        rows = [
+            [name, number(each.score), number(each.std_error, 3), number(each.train_score or 0.0)]
+            for name, each in self.metrics.items()
+        ]
+        return [row[:n_columns] for row in [["metric", "score", "std error", "training"], *rows]]

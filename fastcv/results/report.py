@@ -1,31 +1,35 @@
-"""Lay out reports as text and as HTML."""
+"""Lay out reports as text and as HTML, and values as JSON."""
 
 import html
 import math
 import textwrap
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcv.results.families import label
 
 _MAX_ROWS = 20
 _WIDTH = 100
 
 
 class Report(NamedTuple):
-    """A headline, labelled facts, a table whose first row is its header, and notes."""
+    """A headline, labelled facts, tables whose first rows are their headers, and notes."""
 
     title: str
     facts: Sequence[tuple[str, str]] = ()
-    table: Sequence[Sequence[str]] = ()
+    tables: Sequence[Sequence[Sequence[str]]] = ()
     notes: Sequence[str] = ()
 
     def as_text(self) -> str:
         lines = [self.title]
         indent = max((len(name) for name, _ in self.facts), default=0)
         lines += [f"  {name:<{indent}}  {value}" for name, value in self.facts]
-        if self.table:
-            widths = [max(map(len, column)) for column in zip(*self.table, strict=True)]
+        for table in filter(None, self.tables):
+            widths = [max(map(len, column)) for column in zip(*table, strict=True)]
             lines.append("")
-            for first, *rest in self.table:
+            for first, *rest in table:
                 cells = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
                 lines.append("  ".join(["", first.ljust(widths[0]), *cells]).rstrip())
         if self.notes:
@@ -43,10 +47,10 @@ class Report(NamedTuple):
 
         facts = "".join(f"<br>{name}: {html.escape(value)}" for name, value in self.facts)
         parts = [f"<p><b>{html.escape(self.title)}</b>{facts}</p>"]
-        if self.table:
-            body = "".join(row(cells, "td") for cells in self.table[1:])
+        for table in filter(None, self.tables):
+            body = "".join(row(cells, "td") for cells in table[1:])
             parts.append(
-                f"<table><thead>{row(self.table[0], 'th')}</thead><tbody>{body}</tbody></table>"
+                f"<table><thead>{row(table[0], 'th')}</thead><tbody>{body}</tbody></table>"
             )
         parts += [f"<p>{html.escape(note)}</p>" for note in self.notes]
         # The classes stop notebooks from reading dollar signs in names as formulas.
@@ -57,6 +61,9 @@ class Reported:
     """Prints as its report, in a terminal and in a notebook."""
 
     def _report(self) -> Report:
+        raise NotImplementedError
+
+    def to_dict(self) -> dict[str, Any]:
         raise NotImplementedError
 
     def __repr__(self) -> str:
@@ -78,3 +85,25 @@ def around(rows: list[list[str]], centre: int) -> list[list[str]]:
         for count in (first, len(rows) - first - _MAX_ROWS)
     )
     return before + rows[first : first + _MAX_ROWS] + after
+
+
+def plain(value: Any) -> Any:
+    """``value`` in the types of JSON."""
+    if isinstance(value, np.ndarray | np.generic):
+        if value.dtype.kind in "iub" or (value.dtype.kind == "f" and np.isfinite(value).all()):
+            return value.tolist()
+        value = value.astype(str).tolist() if value.dtype.kind in "mM" else value.tolist()
+    if isinstance(value, dict):
+        return {
+            name: plain(each._asdict()) if hasattr(each, "_asdict") else plain(each)
+            for name, each in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [plain(each) for each in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if value is None or isinstance(value, int | str):
+        return value
+    if isinstance(value, Reported):
+        return value.to_dict()
+    return label(value) if hasattr(value, "fit") else str(value)

@@ -2,32 +2,47 @@
 
 from collections import Counter
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastcv.errors import InputError
-from fastcv.models.model_list import ListedModel
-from fastcv.results.base import Context, Result, label
+from fastcv.models.base import LinearModel
+from fastcv.results.base import Result
 from fastcv.results.comparison import Comparison, compare
-from fastcv.results.fitted import Fitted
-from fastcv.results.report import Report, Reported, around, number
+from fastcv.results.families import differing_settings, family_of, label
+from fastcv.results.fits import LinearFit, fit_to_state
+from fastcv.results.record import Record
+from fastcv.results.report import Report, around, number
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.lazy import lazy
-from fastcv.scoring.scores import Scores
 
 
-class Selection(Result, Reported):
-    """Candidates' scores on the same folds, and the choice among them.
+class MetricScores(NamedTuple):
+    """One metric's figures, as a `Selection` has them for the first."""
+
+    scores: Floats
+    std_errors: Floats
+    fold_scores: Floats | None
+    train_scores: Floats | None
+
+
+class _Candidate(NamedTuple):
+    """``path`` is the model that it came from, and ``value`` its setting along that."""
+
+    key: Any
+    path: Any
+    value: Any
+
+
+class Selection(Result):
+    """Candidates' scores on the same folds, and the chosen model.
 
     Attributes
     ----------
     best_index : int
         The choice under ``rule``. With ``alpha_per_target``, an array with one per target.
     rule : str
-    predictions : ndarray or None
-        On request: the chosen candidate's held-out predictions.
 
     Examples
     --------
@@ -38,31 +53,45 @@ class Selection(Result, Reported):
     """
 
     _fields = ("names", "candidates", "scores", "std_errors", "fold_scores", "target_scores",
-               "best_index", "best_name", "rule", "predictions")  # fmt: skip
+               "train_scores", "best_index", "best_name", "rule")  # fmt: skip
 
     def __init__(
         self,
-        scores: Scores,
-        fitted: Fitted,
-        context: Context,
-        listed: list[tuple[ListedModel, Any]],
+        record: Record,
+        listed: list[tuple[Any, Any]],
         best_index: int | Ints,
         rule: str,
-        predictions: NDArray[Any] | None,
+        path_fit: LinearFit | dict[str, Any] | None,
     ) -> None:
-        super().__init__(scores, fitted, context)
-        self._listed, self.rule, self.predictions = listed, rule, predictions
+        """``listed`` pairs keys with paths or estimators. ``path_fit`` is the chosen path's."""
+        self._record, self._listed, self.rule = record, listed, rule
+        self._path_fit = LinearFit(**path_fit) if isinstance(path_fit, dict) else path_fit
         self.best_index: Any = best_index
+
+    def _own_state(self) -> dict[str, Any]:
+        path_fit = self._path_fit and fit_to_state(self._path_fit)
+        choice = {"best_index": self.best_index, "rule": self.rule}
+        return {"listed": self._listed, "path_fit": path_fit, **choice}
+
+    @lazy
+    def _candidates(self) -> list[_Candidate]:
+        return [
+            _Candidate(key, model, value)
+            for key, model in self._listed
+            for value in (model.path_values if isinstance(model, LinearModel) else [None])
+        ]
 
     @lazy
     def candidates(self) -> list[Any]:
         """The models, with single settings, in the order given."""
-        return [entry.candidate(value) for entry, value in self._listed]
+        return [
+            path if value is None else path.candidate(value) for _, path, value in self._candidates
+        ]
 
     @lazy
     def names(self) -> list[Any]:
         """A label for each candidate: its key in a dict, or else its description."""
-        keys = [entry.key for entry, _ in self._listed]
+        keys = [each.key for each in self._candidates]
         counts = Counter(keys)
         return [
             label(model) if key is None else key if counts[key] == 1 else f"{key}: {label(model)}"
@@ -77,67 +106,169 @@ class Selection(Result, Reported):
 
     @property
     def scores(self) -> Floats:
-        """Each candidate's score. The winner's is optimistic, because it won."""
+        """Each candidate's score. The best is optimistic, because it was picked for being best."""
         return self._scores.score
 
     @property
     def std_errors(self) -> Floats:
         """The approximate standard error of each score."""
-        return self._scores.std_error
+        return self._scores.std_error  # type: ignore[no-any-return]
 
     @property
     def fold_scores(self) -> Floats | None:
         """Candidates by splits; None in leave-one-out by rows."""
-        return self._scores.by_split
+        return self._scores.by_split  # type: ignore[no-any-return]
 
     @property
     def target_scores(self) -> Floats | None:
         """Candidates by targets, for a two-dimensional y and a named metric."""
-        return self._scores.target_scores
+        return self._scores.by_target if self._scores.has_targets else None
+
+    @property
+    def train_scores(self) -> Floats | None:
+        """On request: each candidate's score on its own training rows."""
+        return self.metrics[self.metric].train_scores
+
+    @lazy
+    def metrics(self) -> dict[str, MetricScores]:
+        """Each metric's ``scores``, ``std_errors``, ``fold_scores`` and ``train_scores``."""
+        record = self._record
+        on_training: Any = [each.score for each in record.train_scores or ()] or [None] * len(
+            record.scores
+        )
+        return {
+            each.name: MetricScores(each.score, each.std_error, each.by_split, train)
+            for each, train in zip(record.scores, on_training, strict=True)
+        }
 
     @property
     def _winner(self) -> int:
         """With a choice per target, the commonest."""
         return int(np.bincount(np.ravel(self.best_index)).argmax())
 
+    @lazy
+    def _families(self) -> dict[Any, list[int]]:
+        """Each family's candidates."""
+        families: dict[Any, list[int]] = {}
+        for index, (key, path, _) in enumerate(self._candidates):
+            families.setdefault(family_of(key, path), []).append(index)
+        return families
+
+    def _best_of(self, members: list[int]) -> int:
+        """The choice if it is among them, and otherwise their best score."""
+        return self._winner if self._winner in members else self._top_score(members)
+
+    def _top_score(self, members: Any) -> int:
+        losses = self.scores[members] * (-1 if self._scores.greater_is_better else 1)
+        return int(members[np.nan_to_num(losses, nan=np.inf).argmin()])
+
+    @lazy
+    def _labels(self) -> list[str]:
+        """Each candidate by the settings that differ in its family, and by that, if one of many."""
+        labels = list(map(str, self.names))
+        for family, members in self._families.items():
+            settings = differing_settings([self.candidates[index] for index in members])
+            for index, own in zip(members, settings, strict=True):
+                if own:
+                    labels[index] = f"{family}, {own}" if len(self._families) > 1 else own
+        return labels
+
+    @property
+    def _shown(self) -> list[int]:
+        """The candidates that reports list: all, or each family's best if those are too many."""
+        if len(self._families) > 1 and len(self._candidates) > 12:
+            return list(map(self._best_of, self._families.values()))
+        return list(range(len(self._candidates)))
+
     def compare(self, baseline: Any = None) -> Comparison:
-        """Paired differences from ``baseline``: a name, an index, or by default the winner."""
+        """Paired differences from ``baseline``: by default the winner.
+
+        It may be a candidate's name or index, or a family: a key of the dict, or a class's name.
+        A family stands for its best candidate, and the test allows for that having been picked.
+        """
+        count = len(self.names)
+        by_name = {str(family).lower(): members for family, members in self._families.items()}
         if baseline is None:
-            return compare(self._scores, self.names, self._winner, chosen_by_data=True)
-        if baseline in self.names:
-            index = self.names.index(baseline)
-        elif isinstance(baseline, Integral) and -len(self.names) <= int(baseline) < len(self.names):
-            index = int(baseline) % len(self.names)
-        else:
+            members = list(range(count))
+        elif baseline in self.names:
+            members = [self.names.index(baseline)]
+        elif baseline in self._families:
+            members = self._families[baseline]
+        elif isinstance(baseline, Integral) and -count <= int(baseline) < count:
+            members = [int(baseline) % count]
+        elif not (members := by_name.get(str(baseline).lower(), [])):
             raise InputError(
-                f"baseline={baseline!r} is not a candidate. Give an index below {len(self.names)}, "
-                f"or a name such as {self.names[0]!r}."
+                f"baseline={baseline!r} is not a candidate. Give an index below {count}, a name "
+                f"such as {self.names[0]!r}, or a family such as {next(iter(self._families))!r}."
             )
-        return compare(self._scores, self.names, index, chosen_by_data=False)
+        index = self._best_of(members)
+        shown = {each: self._labels[each] for each in sorted({*self._shown, index})}
+        return compare(self._scores, self.folds, self.names, index, len(members), shown)
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the scores with their errors, and mark the choice. Returns the matplotlib axes."""
-        from fastcv.plots import plot_candidates, plot_curve
+        """Draw the scores with their errors, and mark the choice. Returns the matplotlib axes.
 
-        entry, shared = (
-            self._listed[0][0],
-            (self.scores, self.std_errors, self._winner, self.metric),
-        )
-        if len(self._listed) > 1 and all(other is entry for other, _ in self._listed):
-            values = np.array([value for _, value in self._listed])
-            return plot_curve(values, entry.given.path_setting, *shared, ax)
-        return plot_candidates([str(name) for name in self.names], *shared, ax)
+        Several families get a panel each, and the chosen one's is returned. On an ``ax`` of your
+        own, they are compared by their best candidates.
+        """
+        from fastcv import plots
+
+        panels = {str(family): self._panel(members) for family, members in self._families.items()}
+        has_curves = any(panel.setting for panel in panels.values())
+        if len(panels) == 1 and has_curves:
+            return plots.plot_curves(next(iter(panels.values())), self.metric, ax)
+        if has_curves and ax is None and len(panels) <= plots.MOST_PANELS:
+            return plots.plot_panels(panels, self.metric)
+        shown = self._shown
+        labels = [self._labels[index] for index in shown]
+        figures = self.scores[shown], self.std_errors[shown], shown.index(self._winner)
+        return plots.plot_candidates(labels, *figures, self.metric, ax)
+
+    def _panel(self, members: list[int]) -> Any:
+        """A curve for each path of a family, or its best candidate if it has no path."""
+        from fastcv.plots import Curve, Panel
+
+        paths: dict[int, list[int]] = {}
+        for index in members:
+            paths.setdefault(id(self._candidates[index].path), []).append(index)
+        setting = getattr(self._candidates[members[0]].path, "path_setting", None)
+        if len(paths) == len(members) or any(self._candidates[i].value is None for i in members):
+            paths, setting = {0: [self._best_of(members)]}, None
+        labels = differing_settings([self.candidates[own[0]] for own in paths.values()], setting)
+        curves = [
+            Curve(
+                name,
+                np.array([self._candidates[index].value or 0 for index in own]),
+                self.scores[own],
+                self.std_errors[own],
+                own.index(self._winner) if self._winner in own else None,
+            )
+            for name, own in zip(labels, paths.values(), strict=True)
+        ]
+        return Panel(setting, curves)
+
+    def plot_path(self, ax: Any = None) -> Any:
+        """Draw the coefficients on all rows along the chosen path. Returns the matplotlib axes."""
+        from fastcv.plots import plot_path
+
+        _, path, chosen = self._candidates[self._winner]
+        if self._path_fit is None or chosen is None or len(path.path_values) < 2:
+            raise InputError(
+                "A coefficient path needs one target, or two classes, and a chosen model of "
+                "fastcv's with several values of its first setting, such as fastcv.Lasso()."
+            )
+        (coefs,), _ = self._path_fit.in_user_units()
+        values = np.array(path.path_values)
+        return plot_path(values, path.path_setting, coefs, self.feature_names, chosen, ax)
 
     def edge_notes(self) -> list[str]:
         """A note if the best penalty is the least or the greatest that was tried."""
-        sign = -1 if self._scores.metric.greater_is_better else 1
-        entry, value = self._listed[self._winner]
-        if self.rule != "best":
-            entry, value = self._listed[int(np.nanargmin(sign * self.scores))]
-        if entry.linear is None or entry.linear.path_setting != "alpha":
+        best = self._winner if self.rule == "best" else self._top_score(range(len(self.scores)))
+        _, path, value = self._candidates[best]
+        if not value or path.path_setting != "alpha":
             return []
-        tried = entry.linear.path_values
-        if value == 0 or len(set(tried)) < 2 or min(tried) < value < max(tried):
+        tried = path.path_values
+        if len(set(tried)) < 2 or min(tried) < value < max(tried):
             return []
         side = "smaller" if value == min(tried) else "larger"
         return [f"The best alpha, {number(value)}, is at the edge of the grid. Try {side} ones."]
@@ -146,17 +277,23 @@ class Selection(Result, Reported):
         return super()._notes() + self.edge_notes()
 
     def _report(self) -> Report:
-        chosen = set(np.ravel(self.best_index).tolist())
+        chosen, shown, count = set(np.ravel(self.best_index).tolist()), self._shown, len(self.names)
+        first, *others = self.metrics.items()
+        columns = {self.metric: (first[1].scores, 6), "std error": (first[1].std_errors, 3)}
+        columns |= {name: (each.scores, 4) for name, each in others}
+        if self.train_scores is not None:
+            columns["training"] = (self.train_scores, 4)
+        header = ["candidate" if len(shown) == count else "best of each family", *columns, ""]
         rows = [
-            [str(name), number(score), number(error, 3), "chosen" * (i in chosen)]
-            for i, (name, score, error) in enumerate(
-                zip(self.names, self.scores, self.std_errors, strict=True)
-            )
+            [
+                self._labels[index],
+                *(number(values[index], digits) for values, digits in columns.values()),
+                "chosen" * (index in chosen),
+            ]
+            for index in shown
         ]
-        table = [["candidate", self.metric, "std error", ""], *around(rows, self._winner)]
         choice = self.best_name if np.ndim(self.best_index) == 0 else "an alpha per target"
-        title = f"Chose {choice} among {len(rows):,}, by {self.metric} (rule={self.rule!r})"
+        title = f"Chose {choice} among {count:,}, by {self.metric} (rule={self.rule!r})"
         caution = "The winner's score is optimistic. cross_validate gives an honest one."
-        return Report(
-            title, self._split_lines(), table, self._notes() + [caution] * (len(rows) > 1)
-        )
+        tables = [[header, *around(rows, shown.index(self._winner))], self._coefficient_table()]
+        return Report(title, self._split_lines(), tables, self._notes() + [caution] * (count > 1))

@@ -1,6 +1,6 @@
-"""The kernel that adds rows' losses to a tally."""
+"""The kernel that adds rows' losses to the sums from which scores and standard errors follow."""
 
-import numpy as np
+from typing import Any, NamedTuple
 
 from fastcv.runtime.compile import (
     Labels,
@@ -13,22 +13,42 @@ from fastcv.runtime.compile import (
     kernel,
 )
 from fastcv.runtime.memory import at
-from fastcv.scoring.metrics import ABSOLUTE_ERROR, SQUARED_ERROR, SUM, SUM_OF_SQUARES, WEIGHT
 
+# Sums over rows of w, w * y and w * y^2.
+WEIGHT, SUM, SUM_OF_SQUARES = range(3)
 # Sums over rows of (w * loss)^2, w^2 * loss, w^2 and (w > 0): a weighted mean's standard error.
 LOSS_SQUARES, LOSS_SUM, WEIGHT_SQUARES, COUNT = range(4)
-ONE_SPLIT = np.empty(0, np.int32)
-
-Loss = tuple[int, float]  # Its kind, and its unit.
-Sums = tuple[OutStack, OutStack, OutStack]  # A tally's losses, targets and moments.
-_Rows = tuple[Pointer, Pointer, Vector, Vector, Labels, int]
 
 
 @inner
-def _loss(kind: int, truth: float, output: float) -> float:
-    if kind == SQUARED_ERROR:
-        return (truth - output) ** 2
-    return abs(truth - output) if kind == ABSOLUTE_ERROR else output
+def squared_error(truth: Any, predicted: Any) -> Any:
+    return (truth - predicted) * (truth - predicted)
+
+
+@inner
+def absolute_error(truth: Any, predicted: Any) -> Any:
+    return abs(truth - predicted)
+
+
+# The kernel works out these losses by itself. Any other is given to it, in place of the outputs.
+_SQUARED, _ABSOLUTE, GIVEN = range(3)
+COMPILED_LOSSES: dict[Any, int] = {squared_error: _SQUARED, absolute_error: _ABSOLUTE}
+
+
+class _Rows(NamedTuple):
+    outputs: Pointer
+    truth: Pointer
+    shift: Vector
+    weights: Vector
+    splits: Labels
+    n_rows: int
+
+
+@inner
+def _loss(kind: int, truth: float, output: float) -> Any:
+    if kind == _SQUARED:
+        return squared_error(truth, output)
+    return absolute_error(truth, output) if kind == _ABSOLUTE else output
 
 
 @kernel
@@ -38,18 +58,20 @@ def add_losses(
     shift: Vector,
     weights: Vector,
     splits: Labels,
-    loss: Loss,
-    sums: Sums,
+    kind: int,
+    loss_unit: float,
+    losses: OutStack,
+    targets: OutStack,
+    moments: OutStack,
     row_losses: OutVector,
 ) -> None:
-    """Tally ``outputs`` (rows, candidates * k) against ``truth - shift``. Split -1 is skipped.
+    """Score ``outputs`` (rows, candidates * k) against ``truth - shift``, into a `LossSums`.
 
-    Empty ``weights`` are ones, and empty ``splits`` zeros. ``row_losses``, unless empty, gets the
-    first candidate's. ``moments`` are of losses averaged over k, in ``loss_unit``.
+    Split -1 is skipped. Empty ``weights`` are ones, and empty ``splits`` zeros. ``row_losses``,
+    unless empty, gets the first candidate's. ``moments`` are of losses in ``loss_unit``.
     """
-    (losses, targets, moments), (kind, loss_unit) = sums, loss
     _, n_candidates, k = losses.shape
-    rows = (at(outputs, 0), at(truth, 0), shift, weights, splits, len(outputs))
+    rows = _Rows(at(outputs, 0), at(truth, 0), shift, weights, splits, len(outputs))
     for i in range(len(row_losses) if k > 1 or n_candidates > 1 else 0):
         row_losses[i] = 0.0
         for t in range(k):

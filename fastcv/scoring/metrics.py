@@ -1,124 +1,176 @@
-"""The table of metrics.
+"""The table of named metrics.
 
-Most metrics are a function of weighted sums of a per-row loss, which add up over blocks of rows.
-The others need all of a test set's predictions at once.
+Most are a function of weighted sums of a loss per row, which add up over blocks of rows. The others
+need all of a test set's predictions at once; those are in `set_functions`.
 """
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from fastcv.errors import InputError, InputTypeError
-from fastcv.runtime.compile import Floats
+from fastcv.models.responses import CLASS, PROBABILITY, SCORE, VALUE
+from fastcv.runtime.compile import Floats, Ints
+from fastcv.scoring import set_functions
+from fastcv.scoring.losses import SUM, SUM_OF_SQUARES, WEIGHT, absolute_error, squared_error
 
-SQUARED_ERROR, ABSOLUTE_ERROR, HIT = range(3)
-WEIGHT, SUM, SUM_OF_SQUARES = range(3)
+_EPSILON = float(np.finfo(np.float64).eps)
 
 
 def mean_loss(losses: Floats, targets: Floats) -> Floats:
-    """From sums (splits, candidates, k) and ``Tally.targets``, a score of the same shape."""
+    """From the sums in a `LossSums`, scores of shape (splits, candidates, targets)."""
     return losses / targets[:, WEIGHT, None]
 
 
-def _r2(losses: Floats, targets: Floats) -> Floats:
-    squares = targets[:, SUM_OF_SQUARES]
-    spread = squares - targets[:, SUM] ** 2 / targets[:, WEIGHT]
-    return 1 - losses / np.where(spread > 1e-14 * squares, spread, np.nan)[:, None]
-
-
-def _area_under_roc(is_positive: Any, scores: Floats, weights: Floats) -> float:
-    """The chance that a positive row outranks a negative one; a tie counts half."""
-    ranks = np.unique(scores, return_inverse=True)[1]
-    positives = np.bincount(ranks, weights * is_positive)
-    negatives = np.bincount(ranks, weights * ~is_positive)
-    wins = positives @ (negatives.cumsum() - negatives / 2)
-    return float(wins / (positives.sum() * negatives.sum()))
-
-
-def _roc_auc(codes: Any, scores: Floats, sample_weight: Floats | None = None) -> float:
-    """With many classes, the mean over each class against the rest."""
-    weights = np.ones(len(codes)) if sample_weight is None else sample_weight / sample_weight.max()
-    if scores.shape[1] == 1:
-        return _area_under_roc(codes == 1, scores[:, 0], weights)
-    areas = [_area_under_roc(codes == k, column, weights) for k, column in enumerate(scores.T)]
-    return float(np.mean(areas))
-
-
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Metric:
-    """A way to score predictions.
+    """A way to score predictions. It has either a ``loss`` or a ``function``.
 
-    ``finish`` turns sums of ``loss`` into scores, and ``root`` takes their square root, after any
-    averaging over splits. ``pooled`` metrics are distorted by small test sets, so their headline
-    is from all held-out rows at once. A metric with no ``loss`` has a ``function``.
+    Both take the truth and the predictions, in the form that ``reads`` names; see
+    `models.responses`. The truth is y itself for `VALUE`, and class codes for the other forms.
+
+    Attributes
+    ----------
+    loss : function
+        Gives each row's loss. The predictions have a candidate on their second axis, and the truth
+        is shaped to broadcast against them. ``finish`` turns the losses' sums into scores.
+    function : function
+        Scores one candidate on a whole test set. After class codes it also takes the classes, and
+        it gets ``sample_weight=`` if there are weights.
+    root : bool
+        Take the square root, after any averaging over splits.
+    pooled : bool
+        Small test sets distort it, so its score is from all held-out rows at once.
+    per_class : bool
+        Sum the losses of each true class apart.
+    per_target : bool
+        The function takes y as a matrix, and gives a score for each column.
+    ranks_rows : bool
+        It compares the rows of a test set, which must hold every class.
+    bounds : pair of float
+        The least and the greatest score that is possible.
+    requires : str
+        What a loss that is not finite says about the data.
     """
 
     name: str
     greater_is_better: bool | None
-    loss: int | None = None
+    reads: str = VALUE
+    loss: Callable[[Any, Any], Any] | None = None
+    function: Callable[..., Any] | None = None
     finish: Callable[[Floats, Floats], Floats] = mean_loss
     root: bool = False
     pooled: bool = False
-    for_classes: bool = False
     per_class: bool = False
-    function: Callable[..., Any] | None = None
+    per_target: bool = False
+    ranks_rows: bool = False
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+    requires: str = "a finite loss for every row"
 
-    @property
-    def reads_spread(self) -> bool:
-        """Whether the score depends on how much y varies among the test rows."""
-        return self.finish is _r2
 
-    @property
-    def ranks_rows(self) -> bool:
-        """Whether the function takes class codes and scores, not the user's labels."""
-        return self.for_classes and self.function is not None
+def r2(losses: Floats, targets: Floats) -> Floats:
+    """NaN where y is constant."""
+    squares = targets[:, SUM_OF_SQUARES]
+    about_mean = squares - targets[:, SUM] ** 2 / targets[:, WEIGHT]
+    return 1 - losses / np.where(about_mean > 1e-14 * squares, about_mean, np.nan)[:, None]
+
+
+def _mean_over_classes(losses: Floats, targets: Floats) -> Floats:
+    """Classes that were not tested are left out."""
+    weights = targets[:, WEIGHT, None]
+    shares = np.divide(losses, weights, out=np.zeros_like(losses), where=weights > 0)
+    n_tested = np.maximum(1, (weights > 0).sum(axis=2, keepdims=True))
+    means: Floats = shares.sum(axis=2, keepdims=True) / n_tested
+    return means
+
+
+def _relative_error(truth: Floats, predicted: Floats) -> Any:
+    return np.abs((truth - predicted) / truth)
+
+
+def _poisson_deviance(truth: Floats, predicted: Floats) -> Any:
+    logs = np.log(np.where(truth == 0, 1.0, truth)) - np.log(predicted)
+    return 2 * (truth * logs - truth + predicted)
+
+
+def _log_loss(codes: Ints, probabilities: Floats) -> Any:
+    """Clipped as in scikit-learn, so that a class which a training set lacks has a finite loss."""
+    return -np.log(np.take_along_axis(probabilities, codes, -1).clip(_EPSILON, 1 - _EPSILON))
+
+
+def _brier(codes: Ints, probabilities: Floats) -> Any:
+    """With two classes, the squared error of one probability alone."""
+    n_classes = probabilities.shape[-1]
+    errors = ((probabilities - (codes == np.arange(n_classes))) ** 2).sum(axis=-1)
+    return errors / 2 if n_classes == 2 else errors
+
+
+def _error(name: str, loss: Any, reads: str = VALUE, **settings: Any) -> Metric:
+    return Metric(name, False, reads, loss, bounds=(0.0, math.inf), **settings)
+
+
+def _share(name: str, reads: str, **settings: Any) -> Metric:
+    return Metric(name, True, reads, bounds=(0.0, 1.0), **settings)
 
 
 METRICS = {
     metric.name: metric
     for metric in (
-        Metric("mse", False, SQUARED_ERROR),
-        Metric("rmse", False, SQUARED_ERROR, root=True),
-        Metric("mae", False, ABSOLUTE_ERROR),
-        Metric("r2", True, SQUARED_ERROR, _r2, pooled=True),
-        Metric("accuracy", True, HIT, for_classes=True),
-        Metric("balanced_accuracy", True, HIT, pooled=True, for_classes=True, per_class=True),
-        Metric("roc_auc", True, for_classes=True, function=_roc_auc),
+        _error("mse", squared_error),
+        _error("rmse", squared_error, root=True),
+        _error("mae", absolute_error),
+        _error("mape", _relative_error, requires="a y with no zeros"),
+        _error(
+            "poisson_deviance",
+            _poisson_deviance,
+            requires="a y that is never negative, and predictions above zero",
+        ),
+        Metric("r2", True, loss=squared_error, finish=r2, pooled=True, bounds=(-math.inf, 1.0)),
+        Metric(
+            "correlation", True, function=set_functions.correlation, per_target=True, bounds=(-1, 1)
+        ),
+        _share("accuracy", CLASS, loss=np.equal),
+        _share(
+            "balanced_accuracy",
+            CLASS,
+            loss=np.equal,
+            finish=_mean_over_classes,
+            pooled=True,
+            per_class=True,
+        ),
+        _share("precision", CLASS, function=set_functions.precision),
+        _share("recall", CLASS, function=set_functions.recall),
+        _share("f1", CLASS, function=set_functions.f1),
+        _share("roc_auc", SCORE, function=set_functions.roc_auc, ranks_rows=True),
+        _share(
+            "average_precision", SCORE, function=set_functions.average_precision, ranks_rows=True
+        ),
+        _error("log_loss", _log_loss, PROBABILITY),
+        _error("brier", _brier, PROBABILITY),
     )
 }
 
 
-def find_metric(
-    metric: Any, greater_is_better: bool | None, classifies: bool, any_kind: bool
-) -> Metric:
-    """The metric that the user's arguments name. ``any_kind`` models may suit any metric."""
-    if hasattr(metric, "_score_func"):
-        raise InputTypeError(
-            f"metric={metric!r} is a scorer, which takes an estimator. Pass a function of "
-            "(y_true, y_pred), or use fastcv.sklearn.cross_val_score."
-        )
-    if callable(metric):
-        name = getattr(metric, "__name__", type(metric).__name__)
-        return Metric(name, greater_is_better, function=metric)
-    name = ("accuracy" if classifies else "mse") if metric is None else metric
-    if not isinstance(name, str) or name not in METRICS:
-        raise InputError(
-            f"metric={metric!r} is unknown. Use one of {', '.join(map(repr, METRICS))}, "
-            "or a function of (y_true, y_pred). Scores are never negated."
-        )
-    found = METRICS[name]
-    if greater_is_better not in (None, found.greater_is_better):
-        raise InputError(
-            f"greater_is_better={greater_is_better} contradicts metric={name!r}. "
-            "Leave it out: it is for a function as the metric."
-        )
-    if found.for_classes != classifies and not any_kind:
-        usable = [each.name for each in METRICS.values() if each.for_classes == classifies]
-        kind = "a classifier" if classifies else "a model that predicts numbers"
-        raise InputError(
-            f"metric={name!r} cannot score {kind}. Use one of {', '.join(map(repr, usable))}, "
-            "or a function of (y_true, y_pred)."
-        )
-    return found
+def _negated_mean_loss(losses: Floats, targets: Floats) -> Floats:
+    return -mean_loss(losses, targets)
+
+
+# scikit-learn's scorers that are minus one of our losses, and so need no rows kept.
+NEGATED = {
+    theirs: replace(
+        METRICS[ours],
+        name=theirs,
+        greater_is_better=True,
+        finish=_negated_mean_loss,
+        bounds=(-math.inf, 0.0),
+    )
+    for theirs, ours in {
+        "neg_mean_squared_error": "mse",
+        "neg_mean_absolute_error": "mae",
+        "neg_mean_poisson_deviance": "poisson_deviance",
+        "neg_log_loss": "log_loss",
+        "neg_brier_score": "brier",
+    }.items()
+}

@@ -3,26 +3,30 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
-from fastcv.api.request import Request, SplitOptions
+from fastcv.api.request import Outputs, Request, SplitOptions
+from fastcv.data.arrays import numeric_array
 from fastcv.data.dataset import Roles
-from fastcv.engines.contest import Contest
-from fastcv.folds import Folds, RowRound
-from fastcv.models.base import LinearModel
+from fastcv.engines.base import Job
+from fastcv.engines.candidates import CandidateSet
+from fastcv.folds import Folds
+from fastcv.models.base import GridData, LinearModel
+from fastcv.models.estimators import routes_metadata
 from fastcv.models.lasso import Lasso
-from fastcv.models.outside import can_stand_in
 from fastcv.models.ridge import Ridge
+from fastcv.models.stand_ins import why_not_on
+from fastcv.results.fits import LinearFit
 from fastcv.runtime.compile import Floats
 from fastcv.runtime.threads import count_jobs, with_threads
 from fastcv.scoring.scores import Scores
 from fastcv.sklearn import terms
 from fastcv.sklearn.terms import HANDED_OVER, leave_to_sklearn_if, linear_model
 from fastcv.summaries.moments import Moments
-from fastcv.summaries.summary import Summaries
 
 
 class RidgeCV(linear_model.RidgeCV):  # type: ignore[misc]
@@ -41,15 +45,20 @@ class RidgeCV(linear_model.RidgeCV):  # type: ignore[misc]
         """Choose ``alpha_``, and fit to all rows with it."""
         return _fit(self, super().fit, X, y, sample_weight, params)  # type: ignore[no-any-return]
 
-    def _fit_closed_form(self, X: Any, y: Any, weights: Floats | None, cv: Any) -> None:
+    def _closed_form(self, y: Any) -> Ridge:
+        leave_to_sklearn_if(
+            self.store_cv_results or (self.alpha_per_target and self.cv is not None)
+        )
+        terms.metric_and_sign(self.scoring, "r2")
+        return Ridge(np.atleast_1d(self.alphas), fit_intercept=self.fit_intercept)
+
+    def _fit_closed_form(self, model: Ridge, X: Any, y: Any, weights: Any, cv: Any) -> None:
         per_target = self.alpha_per_target and y.ndim == 2
-        leave_to_sklearn_if(self.store_cv_results or (self.alpha_per_target and cv is not None))
         default = "neg_mean_squared_error" if cv is None else "r2"
         metric, sign = terms.metric_and_sign(self.scoring, default)
-        model = Ridge(np.atleast_1d(self.alphas), fit_intercept=self.fit_intercept)
-        contest, scores = _score_path(X, y, weights, model, metric, cv)
+        candidates, scores = _score_path(X, y, weights, model, metric, cv)
         if cv is not None:
-            merits = sign * _by_split(scores).mean(axis=1)
+            merits = sign * scores.by_split.mean(axis=1)
         else:
             merits = sign * (scores.by_target if per_target else scores.score)
             if self.scoring is None and weights is not None:
@@ -58,7 +67,7 @@ class RidgeCV(linear_model.RidgeCV):  # type: ignore[misc]
         chosen = np.array(model.path_values)[merits.argmax(axis=0)]
         self.alpha_ = chosen if chosen.size > 1 else chosen.item()
         self.best_score_ = merits.max(axis=0)
-        coef, intercept = _fit_all_rows(contest, tuple(chosen) if chosen.size > 1 else self.alpha_)
+        coef, intercept = _fit_all_rows(candidates, merits.argmax(axis=0))
         self.coef_ = coef[0] if y.shape[1:] == (1,) else coef
         self.intercept_ = intercept if self.fit_intercept else 0.0
 
@@ -82,22 +91,24 @@ class LassoCV(linear_model.LassoCV):  # type: ignore[misc]
         """Choose ``alpha_``, and fit to all rows with it."""
         return _fit(self, super().fit, X, y, sample_weight, params)  # type: ignore[no-any-return]
 
-    def _fit_closed_form(self, X: Any, y: Any, weights: Floats | None, cv: Any) -> None:
+    def _closed_form(self, y: Any) -> Lasso:
         leave_to_sklearn_if(self.positive or self.verbose or y.ndim > 1)
-        model: Lasso
-        if isinstance(self.alphas, Integral):
-            model = _GridLasso(
-                size=int(self.alphas), eps=self.eps, fit_intercept=self.fit_intercept
-            )
-        else:
-            model = Lasso(np.sort(self.alphas)[::-1], fit_intercept=self.fit_intercept)
-        contest, scores = _score_path(X, y, weights, model, "mse", 5 if cv is None else cv)
-        errors = _by_split(scores)
-        leave_to_sklearn_if(np.isnan(errors).any())
-        self.alphas_ = np.array([alpha for _, alpha in contest.candidates()])
-        self.alpha_ = float(self.alphas_[errors.mean(axis=1).argmin()])
-        self.mse_path_, self.n_iter_ = np.squeeze(errors), 1
-        self.coef_, self.intercept_ = _fit_all_rows(contest, self.alpha_)
+        # Before version 1.9, the default is the text "warn", and n_alphas may give the count.
+        leave_to_sklearn_if(getattr(self, "n_alphas", "deprecated") != "deprecated")
+        leave_to_sklearn_if(self.alphas is None)
+        alphas = 100 if isinstance(self.alphas, str) else self.alphas
+        if isinstance(alphas, Integral):
+            return _GridLasso(size=int(alphas), eps=self.eps, fit_intercept=self.fit_intercept)
+        return Lasso(np.sort(alphas)[::-1], fit_intercept=self.fit_intercept)
+
+    def _fit_closed_form(self, model: Lasso, X: Any, y: Any, weights: Any, cv: Any) -> None:
+        candidates, scores = _score_path(X, y, weights, model, "mse", cv)
+        leave_to_sklearn_if(np.isnan(scores.by_split).any())
+        best = scores.by_split.mean(axis=1).argmin()
+        self.alphas_ = np.array(candidates.listed[0].given.path_values)
+        self.alpha_ = float(self.alphas_[best])
+        self.mse_path_, self.n_iter_ = np.squeeze(scores.by_split), 1
+        self.coef_, self.intercept_ = _fit_all_rows(candidates, best)
         self.dual_gap_ = self._duality_gap(X, y, weights)
 
     def _duality_gap(self, X: Any, y: Any, weights: Floats | None) -> float:
@@ -121,10 +132,8 @@ class _GridLasso(Lasso):
     size: int = 100
     eps: float = 1e-3
 
-    def grid(
-        self, summary: Callable[[], Summaries], spreads: Callable[[], Floats]
-    ) -> Iterable[Any]:
-        largest = self.entry_penalties(Moments(summary(), self.design)).max()
+    def grid(self, train: GridData) -> Iterable[Any]:
+        largest = self.entry_penalties(Moments(train.summary(), self.design)).max()
         leave_to_sklearn_if(largest == 0)
         return np.geomspace(largest, largest * self.eps, self.size)
 
@@ -138,17 +147,21 @@ def _fit(
     params: dict[str, Any],
 ) -> Any:
     """Fit in closed form, or else by scikit-learn's ``own_fit``."""
-    estimator._validate_params()
-    given = estimator.cv
-    cv = terms.reusable(given)
+    given = cv = estimator.cv
     with suppress(*HANDED_OVER):
-        leave_to_sklearn_if(params or (weights is not None and terms.routes_metadata()))
-        features, targets = terms.dense_features(X), np.asarray(y)
-        leave_to_sklearn_if(targets.ndim == 0)
+        # No public call checks the settings. Without this one, scikit-learn's own fit must.
+        leave_to_sklearn_if(not hasattr(estimator, "_validate_params"))
+        estimator._validate_params()
+        leave_to_sklearn_if(params or (weights is not None and routes_metadata()))
+        features, targets = terms.as_arrays(X, y)
         terms.validation.validate_data(estimator, X, skip_check_array=True)
-        numbers = None if weights is None else np.asarray(weights, float)
-        n_threads = count_jobs(getattr(estimator, "n_jobs", None) or -1)
-        with_threads(n_threads, lambda: estimator._fit_closed_form(features, targets, numbers, cv))
+        numbers = None if weights is None else numeric_array(weights, "sample_weight")
+        model = estimator._closed_form(targets)
+        leave_to_sklearn_if(why_not_on(features, features.shape, model))
+        if cv is not None or isinstance(estimator, LassoCV):
+            cv = terms.drawn(cv, features, targets)
+        work = partial(estimator._fit_closed_form, model, features, targets, numbers, cv)
+        with_threads(count_jobs(getattr(estimator, "n_jobs", None) or -1), work)
         return estimator
     # Left to its grid search, bad input would be reported as so many failed fits.
     terms.validation.validate_data(estimator, X, y, accept_sparse=["csr", "csc"], multi_output=True)
@@ -161,26 +174,22 @@ def _fit(
 
 def _score_path(
     X: Any, y: Any, weights: Floats | None, model: LinearModel, metric: str, cv: Any
-) -> tuple[Contest, Scores]:
+) -> tuple[CandidateSet, Scores]:
     """Score on the splits of ``cv``, or by leave-one-out for None, and leave the choice open."""
-    leave_to_sklearn_if(not can_stand_in(model, X, *X.shape))
-    method, splits = ("loo", None) if cv is None else ("kfold", terms.splitter(cv, len(X)))
-    options = SplitOptions(method, None, None, None, None, None, 0, splits)
+    options = SplitOptions("loo" if cv is None else "kfold", None, None, None, None, None, 0, cv)
     request = Request(X, Roles(y, weights), model, options, metric, None, "best", nests=False)
     data, folds = request.data, request.folds
-    if cv is not None and type(folds.rounds[0]) is RowRound:  # Each row needs its own score.
+    scoring = request.scoring(data, folds, True, Outputs(), is_inner=True)
+    if cv is not None and scoring.max_slots:  # Each row needs its own score.
         folds = Folds.from_labels(np.arange(folds.n_rows))
-    wants = request.wants(data, folds, choosing=True, predictions=False, errors=False)
-    contest = Contest(data, request.models.entries, wants)
-    return contest, contest.run(folds)
+        scoring = request.scoring(data, folds, True, Outputs(), is_inner=True)
+    candidates = CandidateSet(Job(data, folds, scoring), request.models.listed)
+    return candidates, candidates.evaluate().scores[0]
 
 
-def _fit_all_rows(contest: Contest, alpha: Any) -> tuple[Floats, Any]:
-    coef, intercept = contest.fit(0, alpha).in_user_units()
-    assert coef is not None
-    return coef, intercept
-
-
-def _by_split(scores: Scores) -> Floats:
-    assert scores.by_split is not None
-    return scores.by_split
+def _fit_all_rows(candidates: CandidateSet, places: Any) -> tuple[Floats, Any]:
+    """With one dimension less for a y of one."""
+    fit, _ = candidates.fit(0, places)
+    assert isinstance(fit, LinearFit)
+    (coef,), (intercept,) = fit.in_user_units()
+    return (coef[0], intercept[0]) if candidates.job.data.flat_targets else (coef, intercept)

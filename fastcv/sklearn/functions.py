@@ -1,13 +1,13 @@
 """``cross_val_score`` and ``cross_val_predict``."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fastcv.api.verbs import cross_validate
-from fastcv.errors import FitError
-from fastcv.models.outside import can_stand_in, stand_in
+from fastcv.models.estimators import routes_metadata
+from fastcv.models.stand_ins import stand_in, why_not_on
 from fastcv.results.cv_result import CVResult
 from fastcv.sklearn import terms
 from fastcv.sklearn.terms import HANDED_OVER, leave_to_sklearn_if
@@ -43,14 +43,19 @@ def cross_val_score(
     >>> cross_val_score(Ridge(0.5), X, y, cv=2, scoring="neg_mean_absolute_error").round(6)
     array([-2., -2.])
     """
-    cv = terms.reusable(cv)
-    with suppress(*HANDED_OVER, FitError):
+    with suppress(*HANDED_OVER):
         leave_to_sklearn_if(params or verbose)
-        result, sign = _validate(estimator, X, y, groups, cv, n_jobs, scoring)
+        request = _ClosedFormRequest.of(estimator, X, y, groups, scoring)
+        cv = request.splits(cv)
+        result = request.run(cv, n_jobs)
         scores = result.fold_scores
-        assert scores is not None
-        leave_to_sklearn_if(np.isnan(scores).any())  # It has its own R² for a constant y.
-        return sign * scores
+        # It has its own R² for a constant y, and its own ROC AUC for many classes.
+        leave_to_sklearn_if(scores is None or np.isnan(scores).any())
+        leave_to_sklearn_if(request.metric == "roc_auc" and len(result.classes) > 2)
+        # For one row we take the root after averaging over the targets, and it does so before.
+        is_by_row = request.y.ndim > 1 and result.folds.leave_one_out
+        leave_to_sklearn_if(request.metric == "rmse" and is_by_row)
+        return request.sign * np.asarray(scores)
     options = {"groups": groups, "cv": cv, "n_jobs": n_jobs, "verbose": verbose, "params": params}
     return terms.model_selection.cross_val_score(
         estimator,
@@ -91,11 +96,13 @@ def cross_val_predict(
     >>> cross_val_predict(Ridge(0.5), [[0], [1], [2], [3]], [1, 3, 5, 7], cv=2).round(6)
     array([3.5, 4.5, 3.5, 4.5])
     """
-    cv = terms.reusable(cv)
-    with suppress(*HANDED_OVER, FitError):
+    with suppress(*HANDED_OVER):
+        leave_to_sklearn_if(params or verbose or method != "predict")
+        request = _ClosedFormRequest.of(estimator, X, y, groups)
         # For y of one column, the shape of the predictions varies by estimator.
-        leave_to_sklearn_if(params or verbose or method != "predict" or np.shape(y)[1:] == (1,))
-        result, _ = _validate(estimator, X, y, groups, cv, n_jobs, predicts=True)
+        leave_to_sklearn_if(request.y.shape[1:] == (1,))
+        cv = request.splits(cv)
+        result = request.run(cv, n_jobs, return_predictions=True)
         folds, predictions = result.folds, result.predictions
         leave_to_sklearn_if(folds.n_repeats > 1 or folds.test_sizes.sum() != folds.n_rows)
         leave_to_sklearn_if(np.any(predictions != predictions))  # NaN marks a row never tested.
@@ -106,39 +113,33 @@ def cross_val_predict(
     )
 
 
-def _validate(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    groups: Any,
-    cv: Any,
-    n_jobs: int | None,
-    scoring: Any = None,
-    predicts: bool = False,
-) -> tuple[CVResult, int]:
-    """A result with fold scores or predictions, and the sign of scikit-learn's scores."""
-    model = stand_in(estimator)
-    leave_to_sklearn_if(model is None or (groups is not None and terms.routes_metadata()))
-    assert model is not None
-    X, y, classifies = terms.dense_features(X), np.asarray(y), model.is_classifier
-    leave_to_sklearn_if(y.ndim == 0 or not can_stand_in(model, X, *X.shape))
-    leave_to_sklearn_if(classifies and y.dtype.kind == "f" and (y != np.floor(y)).any())
-    metric, sign = terms.metric_and_sign(scoring, "accuracy" if classifies else "r2")
-    cv = terms.splitter(cv, len(X), classifies)
-    result = cross_validate(
-        X,
-        y,
-        estimator,
-        cv=cv,
-        groups=groups,
-        metric=metric,
-        return_predictions=predicts,
-        n_jobs=n_jobs,
-        progress=False,
-    )
-    if not predicts:
-        leave_to_sklearn_if(result.fold_scores is None)
-        leave_to_sklearn_if(metric == "roc_auc" and len(result.classes) > 2)
-        # For one row we take the root after averaging over the targets, and it does so before.
-        leave_to_sklearn_if(metric == "rmse" and y.ndim > 1 and result.folds.leave_one_out)
-    return result, sign
+class _ClosedFormRequest(NamedTuple):
+    """A call that passed every check that can be made before any splits are drawn."""
+
+    estimator: Any
+    X: Any
+    y: Any
+    groups: Any
+    metric: str
+    sign: int
+    classifies: bool
+
+    @classmethod
+    def of(cls, estimator: Any, X: Any, y: Any, groups: Any, scoring: Any = None) -> Self:
+        model = stand_in(estimator)
+        leave_to_sklearn_if(isinstance(model, str) or (groups is not None and routes_metadata()))
+        assert not isinstance(model, str)
+        (X, y), classifies = terms.as_arrays(X, y), model.is_classifier
+        leave_to_sklearn_if(why_not_on(X, X.shape, model))
+        leave_to_sklearn_if(classifies and y.shape[1:] not in ((), (1,)))
+        leave_to_sklearn_if(classifies and y.dtype.kind == "f" and (y != np.floor(y)).any())
+        metric, sign = terms.metric_and_sign(scoring, "accuracy" if classifies else "r2")
+        return cls(estimator, X, y, groups, metric, sign, classifies)
+
+    def splits(self, cv: Any) -> Any:
+        return terms.drawn(cv, self.X, self.y, self.groups, self.classifies)
+
+    def run(self, cv: Any, n_jobs: int | None, **options: Any) -> CVResult:
+        groups = None if isinstance(cv, list) else self.groups  # A list was drawn with them.
+        options |= {"groups": groups, "metric": self.metric, "n_jobs": n_jobs, "progress": False}
+        return cross_validate(self.X, self.y, self.estimator, cv=cv, **options)

@@ -6,6 +6,9 @@ Only the rows for the *terms*, ``[1, X]``, are kept. One more row holds each tar
 squares: the whole sum for cross-products, and what the terms leave unexplained for a factor.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from fastcv.design.origin import Origin
@@ -15,10 +18,11 @@ from fastcv.runtime.memory import at
 
 # Rounding errors may grow this many times over before cross-products are given up: 11 digits stay.
 MAX_GROWTH = 1e5
+NO_NULLS: Mapping[Any, Floats] = {}
 
 
 class TooFewDigitsError(ArithmeticError):
-    """Cross-products cannot give this answer accurately. Engines catch it, and use factors."""
+    """Cross-products cannot give this answer accurately. `stability.route` catches it."""
 
 
 class Summaries:
@@ -26,9 +30,10 @@ class Summaries:
 
     ``whole``, if known, says which columns of Z held only whole numbers. ``stored`` is the form
     that merges. It differs from ``matrices`` where factors also have rows for the targets.
+    ``nulls`` has, per model design, the directions in which every row is known to be zero.
     """
 
-    __slots__ = ("factored", "matrices", "origin", "stored", "whole")
+    __slots__ = ("factored", "matrices", "nulls", "origin", "stored", "whole")
 
     def __init__(
         self, matrices: Floats, origin: Origin, factored: bool, whole: Bools | None = None
@@ -37,7 +42,7 @@ class Summaries:
         if factored and matrices.shape[1] > origin.n_terms + 1:
             matrices = matrices[:, : origin.n_terms + 1].copy()
             matrices[:, -1] = (self.stored[:, origin.n_terms : -1] ** 2).sum(axis=1)
-        self.matrices = matrices
+        self.matrices, self.nulls = matrices, NO_NULLS
 
     def __len__(self) -> int:
         return len(self.matrices)

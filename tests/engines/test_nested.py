@@ -140,7 +140,10 @@ def test_on_noise_the_tuning_score_is_optimistic_and_the_nested_one_is_not():
         ({"cv": TimeSeriesSplit(), "times": TIMES}, "times that are not before"),
         ({"method": "timeseries", "stratify": GROUPS}, "can use stratify"),
         ({"method": "loo", "inner": "loo", "stratify": GROUPS}, "can use stratify"),
-        ({"groups": GROUPS % 5, "n_splits": 5}, r"outer split 0: inner=5 cannot split.*has 4\.$"),
+        (
+            {"groups": GROUPS % 5, "n_splits": 5, "inner": 5},
+            r"outer split 0: inner=5 cannot split.*has 4\.$",
+        ),
         ({"method": "timeseries", "inner": "loo"}, "would train on the future"),
         ({"cv": TimeSeriesSplit(), "inner": model_selection.KFold()}, "would train on the future"),
     ],

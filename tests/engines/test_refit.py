@@ -134,7 +134,7 @@ def test_several_labels_per_row():
 
 
 def test_metrics_of_the_wrong_form():
-    with pytest.raises(TypeError, match="is a scorer"):
-        cross_validate(X, y, metric=metrics.get_scorer("r2"))
+    with pytest.raises(TypeError, match="takes an estimator and X"):
+        cross_validate(X, y, metric=lambda estimator, X, y: estimator.score(X, y))
     with pytest.raises(TypeError, match="returned 6 values, but must return one"):
         cross_validate(X, y, metric=np.subtract)

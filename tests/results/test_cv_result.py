@@ -26,7 +26,14 @@ def test_each_metric_on_uneven_folds(metric, weights, n_targets):
     pooled = reference.score(metric, y, predicted, weights)
     assert_allclose(result.fold_scores, by_fold)
     assert result.pooled_score == pytest.approx(pooled)
-    assert result.std_error == pytest.approx(by_fold.std(ddof=1) / np.sqrt(2))
+    values = by_fold
+    if metric == "rmse":  # By the delta method, from each target's squared errors.
+        columns = y.reshape(60, -1).T
+        squares = np.array(
+            [reference.fold_scores(X, t, folds, weights, alpha=9.0) for t in columns]
+        )
+        values = (squares / (2 * np.sqrt(squares.mean(axis=1, keepdims=True)))).mean(axis=0)
+    assert result.std_error == pytest.approx(values.std(ddof=1) / np.sqrt(2))
     if n_targets:
         alone = [
             cross_validate(X, t, Ridge(9.0), cv=folds, metric=metric, sample_weight=weights)

@@ -31,7 +31,7 @@ SOLVED, RANK_UNKNOWN, INACCURATE = range(3)
 def solve_in_place(train: Summaries, moments: Moments, alpha: float) -> tuple[Floats, Ints]:
     """The slopes (n, t, p) and ranks. ``moments.gram`` becomes the Cholesky factor."""
     ranks: Ints = np.empty(len(moments.gram), np.int64)
-    nulls = moments.origin.nulls.get(moments.design)
+    nulls = train.nulls.get(moments.design)
     n_nulls = 0 if nulls is None else _add_nulls(moments.gram, moments.stats, alpha, nulls)
     status = solve_sets(moments.gram, moments.cross, moments.stats, alpha, ranks)
     if status == INACCURATE:

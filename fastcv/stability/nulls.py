@@ -11,38 +11,31 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from fastcv.data.source import Source
+from fastcv.data.source import Source, Spans, map_rows
 from fastcv.data.table import Table
 from fastcv.design.origin import Origin
-from fastcv.engines.predict import piece_rows, predict
+from fastcv.models.outputs import ONE_SPLIT, piece_rows, predict, row_effort
 from fastcv.runtime.compile import Floats
 from fastcv.runtime.simd import padded
-from fastcv.runtime.threads import cut_rows, parallel_reduce
-from fastcv.scoring.losses import ONE_SPLIT
 from fastcv.summaries.dependence import find_dependence
 from fastcv.summaries.moments import CENTRE, MAGNITUDE, Design, Moments, mirrored, rounding_noise
-from fastcv.summaries.summary import Summaries, TooFewDigitsError
+from fastcv.summaries.summary import Summaries
 
 _RESOLUTION = 1e-6  # The smallest share of a column that cross-products can see.
 
 
-def confirm_nulls(source: Source, total: Summaries, designs: list[Design]) -> bool:
-    """Record each design's null directions in the origin. False if there are none, or one fails."""
-    origin = total.origin
-    try:
-        suspects = {design: _suspects(total, design) for design in designs}
-    except TooFewDigitsError:
-        return False
+def confirm_nulls(source: Source, total: Summaries, designs: list[Design]) -> dict[Design, Floats]:
+    """The null directions of each design that has any. Empty if one of them fails the check."""
+    suspects = {design: _suspects(total, design) for design in designs}
     _, coefs, allowed = map(list, zip(*suspects.values(), strict=True))
     combinations = np.vstack(coefs)
     if len(combinations) == 0:
-        return False
+        return {}
     if not _are_exactly_zero(combinations, total, all(each.centres for each in designs)):
-        norms = _norms_on_rows(combinations, source, origin)
+        norms = _norms_on_rows(combinations, source, total.origin)
         if not (norms <= np.concatenate(allowed)).all():
-            return False
-    origin.nulls = {design: found[0] for design, found in suspects.items() if len(found[0])}
-    return True
+            return {}
+    return {design: found[0] for design, found in suspects.items() if len(found[0])}
 
 
 def _are_exactly_zero(combinations: Floats, total: Summaries, centred: bool) -> bool:
@@ -64,7 +57,9 @@ def _norms_on_rows(combinations: Floats, source: Source, origin: Origin) -> Floa
     narrow = np.zeros((1 + len(combinations), padded(len(terms))))
     narrow[:, : len(terms)] = np.vstack([origin.shift, combinations])[:, terms]
     work = partial(_sum_squares, narrow[0], narrow[None, 1:], origin.weight_unit)
-    squares: Floats = source.select(involved.tolist()).reduce(work, operator.add)
+    shape = (narrow.shape[1], len(combinations))
+    rows = source.select(involved.tolist())
+    squares: Floats = map_rows(rows, work, operator.add, row_effort(*shape), piece_rows(*shape))
     return np.sqrt(squares)
 
 
@@ -93,17 +88,13 @@ def _suspects(total: Summaries, design: Design) -> tuple[Floats, Floats, Floats]
     return directions, coefs, np.linalg.norm(directions * rounding_noise(magnitudes, raw), axis=1)
 
 
-def _sum_squares(shift: Floats, coefs: Floats, weight_unit: float, table: Table, _: Any) -> Floats:
-    table, (_, n_outputs, width) = table.without_targets(), coefs.shape
-
-    def add_block(rows: tuple[int, int]) -> Floats:
-        squares = np.zeros(n_outputs)
-        for span in table.spans(rows, piece_rows(width, n_outputs)):
-            outputs = predict(table, span, ONE_SPLIT, coefs, shift)
-            if table.weights is not None:
-                outputs *= np.sqrt(table.read_weights(*span, weight_unit))[:, None]
-            squares += np.einsum("ij,ij->j", outputs, outputs)
-        return squares
-
-    blocks = cut_rows(table.n_rows, (width + 20) * (n_outputs + 10))
-    return parallel_reduce(add_block, blocks, operator.add)
+def _sum_squares(
+    shift: Floats, coefs: Floats, weight_unit: float, table: Table, spans: Spans, _: Any
+) -> Floats:
+    table, squares = table.without_targets(), np.zeros(coefs.shape[1])
+    for span in spans:
+        outputs = predict(table, span, ONE_SPLIT, coefs, shift)
+        if table.weights is not None:
+            outputs *= np.sqrt(table.read_weights(*span, weight_unit))[:, None]
+        squares += np.einsum("ij,ij->j", outputs, outputs)
+    return squares

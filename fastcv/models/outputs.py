@@ -1,12 +1,7 @@
-"""The second pass: apply each split's coefficients to its own test rows."""
-
-from collections.abc import Sequence
-from functools import partial
-from typing import Any
+"""A linear model's outputs: each row, measured from the origin, times its split's coefficients."""
 
 import numpy as np
 
-from fastcv.data.source import Source
 from fastcv.data.table import Table
 from fastcv.data.tiles import Located, load_tile, new_tile, prefetch_rest
 from fastcv.design.origin import read_shifted
@@ -22,17 +17,19 @@ from fastcv.runtime.compile import (
 from fastcv.runtime.memory import at, keep_alive
 from fastcv.runtime.products import set_dots
 from fastcv.runtime.simd import LANES, add, lane_sum, load, multiply, padded, splat, store
-from fastcv.runtime.threads import cut_rows, parallel_reduce
-from fastcv.scoring.losses import ONE_SPLIT
-from fastcv.scoring.scorer import Scorer
-from fastcv.scoring.tally import Tally
 
+ONE_SPLIT = np.empty(0, np.int32)  # In place of a split per row: all are in split 0.
 _CACHED_COEFS = 1 << 13  # Past this many per split, sorting the rows for BLAS is quicker.
 
 
 def piece_rows(width: int, n_outputs: int) -> int:
     """How many rows to take at a time, so that their outputs stay in cache."""
     return max(64, min((1 << 22) // width, (1 << 17) // n_outputs))
+
+
+def row_effort(width: int, n_outputs: int) -> int:
+    """What a row's outputs cost, in multiply-adds."""
+    return (width + 20) * (n_outputs + 10)
 
 
 def predict(
@@ -51,44 +48,6 @@ def predict(
         rows = np.flatnonzero(splits == split)
         outputs[rows] = read_shifted(table.take(span[0] + rows), shift) @ coefs[split].T
     return outputs
-
-
-def score_rows(
-    source: Source,
-    scorer: Scorer,
-    coefs: Floats,
-    shift: Floats,
-    log_odds: Sequence[bool],
-    cells: Any = None,
-    split_of_cell: Ints | None = None,
-) -> Tally:
-    """Tally each row under the split that tests its cell; with no cells, under the only split."""
-    lookup = None if split_of_cell is None else np.append(split_of_cell, np.int32(-1))
-    work = partial(_score_table, scorer, coefs, shift, log_odds, lookup)
-    return source.reduce(work, Tally.add, cells)
-
-
-def _score_table(
-    scorer: Scorer,
-    coefs: Floats,
-    shift: Floats,
-    log_odds: Sequence[bool],
-    lookup: Ints | None,
-    table: Table,
-    cells: Any,
-) -> Tally:
-    n_splits, n_outputs, width = coefs.shape
-
-    def score_block(rows: tuple[int, int]) -> Tally:
-        tally = scorer.empty(n_splits, n_outputs // table.n_targets)
-        for span in table.spans(rows, piece_rows(width, n_outputs)):
-            splits = ONE_SPLIT if lookup is None else lookup.take(cells[span[0] : span[1]])
-            outputs = predict(table, span, splits, coefs, shift)
-            scorer.add_outputs(tally, table, span, splits, outputs, log_odds)
-        return tally
-
-    blocks = cut_rows(table.n_rows, (width + 20) * (n_outputs + 10), at_least=n_splits)
-    return parallel_reduce(score_block, blocks, Tally.add)
 
 
 @kernel

@@ -1,0 +1,206 @@
+"""Score every candidate on the same folds, each by the fastest exact engine for it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcv.engines.base import NO_RANK, ClosedFormEngine, Engine, Job, Outcome
+from fastcv.engines.refit import RefitEngine, target_store
+from fastcv.engines.table import pick_engine
+from fastcv.models.base import LinearModel, NotClosedFormError
+from fastcv.models.model_list import ListedModel
+from fastcv.models.stand_ins import CUT_OFF_REASON, why_not_on
+from fastcv.results.fits import Fit, LinearFit
+from fastcv.scoring.scoreboard import Scoreboard
+from fastcv.scoring.scores import Scores, side_by_side
+from fastcv.summaries.store import SummaryStore
+
+Positions = tuple[int, ...] | None  # Of features; None for all.
+
+
+class Evaluation(NamedTuple):
+    """What scoring some listed models found.
+
+    ``scores`` and ``train_scores`` have an entry per metric. ``fold_fits`` and ``total_fits`` map a
+    model's number to its fits along its whole path, where those were kept. ``rank`` and ``board``
+    are for a lone candidate.
+    """
+
+    scores: list[Scores]
+    train_scores: list[Scores] | None
+    fold_fits: dict[int, list[Fit]]
+    total_fits: dict[int, LinearFit]
+    rank: int
+    board: Scoreboard
+
+
+class CandidateSet:
+    """Listed models on one job. ``listed`` has their grids filled in.
+
+    ``engines`` pairs each engine with the numbers of its models.
+    """
+
+    __slots__ = ("engines", "job", "listed")
+
+    def __init__(self, job: Job, listed: Sequence[ListedModel]) -> None:
+        self.job, self.listed, data = job, list(listed), job.data
+        shape = (data.source.n_rows, data.source.n_features)
+        groups: dict[Any, tuple[type[Engine], list[int]]] = {}
+        features: list[Positions] = []
+        shared: list[Positions] = []
+        for number, (given, linear, _, _) in enumerate(listed):
+            if linear and linear is not given and (reason := why_not_on(data.X, shape, linear)):
+                self.listed[number], linear = listed[number].refitted(reason), None
+            features.append(own := () if linear is None else data.positions(linear.columns))
+            kind = pick_engine(linear, shape[1] if own is None else len(own), job)
+            joins = linear is not None and kind.takes_many and not linear.judges_each_fit
+            groups.setdefault(kind if joins else number, (kind, []))[1].append(number)
+            if linear is not None and not kind.is_wide:
+                shared.append(own)
+
+        store = self._store(_union(shared)) if shared else None
+        self.engines: list[tuple[Engine, list[int]]] = []
+        for kind, numbers in groups.values():
+            if kind is RefitEngine:
+                self.engines.append((self._refit_engine(numbers[0]), numbers))
+                continue
+            own_store = self._store(features[numbers[0]], True) if kind.is_wide else store
+            assert own_store is not None
+            paths = [
+                _placed(self.listed[n].linear, features[n], own_store.features) for n in numbers
+            ]
+            self.engines.append((self._with_grids(kind(job, own_store, paths), numbers), numbers))
+
+    def _store(self, features: Positions, is_wide: bool = False) -> SummaryStore:
+        data = self.job.data
+        store = SummaryStore(data.source, features, data.names_within(features), is_wide)
+        for each in self.listed:
+            if each.linear is not None and each.linear.factors_targets:
+                store.origin.n_factored = store.origin.n_terms + store.origin.n_targets
+        return store
+
+    def _refit_engine(self, number: int) -> Engine:
+        return RefitEngine(self.job, target_store(self.job.data), [self.listed[number].given])
+
+    def _with_grids(self, engine: Any, numbers: list[int]) -> Engine:
+        for place, path in enumerate(engine.models):
+            if path.needs_grid:
+                values, listed = engine.grid(path), self.listed[numbers[place]]
+                engine.models[place], filled = path.along(values), listed.given.along(values)
+                self.listed[numbers[place]] = ListedModel(filled, filled, listed.key)
+        return engine  # type: ignore[no-any-return]
+
+    def evaluate(self) -> Evaluation:
+        """Score all the candidates."""
+        parts = []
+        for place, (engine, numbers) in enumerate(self.engines):
+            try:
+                parts.append(evaluate(engine, numbers))
+            except NotClosedFormError:
+                self.listed[numbers[0]] = self.listed[numbers[0]].refitted(CUT_OFF_REASON)
+                self.engines[place] = (engine := self._refit_engine(numbers[0]), numbers)
+                parts.append(evaluate(engine, numbers))
+        if len(parts) == 1:
+            return parts[0]
+        owners = [n for _, numbers in self.engines for n in numbers for _ in self._values(n)]
+        order = np.argsort(owners, kind="stable")
+
+        def joined(by_part: Sequence[Any]) -> Any:
+            return by_part[0] and [side_by_side(own, order) for own in zip(*by_part, strict=True)]
+
+        scores, train_scores, *fits, _, boards = zip(*parts, strict=True)
+        fold_fits, total_fits = ({n: own[n] for own in each for n in own} for each in fits)
+        return Evaluation(
+            joined(scores), joined(train_scores), fold_fits, total_fits, NO_RANK, boards[0]
+        )
+
+    def _values(self, number: int) -> tuple[Any, ...]:
+        linear = self.listed[number].linear
+        return (None,) if linear is None else linear.path_values
+
+    def candidates(self) -> list[tuple[int, int]]:
+        """Each candidate's listed model, and its place on that model's path."""
+        listed = range(len(self.listed))
+        return [(number, place) for number in listed for place in range(len(self._values(number)))]
+
+    def _engine_of(self, number: int) -> tuple[Engine, Any]:
+        """A listed model's engine, and the model as that knows it."""
+        engine, numbers = next(each for each in self.engines if number in each[1])
+        return engine, engine.models[numbers.index(number)]
+
+    def complexity(self, number: int, place: int) -> tuple[float, ...]:
+        """Sorts candidates, simplest first. Outside estimators come last."""
+        if self.listed[number].linear is None:
+            return (math.inf,)
+        engine, path = self._engine_of(number)
+        n_columns = len(path.design.positions(engine.store.source.n_features))
+        return (n_columns, *path.complexity(path.path_values[place]))
+
+    def fit(self, number: int, places: Any = None) -> tuple[Fit, int]:
+        """Fit a listed model to all rows: its whole path, one place on it, or one per target."""
+        engine, model = self._engine_of(number)
+        if self.listed[number].linear is None:
+            return engine.fit(model)
+        if places is not None:
+            distinct, places = np.unique(places, return_inverse=True)
+            model = model.along(tuple(model.path_values[place] for place in distinct))
+        try:
+            fit, rank = engine.fit(model)
+        except NotClosedFormError:
+            return self._refit_engine(number).fit(model)
+        assert isinstance(fit, LinearFit)
+        return fit if places is None else fit.of_candidates(places), rank
+
+
+def evaluate(engine: Engine, numbers: Sequence[int]) -> Evaluation:
+    """Run an engine on every round, and score what it finds."""
+    (data, folds, options, *_), outcomes = engine.job, list[Outcome]()
+    board, train_board = Scoreboard(engine.scorer, folds), None
+    if options.scores_training:
+        train_board = Scoreboard(engine.scorer.for_training_rows(), folds, on_training=True)
+    for outcome in engine.run():
+        board.add(outcome.tally)
+        if train_board is not None:
+            for tally in outcome.train_tallies or ():
+                train_board.add(tally)
+        outcomes.append(outcome if options.keeps_fits else outcome._replace(fits=None))
+    _, rank, fits, total_coefs, _ = outcomes[0]
+    if len(outcomes) > 1:
+        rank = min(each.rank for each in outcomes)
+    fold_fits: dict[int, list[Fit]] = {}
+    total_fits: dict[int, LinearFit] = {}
+    if not isinstance(engine, ClosedFormEngine):
+        if fits is not None:
+            fold_fits[numbers[0]] = [fit for each in outcomes for fit in each.fits]
+    else:
+        if fits is not None and len(outcomes) > 1:
+            parts = [each.fits for each in outcomes]
+            fits = None if any(part is None for part in parts) else np.concatenate(parts)
+        stop = 0
+        for number, model in zip(numbers, engine.models, strict=True):
+            start, stop = stop, stop + len(model.path_values) * engine.store.origin.n_targets
+            if fits is not None:
+                fold_fits[number] = [engine.as_fit(model, fits[:, start:stop])]
+            if total_coefs is not None:
+                total_fits[number] = engine.as_fit(model, total_coefs[None, start:stop])
+    train_scores = None if train_board is None else train_board.scores(data.source)
+    return Evaluation(board.scores(data.source), train_scores, fold_fits, total_fits, rank, board)
+
+
+def _union(features: list[Positions]) -> Positions:
+    if len(features) == 1 or None in features:
+        return features[0] if len(features) == 1 else None
+    return tuple(sorted({feature for own in features for feature in own or ()}))
+
+
+def _placed(model: Any, features: Positions, union: Positions) -> LinearModel:
+    """The model with its columns as places in the union."""
+    if features == union:
+        columns = None
+    else:
+        columns = features if union is None else np.searchsorted(union, features or ())
+    placed: LinearModel = model if columns is model.columns else replace(model, columns=columns)
+    return placed

@@ -1,0 +1,46 @@
+"""The second pass: apply each split's coefficients to its own test rows, and tally them."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from fastcv.data.source import Source, Spans, map_rows
+from fastcv.data.table import Table
+from fastcv.models.outputs import ONE_SPLIT, piece_rows, predict, row_effort
+from fastcv.runtime.compile import Floats, Ints
+from fastcv.scoring.scorer import Scorer
+from fastcv.scoring.tally import Tally
+
+
+def score_rows(
+    source: Source,
+    scorer: Scorer,
+    coefs: Floats,
+    shift: Floats,
+    links: Sequence[str],
+    cells: Any = None,
+    split_of_cell: Ints | None = None,
+) -> Tally:
+    """Tally each row under the split that tests its cell; with no cells, under the only split."""
+    n_splits, n_outputs, width = coefs.shape
+    work = partial(_score_block, scorer, coefs, shift, links, split_of_cell)
+    effort, span_rows = row_effort(width, n_outputs), piece_rows(width, n_outputs)
+    return map_rows(source, work, Tally.add, effort, span_rows, n_splits, cells)
+
+
+def _score_block(
+    scorer: Scorer,
+    coefs: Floats,
+    shift: Floats,
+    links: Sequence[str],
+    split_of_cell: Ints | None,
+    table: Table,
+    spans: Spans,
+    cells: Any,
+) -> Tally:
+    tally = scorer.new_tally(len(coefs), len(links))
+    for span in spans:
+        splits = ONE_SPLIT if split_of_cell is None else split_of_cell.take(cells[slice(*span)])
+        outputs = predict(table, span, splits, coefs, shift)
+        scorer.add_outputs(tally, table, span, splits, outputs, links)
+    return tally

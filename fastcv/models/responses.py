@@ -1,0 +1,43 @@
+"""The forms that a prediction can take, and how a linear model's outputs become each of them.
+
+=============  ==================================================================================
+`VALUE`        what ``predict`` gives: numbers, or a classifier's labels
+`CLASS`        the place of the predicted label among the sorted classes
+`PROBABILITY`  a column per class
+`DECISION`     a classifier's raw outputs: a column per class, or one for the second of two
+`SCORE`        laid out like `DECISION`, and fit to rank rows: probabilities among many classes
+=============  ==================================================================================
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastcv.runtime.compile import Floats, Ints
+
+VALUE, CLASS, PROBABILITY, DECISION, SCORE = "value", "class", "probability", "decision", "score"
+METHODS = {VALUE: "predict", PROBABILITY: "predict_proba", DECISION: "decision_function"}
+
+# What a model's outputs are. Log odds are log probabilities, up to a term common to a row.
+IDENTITY, LOG_ODDS = "identity", "log odds"
+
+
+def largest_output(outputs: Floats) -> Ints:
+    """The class with the largest output, along the last axis. Two classes have one output."""
+    return (outputs[..., 0] > 0).astype(np.int8) if outputs.shape[-1] == 1 else outputs.argmax(-1)
+
+
+def respond(form: str, outputs: Floats, link: str, classes: NDArray[Any] | None) -> NDArray[Any]:
+    """Predictions in one of the forms, from outputs whose last axis has the targets."""
+    if classes is None:
+        return outputs
+    if form in (VALUE, CLASS):
+        codes = largest_output(outputs)
+        return codes if form == CLASS else classes[codes]
+    if form == PROBABILITY or (form == SCORE and link == LOG_ODDS and len(classes) > 2):
+        if len(classes) == 2:
+            outputs = np.concatenate([np.zeros_like(outputs), outputs], axis=-1)
+        odds = np.exp(outputs - outputs.max(axis=-1, keepdims=True))
+        outputs = odds / odds.sum(axis=-1, keepdims=True)
+    return outputs

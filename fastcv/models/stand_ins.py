@@ -1,0 +1,208 @@
+"""The closed-form models that stand in for scikit-learn's estimators, and when they may."""
+
+import functools
+import inspect
+import math
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any, ClassVar, NamedTuple, cast
+
+import numpy as np
+
+from fastcv.data.arrays import is_sparse
+from fastcv.models.base import Fit, LinearModel, NotClosedFormError
+from fastcv.models.estimators import routes_metadata
+from fastcv.models.lasso import ElasticNet, Lasso
+from fastcv.models.ridge import OLS, Ridge, RidgeClassifier
+from fastcv.models.solvers.hat import Hat
+from fastcv.runtime.compile import Floats, Ints
+from fastcv.runtime.extras import sklearn_name
+from fastcv.summaries.moments import Moments
+from fastcv.summaries.summary import Summaries
+
+Check = Callable[[Any], bool]
+
+CUT_OFF_REASON = (
+    "it drops small singular values on this data. fastcv.OLS() gives the full least-squares fit, "
+    "faster"
+)
+_WIDEST = 500  # On wide data with more columns, refitting a lasso is quicker than summarising.
+
+
+@dataclass(frozen=True, repr=False)
+class _CutOffOLS(OLS):
+    """``LinearRegression``: least squares, provided no singular value is below ``cutoff``."""
+
+    cutoff: float = 0.0
+
+    judges_each_fit: ClassVar[bool] = True
+
+    def _room(self, train: Summaries, ranks: Ints) -> Floats:
+        """Per set, the cut-off as a share of its smallest eigenvalue, with a margin; at most 1."""
+        eigenvalues = np.linalg.eigvalsh(Moments(train, self.design).gram, "U")
+        # A cut-off this fine may keep the rounding noise in a null direction.
+        if not ranks.all() or (self.cutoff < 1e-12 and ranks.min() < eigenvalues.shape[1]):
+            raise NotClosedFormError
+        smallest = eigenvalues[np.arange(len(ranks)), -ranks]
+        limit = max(1.1 * self.cutoff**2, 1e-14) * eigenvalues[:, -1]
+        shares: Floats = limit / np.maximum(smallest, limit)
+        return shares
+
+    def fit_sets(self, train: Summaries) -> Fit:
+        fit = super().fit_sets(train)
+        assert fit.ranks is not None
+        if (self._room(train, fit.ranks) >= 1).any():
+            raise NotClosedFormError
+        return fit
+
+    def hat(self, total: Summaries) -> Hat:
+        # Leaving out a row of leverage h shrinks no eigenvalue by more than 1 - h.
+        hat = super().hat(total)
+        room = float(self._room(total, np.array([hat.rank]))[0])
+        if room > 0.5:
+            raise NotClosedFormError
+        return hat._replace(margin=max(hat.margin, room))
+
+
+def _is_flag(value: Any) -> bool:
+    return isinstance(value, bool | np.bool_)
+
+
+def _number(least: float, most: float = math.inf, kind: type = Real) -> Check:
+    return lambda value: isinstance(value, kind) and least <= cast(float, value) <= most
+
+
+def _one_of(*values: Any) -> Check:
+    return lambda value: any(type(value) is type(each) and value == each for each in values)
+
+
+class _Recognised(NamedTuple):
+    """``passed`` maps our model's settings to the estimator's.
+
+    ``understood`` has the values of its settings under which it fits as our model does. Any setting
+    that is not there must have its default.
+    """
+
+    model: Any
+    passed: dict[str, str]
+    understood: dict[str, Check]
+
+
+_SHARED = {"fit_intercept": _is_flag, "copy_X": _is_flag}
+_SEED = {"random_state": lambda seed: seed is None or _number(0, 2**32 - 1, Integral)(seed)}
+_RIDGE = _SHARED | _SEED | {
+    "alpha": _number(0, sys.float_info.max),  # An array would be one alpha per target.
+    "solver": _one_of("auto", "cholesky", "svd"),  # The others stop early.
+    "max_iter": lambda count: count is None or _number(1, kind=Integral)(count),
+    "tol": _number(0),
+}  # fmt: skip
+_LASSO = _SHARED | _SEED | {
+    "alpha": _number(sys.float_info.min, sys.float_info.max),
+    "l1_ratio": _number(0, 1),
+    "tol": _number(0, 1e-4),  # Stopping early is a way to regularise.
+    "max_iter": _number(1000, kind=Integral),
+    "precompute": _is_flag,
+    "warm_start": _is_flag,
+    "selection": _one_of("cyclic", "random"),
+}  # fmt: skip
+_LEAST_SQUARES = _SHARED | {
+    "tol": _number(0, 1e-3),  # The dual form's own check covers cut-offs up to this.
+    "n_jobs": lambda count: count is None or isinstance(count, Integral),
+}
+_RECOGNISED = {
+    "LinearRegression": _Recognised(_CutOffOLS, {"cutoff": "tol"}, _LEAST_SQUARES),
+    "Ridge": _Recognised(Ridge, {"alpha": "alpha"}, _RIDGE),
+    "Lasso": _Recognised(Lasso, {"alpha": "alpha"}, _LASSO),
+    "ElasticNet": _Recognised(ElasticNet, {"alpha": "alpha", "l1_ratio": "l1_ratio"}, _LASSO),
+    "RidgeClassifier": _Recognised(RidgeClassifier, {"alpha": "alpha"}, _RIDGE),
+}
+_SCALER: dict[str, Check] = dict.fromkeys(("copy", "with_mean", "with_std"), _is_flag)
+
+
+def stand_in(estimator: Any) -> LinearModel | str:
+    """The closed-form model that fits as ``estimator`` does or, if there is none, the reason."""
+    name = sklearn_name(estimator)
+    if name == "Pipeline":
+        return _pipeline_stand_in(estimator.steps)
+    if name not in _RECOGNISED:
+        return f"fastcv has no closed form for {type(estimator).__name__}"
+    if not has_supported_sklearn():
+        return "closed forms need scikit-learn 1.7 or later"
+    model, passed, understood = _RECOGNISED[name]
+    if reason := _odd_setting(estimator, understood):
+        return reason
+    settings = {ours: getattr(estimator, theirs) for ours, theirs in passed.items()}
+    twin: LinearModel = model(**settings, fit_intercept=estimator.fit_intercept)
+    return twin
+
+
+@functools.cache
+def has_supported_sklearn() -> bool:
+    """Older versions weight rows differently."""
+    return tuple(map(int, sys.modules["sklearn"].__version__.split(".")[:2])) >= (1, 7)
+
+
+@functools.cache
+def _defaults(kind: Any) -> dict[str, Any]:
+    return {name: each.default for name, each in inspect.signature(kind).parameters.items()}
+
+
+def _odd_setting(estimator: Any, understood: dict[str, Check]) -> str:
+    """Bad settings count too, so that the refit raises the estimator's own error."""
+    for name, default in _defaults(estimator.__class__).items():
+        value = getattr(estimator, name)
+        if not (understood[name](value) if name in understood else _one_of(default)(value)):
+            return f"fastcv has no closed form for {name}={value!r:.40}"
+    return ""
+
+
+def _pipeline_stand_in(named_steps: Any) -> LinearModel | str:
+    names, steps = zip(*named_steps, strict=True) if named_steps else ((), (None,))
+    if len(set(names)) < len(steps) or any("__" in name for name in names):
+        return "its steps are not validly named"
+    *before, last = (*(step for step in steps[:-1] if step not in (None, "passthrough")), steps[-1])
+    for place, step in enumerate(before):
+        if place or sklearn_name(step) != "StandardScaler":
+            return f"fastcv has no closed form for its step {type(step).__name__}"
+    model = "it holds another pipeline" if sklearn_name(last) == "Pipeline" else stand_in(last)
+    if isinstance(model, str) or not before:
+        return model
+    (scaler,) = before
+    if reason := _odd_setting(scaler, _SCALER):
+        return reason
+    # With an intercept, centring changes nothing.
+    if model.design.fit_intercept or scaler.with_mean == scaler.with_std:
+        return replace(model, standardize=bool(scaler.with_std))
+    return "its scaler only centres or only scales, before a model with no intercept"
+
+
+def why_not_on(X: Any, shape: tuple[int, int], model: LinearModel) -> str:
+    """Why a stand-in does not suit this X; empty if it does."""
+    if is_sparse(X):
+        return "scikit-learn takes an iterative solver on sparse input"
+    if model.max_columns is not None and shape[1] > min(model.max_columns, max(shape[0], _WIDEST)):
+        return "that is quicker on so many columns"
+    return ""
+
+
+def why_not_with_weights(estimator: Any) -> str:
+    """Why a stand-in does not suit weighted rows; empty if it does."""
+    if sklearn_name(estimator) != "Pipeline" or not routes_metadata():
+        return ""
+    steps = (step for _, step in estimator.steps if hasattr(step, "fit"))
+    requests = {step.get_metadata_routing().fit.requests["sample_weight"] for step in steps}
+    return "" if requests in ({None}, {True}) else "only some of its steps request the weights"
+
+
+def with_coefficients(estimator: Any, coef: Floats, intercept: Any) -> Any:
+    """Make a fitted, recognised estimator predict exactly as these, for unscaled X, do."""
+    *before, last = [step for _, step in getattr(estimator, "steps", [("", estimator)])]
+    for scaler in (step for step in before if sklearn_name(step)):
+        intercept = intercept + (coef @ scaler.mean_ if scaler.with_mean else 0.0)
+        coef = coef * (scaler.scale_ if scaler.with_std else 1.0)
+    last.coef_ = coef.reshape(last.coef_.shape)
+    if last.fit_intercept:
+        last.intercept_ = np.reshape(intercept, np.shape(last.intercept_))[()]
+    return estimator

@@ -1,0 +1,50 @@
+"""Group candidates into families, and label them by the settings in which they differ."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from fastcv.models.base import LinearModel, show_setting
+
+
+def label(model: Any) -> str:
+    """A model on one line."""
+    return " ".join(repr(model).split())
+
+
+def family_of(key: Any, model: Any) -> Any:
+    """A candidate's key in a dict, or else its class's name; for a pipeline, its last step's."""
+    if key is not None:
+        return key
+    while type(model).__name__ == "Pipeline":
+        model = model[-1]
+    return type(model).__name__
+
+
+def _settings(model: Any) -> dict[str, str]:
+    if isinstance(model, LinearModel):
+        values = {f.name: getattr(model, f.name) for f in dataclasses.fields(model) if f.init}
+    elif hasattr(model, "get_params"):
+        values = {name: each for name, each in model.get_params().items() if name != "steps"}
+    else:
+        return {}
+    return {
+        name: type(each).__name__ if hasattr(each, "get_params") else show_setting(each)
+        for name, each in values.items()
+    }
+
+
+def differing_settings(models: Sequence[Any], leaving_out: str | None = None) -> list[str]:
+    """Each model by the settings that are not the same in all; empty if there are none."""
+    settings = list(map(_settings, models))
+    names = [
+        name
+        for name in dict.fromkeys(name for own in settings for name in own)
+        if name != leaving_out and len({own.get(name) for own in settings}) > 1
+    ]
+    # A step that differs as a whole says enough.
+    names = [name for name in names if all(name in own for own in settings) or "__" not in name]
+    return [
+        ", ".join(f"{name.rpartition('__')[2]}={own.get(name)}" for name in names)
+        for own in settings
+    ]

@@ -1,0 +1,130 @@
+"""Fitted models, which predict new rows."""
+
+import operator
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastcv.data.checks import refuse_bad_values
+from fastcv.data.new_rows import map_new_rows
+from fastcv.data.schema import Schema
+from fastcv.data.source import Spans, map_rows
+from fastcv.data.table import Table
+from fastcv.models.estimators import estimator_response, take_columns
+from fastcv.models.outputs import ONE_SPLIT, piece_rows, predict, row_effort
+from fastcv.runtime.blas import single_threaded_blas
+from fastcv.runtime.compile import Floats, Ints
+from fastcv.runtime.simd import padded
+
+Finish = Callable[[Floats], NDArray[Any]]
+
+
+class LinearFit(NamedTuple):
+    """One or more fits of a linear model, on the same features and from the same origin.
+
+    Attributes
+    ----------
+    coefs : ndarray of shape (fits, candidates * targets, 1 + features or more)
+        The intercept and the slopes, for X and y that are measured from the origin.
+    shift : ndarray of shape (1 + features + targets,)
+        The origin: -1, and then what is subtracted from each feature and target.
+    features : tuple of int or None
+        Which of the data's ``n_features`` it uses; None for all.
+    link : str
+        As in `models.responses`.
+    has_intercept : bool
+    """
+
+    coefs: Floats
+    shift: Floats
+    features: tuple[int, ...] | None
+    n_features: int
+    link: str
+    has_intercept: bool
+
+    @property
+    def n_terms(self) -> int:
+        return 1 + (self.n_features if self.features is None else len(self.features))
+
+    def of_candidates(self, chosen: Any) -> "LinearFit":
+        """From fits along a path, those of one candidate, or of one for each target."""
+        n_targets = len(self.shift) - self.n_terms
+        return self._replace(coefs=self.coefs[:, chosen * n_targets + np.arange(n_targets)])
+
+    def in_user_units(self) -> tuple[Floats, Floats]:
+        """Slopes (fits, outputs, n_features), zero where unused, and intercepts (fits, outputs)."""
+        n_terms, shape = self.n_terms, self.coefs.shape[:2]
+        slopes, intercepts = self.coefs[:, :, 1:n_terms], np.zeros(shape)
+        if self.has_intercept:
+            intercepts = self.coefs[:, :, 0] + (
+                self.shift[n_terms:] - slopes @ self.shift[1:n_terms]
+            )
+        coefs = np.zeros((*shape, self.n_features))
+        coefs[:, :, slice(None) if self.features is None else list(self.features)] = slopes
+        return coefs, intercepts
+
+    def for_kernels(self, target_shift: Any = 0.0) -> tuple[Floats, Floats]:
+        """``coefs`` and ``shift`` in whole vectors, for outputs measured from ``target_shift``."""
+        n_terms = self.n_terms
+        coefs, shift = np.zeros((*self.coefs.shape[:2], padded(n_terms))), np.zeros(padded(n_terms))
+        coefs[:, :, :n_terms], shift[:n_terms] = self.coefs[:, :, :n_terms], self.shift[:n_terms]
+        coefs[:, :, 0] += self.shift[n_terms:] - target_shift
+        return coefs, shift
+
+    def apply(self, X: Any, schema: Schema | None, finish: Finish) -> NDArray[Any]:
+        """``finish`` the outputs (rows, fits, targets) of new rows, some rows at a time."""
+        work = partial(self._apply_to_table, schema, finish)
+        return map_new_rows(X, schema, self.n_features, self.features, work)
+
+    def _apply_to_table(self, schema: Schema | None, finish: Finish, table: Table) -> NDArray[Any]:
+        (coefs, shift), shape = self.for_kernels(), self.coefs.shape[:2]
+        coefs = coefs.reshape(1, -1, len(shift))
+        empty = finish(np.zeros((0, *shape)))
+        results = np.empty((table.n_rows, *empty.shape[1:]), empty.dtype)
+
+        def name_of(place: int) -> str:
+            feature = place if self.features is None else self.features[place]
+            return str(feature) if schema is None else repr(schema.names[feature])
+
+        def fill(table: Table, spans: Spans, _: Any) -> int:
+            for start, stop in spans:
+                outputs = predict(table, (start, stop), ONE_SPLIT, coefs, shift)
+                if not np.isfinite(outputs).all():
+                    refuse_bad_values(table, name_of)
+                results[start:stop] = finish(outputs.reshape(-1, *shape))
+            return 0
+
+        sizes = len(shift), coefs.shape[1]
+        with single_threaded_blas:
+            map_rows(table, fill, operator.add, row_effort(*sizes), piece_rows(*sizes))
+        return results
+
+
+class EstimatorFit(NamedTuple):
+    """A fitted outside estimator. If X is a kernel, it takes the ``kernel_columns`` alone."""
+
+    estimator: Any
+    kernel_columns: Ints | None = None
+
+    def responses(self, X: Any, forms: Iterable[str], classes: Any) -> dict[str, NDArray[Any]]:
+        """Predictions in each of some forms from `models.responses`."""
+        if self.kernel_columns is not None:
+            X = take_columns(X, self.kernel_columns)
+        return {form: estimator_response(self.estimator, X, form, classes) for form in forms}
+
+
+Fit: TypeAlias = LinearFit | EstimatorFit
+
+
+def fit_to_state(fit: Fit) -> dict[str, Any]:
+    """Plain values, with no padding for this machine's vectors."""
+    if isinstance(fit, LinearFit):
+        fit = fit._replace(coefs=fit.coefs[:, :, : fit.n_terms])
+    return fit._asdict()
+
+
+def fit_from_state(state: dict[str, Any]) -> Fit:
+    return LinearFit(**state) if "coefs" in state else EstimatorFit(**state)

@@ -1,0 +1,104 @@
+"""The summaries of one source of rows, made when first asked for and shared by all engines."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from fastcv.data.checks import refuse_bad_values
+from fastcv.data.source import Source
+from fastcv.design.origin import find_origin
+from fastcv.runtime.compile import Floats, Ints
+from fastcv.runtime.limits import require_memory
+from fastcv.summaries.accumulate import summarise
+from fastcv.summaries.merge import MergeTree, add_into
+from fastcv.summaries.moments import LARGEST_SQUARES
+from fastcv.summaries.summary import NO_NULLS, Summaries
+
+
+class SummaryStore:
+    """It starts with cross-products, and moves to factors for good; see `stability.route`.
+
+    Attributes
+    ----------
+    features : tuple of int or None
+        Which of the data's features the source holds; None for all.
+    name_of : function
+        Names one of the source's features in errors.
+    is_wide : bool
+        There are too many columns to summarise, so engines work from the rows.
+    factored : bool
+        The stable route is taken.
+    nulls : mapping
+        As in `Summaries`; `NO_NULLS` until they have been looked for.
+    suspect_squares : ndarray or None
+        Each column's sum of squares, if some are so large that a row may drown the others.
+    """
+
+    __slots__ = ("_total", "_tree", "extreme_rows", "factored", "features", "is_wide", "name_of",
+                 "nulls", "origin", "source", "suspect_squares")  # fmt: skip
+
+    def __init__(
+        self,
+        source: Source,
+        features: tuple[int, ...] | None,
+        name_of: Callable[[int], str],
+        is_wide: bool = False,
+    ) -> None:
+        self.source = source if features is None else source.select(features)
+        self.features, self.name_of, self.is_wide = features, name_of, is_wide
+        self.origin = find_origin(self.source.sample(), name_of)
+        self.factored = False
+        self.nulls: Mapping[Any, Floats] = NO_NULLS
+        self.suspect_squares: Floats | None = None
+        self.extreme_rows: Any = None
+        self._total: Summaries | None = None
+        self._tree: tuple[Any, MergeTree] | None = None
+
+    def summarise(self, source: Source, cells: Any = None, n_cells: int = 1) -> Summaries:
+        """One pass over ``source``, which holds some or all of the rows."""
+        origin = self.origin
+        if origin.n_terms > 100 or n_cells > 1000:
+            require_memory(
+                (2 * n_cells + 12) * origin.n_terms * origin.width,
+                f"Summaries of {origin.n_terms - 1:,} columns in {n_cells:,} folds",
+                "Use fewer columns or fewer folds.",
+            )
+        sums = source.reduce(partial(summarise, origin, n_cells, self.factored), add_into, cells)
+        sums.nulls = self.nulls
+        return sums
+
+    def tree(self, cells: Any, n_cells: int) -> MergeTree:
+        """The summaries of all rows by cell. The last ones made are kept."""
+        if self._tree is None or self._tree[0] is not cells:
+            self._tree = None  # Frees the last round's.
+            tree = MergeTree(self.summarise(self.source, cells, n_cells))
+            self._tree, self._total = (cells, tree), self._checked(tree.total())
+        return self._tree[1]
+
+    def split(
+        self, tree: MergeTree, ranges: Ints, with_total: bool = False
+    ) -> tuple[Summaries, Summaries]:
+        """`MergeTree.split`, with the null directions that are known by now."""
+        train, test = tree.split(ranges, with_total)
+        train.nulls = self.nulls
+        return train, test
+
+    def total(self) -> Summaries:
+        """The summary of all rows."""
+        if self._total is None:
+            self._total = self._checked(self.summarise(self.source))
+        self._total.nulls = self.nulls
+        return self._total
+
+    def _checked(self, total: Summaries) -> Summaries:
+        # Any bad value shows in the sums, so the rows need no pass of their own.
+        largest = total.matrices.item(total.matrices.argmax())
+        if not largest < LARGEST_SQUARES:
+            refuse_bad_values(self.source, self.name_of)
+        if largest > self.origin.suspect_squares and not self.factored:
+            self.suspect_squares = total.squares()
+        return total
+
+    def use_factors(self) -> None:
+        if not self.factored:
+            self.factored, self._total, self._tree = True, None, None
