@@ -32,6 +32,7 @@ from fastcv.runtime.compile import (
     kernel,
     writes,
 )
+from fastcv.runtime.memory import at
 
 _Words: TypeAlias = Annotated[Ints, writes(np.uint64)]
 _Draws: TypeAlias = Annotated[Ints, writes(np.uint16)]
@@ -151,8 +152,8 @@ def _scratch() -> tuple[Ints, Ints]:
 
 @inner
 def _fill_words(key: Any, first_word: int, words: Ints) -> None:
-    for at in range(len(words)):
-        words[at] = random_word(key, first_word + at)
+    for i in range(len(words)):
+        words[i] = random_word(key, first_word + i)
 
 
 @inner
@@ -185,16 +186,16 @@ def _draw(
     key = stream_key(seed, _DRAW_STREAM)
     second_cut, third_cut = _inner_cuts(cuts)
     if n_cells > _FEW_CELLS:
-        for at in range(len(out)):
-            out[at] = random_below(key, start + at, n_cells)
+        for i in range(len(out)):
+            out[i] = random_below(key, start + i, n_cells)
     else:
         done = 0
         while done < len(out):
             _fill_words(key, (start + done) >> 2, words)
             batch = draws[(start + done) & 3 :]
             part = out[done : done + len(batch)]
-            for at in range(len(part)):
-                part[at] = _cell_of_draw(batch[at], n_cells, second_cut, third_cut)
+            for i in range(len(part)):
+                part[i] = _cell_of_draw(batch[i], n_cells, second_cut, third_cut)
             done += len(part)
     move, beyond = 0, len(moved_rows)
     while move < beyond:  # Bisect here: np.searchsorted costs more to call, or to compile.
@@ -218,8 +219,8 @@ def _count_reached(
         for cell in range(1, len(cuts)):
             if cuts[cell] < 1 << 16:
                 cut, count = np.uint16(cuts[cell]), np.uint16(0)
-                for at in range(len(batch)):
-                    count = np.uint16(count + np.uint16(batch[at] >= cut))
+                for i in range(len(batch)):
+                    count = np.uint16(count + np.uint16(batch[i] >= cut))
                 out[cell] += count
 
 
@@ -263,19 +264,19 @@ def _pick_surplus(
 def _shuffle_in(seed: int, n_cells: int, start: int, out: OutLabels) -> None:
     """Extend the shuffle in ``out[:start]`` to all of ``out``, adding the cells in turn."""
     key = stream_key(seed, _SWAP_STREAM)
-    cell = start % n_cells
+    cell, cells = start % n_cells, at(out, 0)
     for row in range(start, len(out)):
         other = random_below(key, row, row + 1)
-        out[row] = out[other]
-        out[other] = cell
+        cells[row] = cells[other]
+        cells[other] = cell
         cell = cell + 1 if cell + 1 < n_cells else 0
 
 
 @inner
 def _shuffle(key: Any, start: int, stop: int, values: OutLabels) -> None:
-    for at in range(start + 1, stop):
-        other = start + random_below(key, at, at - start + 1)
-        values[at], values[other] = values[other], values[at]
+    for i in range(start + 1, stop):
+        other = start + random_below(key, i, i - start + 1)
+        values[i], values[other] = values[other], values[i]
 
 
 @kernel

@@ -72,7 +72,7 @@ class _SingleThreadedBlas:
     """
 
     def __init__(self) -> None:
-        self._no_libraries: Any = None
+        self._empty_block: Any = None
         self._shared: list[Any] = []
         self._per_thread: list[Any] = []
         self._saved: _Counts = []
@@ -81,7 +81,7 @@ class _SingleThreadedBlas:
 
     def __enter__(self) -> None:
         with self._lock:
-            if self._no_libraries is None:
+            if self._empty_block is None:
                 self._find_libraries()
             if not self._saved_by_thread:
                 self._saved = self._limit(self._shared)
@@ -117,30 +117,36 @@ class _SingleThreadedBlas:
         from threadpoolctl import ThreadpoolController
 
         controller = ThreadpoolController()
-        self._no_libraries = controller.select(user_api=[])
+        # The thread that sets OpenBLAS's limit locks all others out of it, until it leaves its
+        # outermost ``limit`` block. So limits are set inside one that does nothing else.
+        self._empty_block = controller.select(user_api=[]).limit()
         for library in controller.select(user_api="blas").lib_controllers:
-            kind = library.internal_api, getattr(library, "threading_layer", None)
-            is_per_thread = kind[0] == "mkl" or kind == ("openblas", "openmp")
+            name, layer = library.internal_api, getattr(library, "threading_layer", None)
+            is_per_thread = name == "mkl" or (name, layer) == ("openblas", "openmp")
             (self._per_thread if is_per_thread else self._shared).append(library)
 
     def _limit(self, libraries: list[Any]) -> _Counts:
         """Set libraries to one thread. Returns those that this changed, and what they had."""
-        before = [(each, count) for each in libraries if (count := each.get_num_threads()) != 1]
-        self._set([(library, 1) for library, _ in before])
-        return [(library, count) for library, count in before if library.get_num_threads() == 1]
+        if not libraries:
+            return []
+        saved = []
+        with self._empty_block:
+            for library in libraries:
+                if (count := library.get_num_threads()) != 1:
+                    library.set_num_threads(1)
+                    if library.get_num_threads() == 1:
+                        saved.append((library, count))
+        return saved
 
     def _restore(self, saved: _Counts) -> None:
         """A limit that the program has set meanwhile stays."""
-        self._set([(library, count) for library, count in saved if library.get_num_threads() == 1])
-        saved.clear()
-
-    def _set(self, counts: _Counts) -> None:
-        # The thread that sets OpenBLAS's limit locks all others out of it, until it leaves its
-        # outermost ``limit`` block. So here is one that does nothing else.
-        if counts:
-            with self._no_libraries.limit():
-                for library, count in counts:
+        if not saved:
+            return
+        with self._empty_block:
+            for library, count in saved:
+                if library.get_num_threads() == 1:
                     library.set_num_threads(count)
+        saved.clear()
 
 
 single_threaded_blas = _SingleThreadedBlas()

@@ -6,7 +6,7 @@ stores take an array or pointer and a flat index, and check no bounds.
 
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
@@ -75,10 +75,12 @@ def _emit_load_lanes(builder: Any, pointer: Any, first: Any, stop: Any) -> Any:
         builder.icmp_signed(">=", lanes, emit_splat(builder, first)),
         builder.icmp_signed("<", lanes, emit_splat(builder, stop)),
     )
-    kind = ir.FunctionType(PACKED, [pointer.type, INT32, mask.type, PACKED])
+    alignment = [INT32(1)] if binding.llvm_version_info[0] < 22 else []
+    operands = [pointer, *alignment, mask, PACKED(None)]
+    # Should the signature change again, LLVM upgrades this one or Numba's verifier rejects it.
+    kind = ir.FunctionType(PACKED, [operand.type for operand in operands])
     name = f"llvm.masked.load.v{LANES}f64.p0"
-    function = cgutils.get_or_insert_function(builder.module, kind, name)
-    return builder.call(function, [pointer, INT32(1), mask, PACKED(None)])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
 
 
 def _emit_places(builder: Any, addresses: Any, index: Any) -> list[Any]:

@@ -237,6 +237,19 @@ def test_a_cpu_without_wide_vectors(tmp_path):
     assert " passed" in output_of(python(code, env=env))
 
 
+def test_a_masked_load_that_llvm_does_not_know_is_an_error(copy):
+    replace(copy / "runtime" / "simd.py", "mask, PACKED(None)]", "PACKED(None), mask]")
+    code = """
+from fastcv.data.tiles import compile_readers
+try:
+    compile_readers()
+except RuntimeError as error:
+    print(error)
+"""
+    env = {"NUMBA_CACHE_DIR": str(copy.parent / "cache")}
+    assert "llvm.masked.load" in output_of(python(code, copy.parent, env))
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="It has no mprotect.")
 @pytest.mark.parametrize("order", "CF")
 def test_masked_loads_read_nothing_beside_the_array(order):
