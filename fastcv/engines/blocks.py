@@ -146,7 +146,7 @@ def _predict_left_out(
     room = padded(room) + LANES
     n_spare = room * (2 + rank + n_fitted) + 2 * rank
     memory, target, scratch, whitened = new_tile(room, width, at(shift, 0), n_spare)
-    tile, ones = target[0], target[4]
+    tile, ones = target.tile, target.scales
     fitted = at(whitened, room * rank)
     work = at(fitted, room * n_fitted)
     terms, total, unread = at(work, rank), at(work, rank + room), at(work, rank + 2 * room)

@@ -6,7 +6,7 @@ are set aside, and solved together after one more pass.
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -92,14 +92,11 @@ class LeverageEngine(ClosedFormEngine):
         return rank
 
 
-@kernel
-def as_multiplier(coefs: Matrix) -> OutMatrix:
+def as_multiplier(coefs: Floats) -> Floats:
     """Coefficients (outputs, width) as the right side of ``multiply_tile``."""
     n_outputs, width = coefs.shape
     multiplier = np.zeros((width, padded(n_outputs) if n_outputs > 1 else 1))
-    for output in range(n_outputs):
-        for j in range(width):
-            multiplier[j, output] = coefs[output, j]
+    multiplier[:, :n_outputs] = coefs.T
     return multiplier
 
 
@@ -119,12 +116,13 @@ def _score_block(
     origin, features, n_slots = scorer.origin, table.without_targets(), scorer.options.max_slots
     tally, set_aside = scorer.new_tally(n_slots, len(links)), []
     found = np.empty(4 * origin.n_terms, np.int64)  # Leverages sum to the rank.
+    by_hat = (hat.basis, hat.is_triangular, hat.filters, multiplier, hat.margin)
     for span in spans:
         piece, first = features.piece(*span), table.offset + span[0]
         weights = table.read_weights(*span, origin.weight_unit)
         outputs = np.empty((span[1] - span[0], len(hat.coefs)))
-        given = (piece.rows, weights, origin.shift, table.read_targets(*span))
-        n_found = predict_left_out(*given, (*hat[:3], multiplier, hat.margin), outputs, found)
+        given = (piece.rows, weights, origin.shift, table.read_targets(*span), *by_hat)
+        n_found = predict_left_out(*given, outputs, found)
         slots: Ints = ONE_SPLIT
         if n_found or n_slots > 1:
             slots = (np.arange(first, first + len(outputs)) % n_slots).astype(np.int32)
@@ -157,12 +155,16 @@ def predict_left_out(
     weights: Vector,
     shift: Vector,
     truth: Matrix,
-    hat: tuple[Matrix, bool, Matrix, Matrix, float],
+    basis: Matrix,
+    is_triangular: bool,
+    filters: Matrix,
+    coefs: Matrix,
+    margin: float,
     outputs: OutMatrix,
     found: OutIndices,
 ) -> int:
     """Write each row's held-out outputs. List in ``found``, and count, the rows to set aside."""
-    (layout, picks, first, count), (basis, is_triangular, filters, coefs, margin) = rows, hat
+    layout, picks, first, count = rows
     (n_terms, rank), n_outputs, n_targets = basis.shape, outputs.shape[1], truth.shape[1]
     width = padded(n_terms)
     n_fitted, n_filters = coefs.shape[1], filters.shape[1] if len(filters) else 1
@@ -178,7 +180,7 @@ def predict_left_out(
         if start % stage == 0:
             source = (layout, picks, first + start, min(stage, count - start))
             load_tile(source, target, scratch)
-        n_rows, tile = min(run, count - start), at(target[0], start % stage * width)
+        n_rows, tile = min(run, count - start), at(target.tile, start % stage * width)
         prefetch_rest(layout, picks, first + start + stage, n_rows)
         soon = address_of(at(truth, (start + stage) * n_targets))
         prefetch_run(soon, CACHE_LINE, min(32, padded(n_rows * n_targets) // 8))
@@ -218,22 +220,34 @@ def predict_left_out(
             if leverages[i * n_filters + watched] > 1.0 - margin and n_found < len(found):
                 found[n_found] = start + i
                 n_found += 1
-        shape = (n_rows, n_candidates, n_targets)
         y, centres = at(truth, start * n_targets), at(shift, n_terms)
-        given = (y, centres, fitted, n_fitted, leverages, n_filters)
-        _undo_own_influence(at(outputs, start * n_outputs), shape, given)
+        fit = _FullFit(fitted, n_fitted, leverages, n_filters)
+        out = at(outputs, start * n_outputs)
+        _undo_own_influence(out, n_rows, n_candidates, n_targets, y, centres, fit)
     keep_alive(memory)
     return n_found
+
+
+class _FullFit(NamedTuple):
+    """Some rows' outputs and leverages in the fit to all rows, each with the step between rows."""
+
+    fitted: Pointer
+    fitted_step: int
+    leverages: Pointer
+    leverage_step: int
 
 
 @inner
 def _undo_own_influence(
     out: Pointer,
-    shape: tuple[int, int, int],
-    given: tuple[Pointer, Pointer, Pointer, int, Pointer, int],
+    n_rows: int,
+    n_candidates: int,
+    n_targets: int,
+    truth: Pointer,
+    centres: Pointer,
+    fit: _FullFit,
 ) -> None:
-    n_rows, n_candidates, n_targets = shape
-    truth, centres, fitted, fitted_step, leverages, leverage_step = given
+    fitted, fitted_step, leverages, leverage_step = fit
     centre = centres[0]
     # The first two cases are the third, arranged so that the inner loop makes vectors.
     if n_targets == 1 and leverage_step == 1:

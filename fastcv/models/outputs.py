@@ -61,7 +61,7 @@ def predict_by_split(
     (layout, picks, first, count), (_, n_outputs, width) = rows, coefs.shape
     run = min(256 if width < 128 else 32, padded(count))
     memory, target, scratch, ones = new_tile(run, width, at(shift, 0), width)
-    tile, places = target[0], target[2]
+    tile, places = target.tile, target.places
     for j in range(width):
         ones[j] = 1.0
     for start in range(0, count, run):

@@ -80,8 +80,10 @@ def _add_components(
         slopes = at(all_slopes, s * n_targets * p)
         for k in range(first_step, stop_step):
             start, direction = at(starts, k * p), at(directions, k * p)
-            image, shape = at(images, k * height), (n_targets, height, p)
-            found = _set_gradient(gradient, matrix, residuals, slopes, own_norms, shape, is_gram)
+            image = at(images, k * height)
+            found = _set_gradient(
+                gradient, matrix, residuals, slopes, own_norms, n_targets, height, p, is_gram
+            )
             if found == _DOUBTFUL:
                 return False
             if found == _FITTED:
@@ -123,11 +125,13 @@ def _set_gradient(
     residuals: Pointer,
     slopes: Pointer,
     norms: Pointer,
-    shape: tuple[int, int, int],
+    n_targets: int,
+    height: int,
+    p: int,
     is_gram: bool,
 ) -> int:
     """Safe to square, and zero for each target whose fit is least squares to within rounding."""
-    (n_targets, height, p), largest = shape, 0.0
+    largest = 0.0
     for t in range(n_targets):
         own, residual, size = at(gradient, t * p), at(residuals, t * height), norms[p + t]
         if is_gram:
