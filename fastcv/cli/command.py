@@ -17,7 +17,7 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 import fastcv
-from fastcv.cli.columns import choose_columns
+from fastcv.cli.columns import choose_columns, match_columns
 from fastcv.cli.comparison import chosen_name, comparison_report
 from fastcv.cli.files import check_outputs, open_files
 from fastcv.cli.messages import explain
@@ -25,7 +25,7 @@ from fastcv.cli.models import MODELS, listed, make_models, with_columns
 from fastcv.cli.output import write_predictions
 from fastcv.cli.rows import Rows
 from fastcv.cli.text_file import MISSING, TextFormat
-from fastcv.errors import RefusalError
+from fastcv.errors import InputError, RefusalError
 from fastcv.folds.methods import METHODS
 from fastcv.runtime.extras import require
 
@@ -77,7 +77,9 @@ def run(
     standardize: Annotated[
         bool, Option("--standardize", help="Scale the columns within each training set.")
     ] = False,
-    metric: Annotated[str | None, Option(help="Such as rmse, mae, r2 or roc_auc.")] = None,
+    metric: Annotated[
+        Texts, _columns(help="Such as rmse, mae, r2 or roc_auc. The first decides any choice.")
+    ] = None,
     method: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(METHODS)}.")] = "kfold",
     n_splits: Annotated[int | None, Option(help="The number of folds.")] = None,
     n_repeats: Annotated[int | None, Option(help="How often to shuffle and split.")] = None,
@@ -95,6 +97,8 @@ def run(
     as_json: Annotated[bool, Option("--json", help="Print JSON in place of the report.")] = False,
     plot: Annotated[Path | None, _file(help="Draw the fold scores.")] = None,
     predictions: Annotated[Path | None, _file(help="Write the held-out predictions.")] = None,
+    predict: Annotated[Path | None, _file(help="Predict this file's rows, into --output.")] = None,
+    output: Annotated[Path | None, _file(help="Where --predict writes.")] = None,
     skip_rows: Annotated[int, Option(min=0, help="The lines above the header.")] = 0,
     decimal: Annotated[str, Option(metavar="MARK", help="The decimal mark: . or ,")] = ".",
     encoding: Annotated[str, Option(metavar="NAME", help="Such as cp1252 or utf-16.")] = "utf-8",
@@ -105,11 +109,13 @@ def run(
 ) -> None:
     """Estimate how well a linear model predicts one column of FILE from the others."""
     with _errors_on_one_line():
+        if (predict is None) != (output is None):
+            raise InputError("--predict and --output go together: --predict NEW --output FILE.")
         if plot is not None:
             require("matplotlib", "plot", "--plot")
-        inputs = [file]
-        check_outputs({"--plot": plot, "--predictions": predictions}, inputs)
-        names = listed(model) or ["ols"]
+        inputs = [file] if predict is None else [file, predict]
+        check_outputs({"--plot": plot, "--predictions": predictions, "--output": output}, inputs)
+        names, metrics = listed(model) or ["ols"], listed(metric)
         models = make_models(names, listed(alpha), listed(n_components), standardize)
         files = open_files(inputs, TextFormat(skip_rows, decimal, encoding, missing or MISSING))
 
@@ -123,6 +129,10 @@ def run(
         )  # fmt: skip
         rows = Rows(files[0], columns, drop_missing)
         _say_dropped(rows, "Left out")
+        if predict is not None:
+            with _errors_on_one_line(f"In {str(predict)!r}: "):
+                new_columns = match_columns(files[1], columns, rows.schema)
+                new_rows = Rows(files[1], new_columns, drop_missing, fitted=rows)
         used = [column.name for column in columns if column.is_feature and column.is_used]
         if not set(used).isdisjoint(roles.values()):
             models = with_columns(models, used)
@@ -139,7 +149,7 @@ def run(
             groups=roles.get("--groups"),
             times=roles.get("--times"),
             sample_weight=roles.get("--weights"),
-            metric=metric,
+            metric=metrics if len(metrics) > 1 else next(iter(metrics), None),
             random_state=seed,
         )
         result = cross_validate(
@@ -155,6 +165,11 @@ def run(
             result.plot().figure.savefig(plot, bbox_inches="tight")
         if predictions is not None:
             write_predictions(predictions, result.predictions, rows.is_kept())
+        if output is not None:
+            with _errors_on_one_line(f"In {str(predict)!r}: "):
+                predicted = result.predict(new_rows.data())
+            write_predictions(output, predicted, new_rows.is_kept())
+            _say_dropped(new_rows, "Predicted nothing for")
     _print(result, alone, as_json)
 
 

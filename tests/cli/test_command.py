@@ -127,6 +127,13 @@ def test_the_comparison_shows_each_score_and_the_choice(run):
     assert (ols[:2], ols[3]) == (["ols", f"{EXPECTED.mean():.6g}"], "chosen")
 
 
+def test_several_metrics(read):
+    found = read(CLEAN, "--metric", "mae,rmse", "--metric", "r2")
+    assert found["metric"] == "mae"
+    assert list(found["metrics"]) == ["mae", "rmse", "r2"]
+    assert found["metrics"]["rmse"]["score"] == pytest.approx(EXPECTED.mean() ** 0.5, rel=1e-10)
+
+
 @pytest.mark.parametrize("options", ["--target a", "--seed 1 --seed=2", "--groups a --groups b"])
 def test_an_option_that_takes_one_value_refuses_a_second(run, options):
     outcome = run(CLEAN, *options.split())

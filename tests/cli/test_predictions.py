@@ -11,6 +11,7 @@ from tests.cli.cases import CLEAN, FRAME, LINES, with_lines
 from tests.data.cases import DUMMIES, Y
 
 ROWS = np.arange(240)
+FITTED = reference.predict_ridge(DUMMIES, Y, ROWS, ROWS)
 
 
 @pytest.fixture(params=["held", "streamed"])
@@ -97,3 +98,72 @@ def test_outputs_that_would_be_lost_are_refused(refusal, save, tmp_path):
     assert "lies in one" in refusal(None, "--predictions", part, name="data")
     assert "also the file of --plot" in refusal(CLEAN, "--predictions", out, "--plot", out)
     assert "folder that exists" in refusal(CLEAN, "--predictions", tmp_path / "none/out.csv")
+
+
+@pytest.fixture
+def predicting(save, tmp_path):
+    """The options that predict ``new`` into out.csv."""
+
+    def predicting(new, name="new.csv"):
+        return "--predict", save(new, name), "--output", tmp_path / "out.csv"
+
+    return predicting
+
+
+@pytest.fixture
+def predict(read, predicting, tmp_path):
+    def predict(content, new, *options, name="data.csv", new_name="new.csv"):
+        read(content, *options, *predicting(new, new_name), name=name)
+        return pd.read_csv(tmp_path / "out.csv")["prediction"]
+
+    return predict
+
+
+@pytest.mark.usefixtures("size")
+@pytest.mark.parametrize("name", ["data.csv", "data.parquet"])
+@pytest.mark.parametrize("new_name", ["new.csv", "new.parquet"])
+def test_new_rows_are_matched_by_name(predict, name, new_name):
+    new = FRAME[["colour", "c", "b", "a"]].rename(columns={"a": "A"}).assign(note=None)
+    new.loc[7, "b"] = np.nan
+    found = predict(FRAME, new, "--drop-missing", name=name, new_name=new_name)
+    np.testing.assert_allclose(found, np.where(ROWS == 7, np.nan, FITTED), rtol=1e-10)
+
+
+@pytest.mark.parametrize("labels", [["1", "x"], ["7", "07"], ["1", "2"], ["1", "2.5"]])
+def test_one_new_row_is_read_in_the_types_of_the_fit(predict, labels):
+    frame = pd.DataFrame({"n": labels * 120, "y": Y + ROWS % 2})
+    found = predict(frame, f"n\n{labels[0]}\n", "--categorical", "n")
+    np.testing.assert_allclose(found, [Y[::2].mean()], rtol=1e-10)
+
+
+def test_new_text_is_read_in_the_types_of_a_parquet_file(predict):
+    frame = pd.DataFrame({"on": ROWS % 2 == 0, "n": pd.Categorical(["7"] * 240), "y": Y})
+    found = predict(frame, "on,n\nTRUE,7\nFalse,7\n", name="data.parquet")
+    np.testing.assert_allclose(found, [Y[::2].mean(), Y[1::2].mean()], rtol=1e-10)
+
+
+def test_new_rows_need_no_roles(predict):
+    found = predict(FRAME.assign(n=ROWS % 12), FRAME.drop(columns="y"), "--groups", "n")
+    np.testing.assert_allclose(found, FITTED, rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("new", "message"),
+    [
+        ("a,b,colour\n1,2,red", "'c', which is not a column"),
+        ("a,b,c,colour\n1,2,3,red\n1,,3,red", "'b' has no value in row 1"),
+        ("a,b,c,colour\n1,x,3,red", "'b' has text where numbers are needed"),
+        ("a,b,c,colour\n1,2,3,Red", "both 'red' and 'Red'"),
+    ],
+)
+def test_errors_in_new_rows_name_their_file(refusal, predicting, tmp_path, new, message):
+    line = refusal(CLEAN, *predicting(new))
+    assert "new.csv" in line
+    assert message in line
+    assert not (tmp_path / "out.csv").exists()
+
+
+def test_predict_needs_an_output_of_its_own(refusal, save):
+    new = save(CLEAN, "new.csv")
+    assert "go together" in refusal(CLEAN, "--predict", new)
+    assert "is an input" in refusal(CLEAN, "--predict", new, "--output", new)
