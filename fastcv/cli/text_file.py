@@ -25,7 +25,7 @@ SKIP_ROWS = "If lines stand above the header, pass their number as --skip-rows."
 
 _DELIMITERS = "\t;|,"  # A tie goes to the earlier, since commas also stand inside cells.
 _LEADING_LINES = 20
-_BLOCK_SIZE = 1 << 21
+_BLOCK_SIZE = 1 << 22
 _BLOCK_SIZE_PER_COLUMN = 1 << 12  # Each column of a block costs some calls, however few its rows.
 _LONGEST_CELL = 1 << 21
 _BOM = "\ufeff"
@@ -113,7 +113,10 @@ class TextFile:
 
     def parse(self, block: tuple[str, int], places: Sequence[int]) -> tuple[list[Any], Any]:
         """The columns at ``places``, and a mask of the rows that are blank or repeat the header."""
-        columns = [pc.utf8_trim_whitespace(each) for each in self._columns_of(*block)]
+        text, columns = block[0], self._columns_of(*block)
+        # Trimming takes a fifth of the time, and most files of numbers have nothing to trim.
+        if not text.isascii() or " " in text or (self._delimiter != "\t" and "\t" in text):
+            columns = [pc.utf8_trim_whitespace(cells) for cells in columns]
         is_filler = _rows_of(columns, itertools.repeat([""]))
         # A header of numbers, or of one cell, could also be a row.
         if len(self.names) > 1 and any(re.match(r"[^\W\d]", name) for name in self.names):
