@@ -1,12 +1,15 @@
 """The command line: cross-validate a model on a CSV or Parquet file."""
 
 import gc
+import os
 
 from fastcv.runtime.extras import require
 
 
 def main() -> None:
     """Run the ``fastcv`` command, or say which extra it lacks."""
+    # Arrow's own allocator spends a tenth of a long file's time on clearing fresh pages.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:
         for module in ("typer", "pyarrow"):
             require(module, "cli", "The command line")

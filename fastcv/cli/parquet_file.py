@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
+from fastcv.data.frames.index import stored_index
 from fastcv.errors import InputError
 
 SUFFIXES = (".parquet", ".pq")
@@ -40,11 +41,6 @@ class ParquetFile:
 
     def is_missing(self, cells: Any) -> Any:
         return pc.is_null(cells, nan_is_null=True)
-
-
-def stored_index(schema: Any) -> list[str]:
-    stored = (schema.pandas_metadata or {}).get("index_columns", [])
-    return [name for name in stored if isinstance(name, str)]
 
 
 def _open(path: Path) -> Any:

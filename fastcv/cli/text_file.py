@@ -84,10 +84,8 @@ class TextFile:
         rows = _split(itertools.chain(leading, lines), self._delimiter)
         self.names = [name.strip() for name in next(rows)]
         n_lines = n_above + int(rows.line_num)
-        first = next((row for row in rows if any(map(str.strip, row))), self.names)
-        # A trailing separator may be on the header alone, or on the rows alone.
-        if not "".join(first[len(self.names) :] + self.names[len(first) :]).strip():
-            self.names = (self.names + [""] * len(first))[: len(first)]
+        filled = [row for row in itertools.islice(rows, _LEADING_LINES) if "".join(row).strip()]
+        self.names = _fitted_to(filled, self.names)
         return n_lines
 
     def blocks(self, places: Sequence[int]) -> Iterator[tuple[str, int]]:
@@ -176,6 +174,13 @@ def _fit_of(delimiter: str, lines: list[str]) -> tuple[bool, int]:
     csv.field_size_limit(2**31 - 1)
     n_names, *n_cells = map(len, _split(lines, delimiter))
     return n_names > 1, n_cells.count(n_names)
+
+
+def _fitted_to(rows: list[list[str]], names: list[str]) -> list[str]:
+    """The header as wide as the rows, if only one of the two has trailing separators."""
+    width = len(rows[0]) if rows else len(names)
+    surplus = [*names[width:], *(cell for row in rows for cell in row[len(names) :])]
+    return names if "".join(surplus).strip() else (names + [""] * width)[:width]
 
 
 def _rows_of(columns: list[Any], texts: Iterator[list[str]]) -> Any:

@@ -175,5 +175,6 @@ def test_as_a_module_into_a_pipe_that_lacks_a_letter(save):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "typer", None)
+    monkeypatch.setenv("ARROW_DEFAULT_MEMORY_POOL", "system")  # So that main() leaves no trace.
     with pytest.raises(SystemExit, match=r'needs typer.*pip install "\.\[cli\]"'):
         main()
