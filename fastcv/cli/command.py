@@ -118,6 +118,8 @@ def run(
         names, metrics = listed(model) or ["ols"], listed(metric)
         models = make_models(names, listed(alpha), listed(n_components), standardize)
         files = open_files(inputs, TextFormat(skip_rows, decimal, encoding, missing or MISSING))
+        if method == "timeseries" and times is None:
+            times = files[0].time_index  # The rows need not be stored in its order.
 
         columns, roles = choose_columns(
             files[0],

@@ -36,7 +36,8 @@ _ADVICE = {
         "Spell each label one way and remove any totals or, if the labels are right as they "
         "stand, name the column in --categorical."
     ),
-    "unnamed": f"Otherwise name it. {SKIP_ROWS}",
+    "unnamed": f"If it is a feature, give it a name. {SKIP_ROWS}",
+    "infinite": "Mend the cell, or pass its text as --missing along with --drop-missing.",
     "missing": _DROP_MISSING,
     "marked": f"{_DROP_MISSING} If such text is a real value, pass --missing ''.",
 }

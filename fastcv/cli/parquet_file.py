@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow.compute as pc
+from pyarrow.types import is_temporal
 
 from fastcv.data.frames.index import stored_index
 from fastcv.errors import InputError
@@ -15,15 +16,21 @@ _BLOCK_VALUES = 1 << 21
 
 
 class ParquetFile:
-    """``index_names`` are those of ``names`` in which pandas stored a frame's index."""
+    """``index_names`` are those of ``names`` in which pandas stored a frame's index.
+
+    ``time_index`` is the first of them that holds times, or None.
+    """
 
     is_text = False
     decimal = "."
 
     def __init__(self, path: Path) -> None:
         self._dataset = _open(path)
-        self.names: list[str] = self._dataset.schema.names
-        self.index_names = stored_index(self._dataset.schema)
+        schema = self._dataset.schema
+        self.names: list[str] = schema.names
+        self.index_names = stored_index(schema)
+        times = (name for name in self.index_names if is_temporal(schema.field(name).type))
+        self.time_index = next(times, None)
 
     def blocks(self, places: Sequence[int]) -> Iterator[Any]:
         """Runs of rows, with the columns at ``places``."""

@@ -52,6 +52,7 @@ class TextFile:
 
     is_text = True
     index_names = ()
+    time_index = None
 
     def __init__(self, path: Path, written: TextFormat) -> None:
         self._path, self._written, self.decimal = path, written, written.decimal

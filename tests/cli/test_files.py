@@ -15,7 +15,7 @@ import fastcv
 from fastcv.cli import rows, text_file
 from tests import reference
 from tests.cli.cases import CLEAN, EXPECTED, FRAME, LINES, SEMICOLONS, with_lines
-from tests.data.cases import COLUMNS, X, Y
+from tests.data.cases import COLUMNS, DUMMIES, X, Y
 
 ROWS = np.arange(240)
 
@@ -306,6 +306,13 @@ def test_a_stored_index_is_not_a_feature(read, index_name):
 def test_a_stored_index_can_have_a_role(read):
     frame = FRAME.assign(n=ROWS % 5).set_index("n")
     assert read(frame, "--groups", "n", "--method", "loo", name="a.pq")["folds"]["n_splits"] == 5
+
+
+def test_a_stored_index_of_dates_orders_a_forecast(read):
+    shuffled = FRAME.set_axis(pd.date_range("2024", periods=240)).sample(frac=1, random_state=0)
+    found = read(shuffled, "--method", "timeseries", name="data.parquet")
+    expected = reference.fold_scores(DUMMIES, Y, fastcv.make_folds(240, "timeseries"))
+    np.testing.assert_allclose(found["fold_scores"], expected, rtol=1e-10)
 
 
 def test_saved_row_numbers_in_parquet(refusal):
