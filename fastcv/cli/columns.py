@@ -10,8 +10,9 @@ import pyarrow
 from fastcv.cli import cells
 from fastcv.cli.cells import Reading, Readings
 from fastcv.cli.files import DataFile
+from fastcv.cli.messages import shortlist
 from fastcv.cli.text_file import SKIP_ROWS
-from fastcv.data.frames.naming import unknown_column
+from fastcv.data.frames.naming import suggest_column, unknown_column
 from fastcv.errors import InputError
 
 
@@ -40,13 +41,13 @@ class Header:
         for place, name in enumerate(self.names):
             self._places.setdefault(_folded(name), []).append(place)
 
-    def _matches(self, name: str) -> list[int]:
-        """Letter case matters only where it tells two columns apart."""
+    def matches(self, name: str) -> list[int]:
+        """The places of a name. Letter case matters only where it tells two columns apart."""
         places = self._places.get(_folded(name), [])
         return [place for place in places if self.names[place] == name] or places
 
     def place_of(self, name: str, option: str) -> int:
-        places = self._matches(name)
+        places = self.matches(name)
         if not places:
             message = unknown_column(option, name, self.names)
             if self._file.is_text and option == "--target" and message[-1] != "?":
@@ -64,14 +65,14 @@ class Header:
 
     def find(self, name: str, option: str) -> str:
         """The name as the file spells it."""
-        places = self._matches(name)
+        places = self.matches(name)
         if len({self.names[place] for place in places}) != 1:
             places = [self.place_of(name, option)]
         return self.names[places[0]]
 
     def find_all(self, values: Sequence[str] | None, option: str) -> set[str]:
         """The columns of an option that takes lists. A name may itself hold a comma."""
-        lists = ([value] if self._matches(value) else value.split(",") for value in values or ())
+        lists = ([value] if self.matches(value) else value.split(",") for value in values or ())
         return {self.find(name, option) for names in lists for name in names}
 
 
@@ -129,16 +130,20 @@ def choose_columns(
 def match_columns(file: DataFile, fitted: Sequence[Column], schema: Any) -> list[Column]:
     """The features of ``fitted`` in a file of new rows, to be read as the types in ``schema``."""
     header, readings, columns = Header(file), Readings(file.decimal), []
-    for column in fitted:
-        if not (column.is_feature and column.is_used):
-            continue
+    features = [column for column in fitted if column.is_feature and column.is_used]
+    if not features:
+        raise InputError("The model has no features to predict from. Give it some, by --features.")
+    if lacking := [column.name for column in features if not header.matches(column.name)]:
+        raise InputError(
+            f"The file lacks {shortlist(list(map(repr, lacking)))}, which the model is fitted on. "
+            f"{suggest_column(lacking[0], header.names)}"
+        )
+    for column in features:
         kind = schema.field(column.name).type
         kind = kind.value_type if pyarrow.types.is_dictionary(kind) else kind
         reading = readings.like(kind) if file.is_text else cells.AS_STORED
         place = header.place_of(column.name, "The model")
         columns.append(column._replace(place=place, reading=reading))
-    if not columns:
-        raise InputError("The model has no features to predict from. Give it some, by --features.")
     return columns
 
 

@@ -22,7 +22,7 @@ from fastcv.cli.comparison import chosen_name, comparison_report
 from fastcv.cli.files import check_outputs, open_files
 from fastcv.cli.messages import explain
 from fastcv.cli.models import MODELS, listed, make_models, with_columns
-from fastcv.cli.output import write_predictions
+from fastcv.cli.output import write_held_out, write_new
 from fastcv.cli.rows import Rows
 from fastcv.cli.text_file import MISSING, TextFormat
 from fastcv.errors import InputError, RefusalError
@@ -115,7 +115,7 @@ def run(
             require("matplotlib", "plot", "--plot")
         inputs = [file] if predict is None else [file, predict]
         check_outputs({"--plot": plot, "--predictions": predictions, "--output": output}, inputs)
-        names, metrics = listed(model) or ["ols"], listed(metric)
+        names = listed(model) or ["ols"]
         models = make_models(names, listed(alpha), listed(n_components), standardize)
         files = open_files(inputs, TextFormat(skip_rows, decimal, encoding, missing or MISSING))
         if method == "timeseries" and times is None:
@@ -132,7 +132,7 @@ def run(
         rows = Rows(files[0], columns, drop_missing)
         _say_dropped(rows, "Left out")
         if predict is not None:
-            with _errors_on_one_line(f"In {str(predict)!r}: "):
+            with _errors_on_one_line(f"Predicting {str(predict)!r}: "):
                 new_columns = match_columns(files[1], columns, rows.schema)
                 new_rows = Rows(files[1], new_columns, drop_missing, fitted=rows)
         used = [column.name for column in columns if column.is_feature and column.is_used]
@@ -151,7 +151,7 @@ def run(
             groups=roles.get("--groups"),
             times=roles.get("--times"),
             sample_weight=roles.get("--weights"),
-            metric=metrics if len(metrics) > 1 else next(iter(metrics), None),
+            metric=listed(metric) or None,
             random_state=seed,
         )
         result = cross_validate(
@@ -164,13 +164,13 @@ def run(
             alone = {name: cross_validate(each, method=outer) for name, each in models.items()}
 
         if plot is not None:
-            result.plot().figure.savefig(plot, bbox_inches="tight")
+            axes = result.plot_predictions() if result.fold_scores is None else result.plot()
+            axes.figure.savefig(plot, bbox_inches="tight")
         if predictions is not None:
-            write_predictions(predictions, result.predictions, rows.is_kept())
+            write_held_out(predictions, result, rows)
         if output is not None:
-            with _errors_on_one_line(f"In {str(predict)!r}: "):
-                predicted = result.predict(new_rows.data())
-            write_predictions(output, predicted, new_rows.is_kept())
+            with _errors_on_one_line(f"Predicting {str(predict)!r}: "):
+                write_new(output, result, new_rows)
             _say_dropped(new_rows, "Predicted nothing for")
     _print(result, alone, as_json)
 
@@ -192,7 +192,8 @@ def _as_dict(result: Any) -> dict[str, Any]:
     """Scores per row are left out, as for a stream, so that a file's size makes no difference."""
     values: dict[str, Any] = result.to_dict()
     if result.predictions is None and result.folds.leave_one_out and not result.folds.grouped:
-        values["fold_scores"] = None
+        for figures in (values, *values["metrics"].values()):
+            figures["fold_scores"] = None
     return values
 
 

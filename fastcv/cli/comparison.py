@@ -15,12 +15,12 @@ _NOTE = (
 def comparison_report(choice: CVResult, alone: Mapping[str, CVResult]) -> str:
     """``choice`` is the result of choosing among the models, and ``alone`` has each one's own."""
     chosen = chosen_name(choice, alone)
-    rows = [
-        [name, number(each.score), number(each.std_error, 3), "chosen" * (name == chosen)]
-        for name, each in alone.items()
-    ]
-    table = [["model", choice.metric, "std error", ""], *rows]
-    return Report("Each model alone, on the same splits", (), table, [_NOTE]).as_text()
+    table = [["model", choice.metric, "std error", *list(choice.metrics)[1:], ""]]
+    for name, result in alone.items():
+        first, *others = (number(each.score) for each in result.metrics.values())
+        error = number(result.std_error, 3)
+        table.append([name, first, error, *others, "chosen" * (name == chosen)])
+    return Report("Each model alone, on the same splits", (), [table], [_NOTE]).as_text()
 
 
 def chosen_name(choice: CVResult, alone: Mapping[str, CVResult]) -> str:

@@ -92,9 +92,9 @@ def test_every_model_runs(read, name):
     assert read(frame, "--model", name, "--n-splits", "2")["score"] == pytest.approx(expected, 1e-8)
 
 
-@pytest.mark.parametrize("method", ["kfold", "loo"])
-def test_the_plot(run, tmp_path, method):
-    assert run(CLEAN, "--method", method, "--plot", str(tmp_path / "folds.png")).exit_code == 0
+@pytest.mark.parametrize("options", ["", "--method loo", "--method loo --metric r2"])
+def test_the_plot(run, tmp_path, options):
+    assert run(CLEAN, *options.split(), "--plot", str(tmp_path / "folds.png")).exit_code == 0
     assert (tmp_path / "folds.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -3,6 +3,8 @@ import csv
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
+from sklearn.model_selection import cross_val_predict
 
 import fastcv
 from fastcv.cli import rows, text_file
@@ -142,6 +144,26 @@ def test_new_text_is_read_in_the_types_of_a_parquet_file(predict):
     np.testing.assert_allclose(found, [Y[::2].mean(), Y[1::2].mean()], rtol=1e-10)
 
 
+def test_probabilities_stand_beside_the_classes(held_out, predict, tmp_path):
+    frame = FRAME[["a", "b"]].assign(y=np.where(np.median(Y) < Y, "up", "down"))
+    X, y, names = frame[["a", "b"]], frame["y"], ["probability=down", "probability=up"]
+    found = held_out(frame, "--model", "lda", "--n-repeats", "2")
+    splits = list(fastcv.make_folds(240, n_repeats=2, stratify=y))
+    for name, repeat in (("probability=up", splits[:10]), ("probability_2=up", splits[10:])):
+        expected = cross_val_predict(LDA(solver="lsqr"), X, y, cv=repeat, method="predict_proba")
+        np.testing.assert_allclose(found[name], expected[:, 1], rtol=1e-8)
+    fitted = LDA(solver="lsqr").fit(X, y)
+    assert predict(frame, frame, "--model", "lda").tolist() == fitted.predict(X).tolist()
+    new = pd.read_csv(tmp_path / "out.csv")
+    np.testing.assert_allclose(new[names], fitted.predict_proba(X), rtol=1e-8)
+
+
+def test_an_unseen_label_adds_nothing(predict):
+    found = predict(FRAME, FRAME.assign(colour="mauve"), "--model", "ridge", "--alpha", "1")
+    coef, intercept = reference.fit_ridge(DUMMIES, Y, alpha=1)
+    np.testing.assert_allclose(found, DUMMIES[:, :3] @ coef[:3] + intercept, rtol=1e-10)
+
+
 def test_new_rows_need_no_roles(predict):
     found = predict(FRAME.assign(n=ROWS % 12), FRAME.drop(columns="y"), "--groups", "n")
     np.testing.assert_allclose(found, FITTED, rtol=1e-10)
@@ -150,7 +172,7 @@ def test_new_rows_need_no_roles(predict):
 @pytest.mark.parametrize(
     ("new", "message"),
     [
-        ("a,b,colour\n1,2,red", "'c', which is not a column"),
+        ("a,colour\n1,red", "lacks 'b', 'c', which"),
         ("a,b,c,colour\n1,2,3,red\n1,,3,red", "'b' has no value in row 1"),
         ("a,b,c,colour\n1,x,3,red", "'b' has text where numbers are needed"),
         ("a,b,c,colour\n1,2,3,Red", "both 'red' and 'Red'"),
