@@ -4,6 +4,7 @@ A *conversion* takes an Arrow array, and raises ``ValueError`` unless every cell
 """
 
 import datetime
+import re
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
@@ -13,6 +14,7 @@ import numpy as np
 import pyarrow
 import pyarrow.compute as pc
 
+from fastcv.errors import InputError
 from fastcv.folds.time_order import rank_times
 
 Conversion = Callable[[Any], Any]
@@ -80,6 +82,14 @@ class Readings:
 
 def dates(date_format: str) -> Reading:
     """The reading of dates in a format of ``strptime``'s."""
+    example = datetime.datetime(2024, 1, 31, tzinfo=datetime.UTC)
+    try:
+        datetime.datetime.strptime(example.strftime(date_format), date_format)
+    except (ValueError, re.error):
+        raise InputError(
+            f"--date-format {date_format!r} is not a format of strptime's. Give each code once, "
+            "as in %d/%m/%Y."
+        ) from None
     return Reading([partial(_as_dates, date_format)], "formatted dates")
 
 
@@ -149,6 +159,12 @@ def _as_iso_dates(cells: Any) -> Any:
     return cells
 
 
+def _as_stored_times(cells: Any) -> Any:
+    if isinstance(cells, pyarrow.ExtensionArray):
+        return cells.storage
+    return _as_iso_dates(cells) if is_text(cells.type) else cells
+
+
 def _as_dates(date_format: str, cells: Any) -> Any:
     """Arrow's own ``strptime`` would take 31 February for a day in March."""
     coded = cells.cast(pyarrow.string()).dictionary_encode()
@@ -163,4 +179,5 @@ def _as_nothing(cells: Any) -> Any:
 
 
 AS_STORED = Reading([lambda cells: cells])
+STORED_TIMES = Reading([_as_stored_times], "times")
 EMPTY = Reading([_as_nothing], "nothing")

@@ -107,7 +107,7 @@ def choose_columns(
         if name in others and not listed["--features"] and _is_unnamed(file.names[place]):
             return cells.EMPTY  # A trailing separator makes such a column, which is harmless.
         if not file.is_text:
-            return cells.AS_STORED
+            return cells.STORED_TIMES if name == named.get("--times") else cells.AS_STORED
         if name in listed["--categorical"]:
             return readings.label
         if name in listed["--numeric"] or name == named.get("--weights"):

@@ -29,7 +29,7 @@ class ParquetFile:
         schema = self._dataset.schema
         self.names: list[str] = schema.names
         self.index_names = stored_index(schema)
-        times = (name for name in self.index_names if is_temporal(schema.field(name).type))
+        times = (name for name in self.index_names if _holds_times(schema.field(name)))
         self.time_index = next(times, None)
 
     def blocks(self, places: Sequence[int]) -> Iterator[Any]:
@@ -48,6 +48,11 @@ class ParquetFile:
 
     def is_missing(self, cells: Any) -> Any:
         return pc.is_null(cells, nan_is_null=True)
+
+
+def _holds_times(field: Any) -> bool:
+    """Periods are numbers with a mark, which is in the type once pandas has registered it."""
+    return is_temporal(field.type) or "pandas.period" in f"{field.type} {field.metadata}"
 
 
 def _open(path: Path) -> Any:

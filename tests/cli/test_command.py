@@ -157,6 +157,7 @@ def test_an_option_that_takes_one_value_refuses_a_second(run, options):
         ("--metric luck", "luck"),
         ("--gap 1", "cannot use gap"),
         ("--date-format %Y", "column of --times"),
+        ("--times a --date-format %d/%d", "Give each code once"),
         ("--decimal ;", "must be '.' or ','"),
     ],
 )

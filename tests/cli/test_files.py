@@ -308,8 +308,15 @@ def test_a_stored_index_can_have_a_role(read):
     assert read(frame, "--groups", "n", "--method", "loo", name="a.pq")["folds"]["n_splits"] == 5
 
 
-def test_a_stored_index_of_dates_orders_a_forecast(read):
-    shuffled = FRAME.set_axis(pd.date_range("2024", periods=240)).sample(frac=1, random_state=0)
+def test_text_times_in_parquet_point_to_their_format(refusal):
+    assert "--date-format" in refusal(FRAME.assign(n="01/01/2001"), *TIMES, name="data.parquet")
+
+
+@pytest.mark.parametrize("make_index", [pd.date_range, pd.period_range])
+def test_a_stored_index_of_dates_orders_a_forecast(read, make_index):
+    shuffled = FRAME.set_axis(make_index("2024", periods=240, freq="D")).sample(
+        frac=1, random_state=0
+    )
     found = read(shuffled, "--method", "timeseries", name="data.parquet")
     expected = reference.fold_scores(DUMMIES, Y, fastcv.make_folds(240, "timeseries"))
     np.testing.assert_allclose(found["fold_scores"], expected, rtol=1e-10)
