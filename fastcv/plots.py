@@ -39,10 +39,26 @@ def _shortened(name: str, most: int) -> str:
     return name if len(name) <= most else name[: most - 1] + "…"
 
 
+def _label_ticks(ax: Any, places: Any, labels: Any) -> None:
+    """Name as many of the places on the x axis as fit."""
+    step = -(-len(places) // 20)
+    if labels.dtype.kind == "M":
+        labels = np.datetime_as_string(labels, "auto")
+    texts = [_shortened(str(label).removesuffix(" 00:00:00"), 24) for label in labels[::step]]
+    slant = {"rotation": 40, "ha": "right"} if sum(map(len, texts)) > 50 else {}
+    ax.set_xticks(places[::step], texts, **slant, **_AS_TEXT)
+
+
 def plot_fold_scores(
-    fold_scores: Floats, score: float, std_error: float, metric: str, unit: str, ax: Any = None
+    fold_scores: Floats,
+    score: float,
+    std_error: float,
+    metric: str,
+    unit: str,
+    labels: Any = None,
+    ax: Any = None,
 ) -> Any:
-    """Each split's score, around the overall one."""
+    """Each split's score, around the overall one. ``labels`` name the splits, as ``unit`` says."""
     ax, many = _axes(ax), len(fold_scores) > 200
     ax.plot(
         fold_scores,
@@ -50,13 +66,16 @@ def plot_fold_scores(
         color=_MAIN,
         markersize=2 if many else 6,
         rasterized=many,
-        label=f"each {unit}",
+        label=f"each {unit if labels is None else 'split'}",
     )
     ax.axhline(score, color=_ACCENT, label=f"score, {score:.4g}")
     if np.isfinite(std_error):
         band = (score - std_error, score + std_error)
         ax.axhspan(*band, color=_ACCENT, alpha=0.2, linewidth=0, label="± one standard error")
-    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    if labels is None:
+        ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    else:
+        _label_ticks(ax, np.arange(len(labels)), labels)
     ax.set_xlabel(unit)
     ax.set_ylabel(metric, **_AS_TEXT)
     _legend(ax)
@@ -196,10 +215,8 @@ def plot_confusion(truth: Any, predictions: Any, classes: Any, ax: Any = None) -
     for (row, column), count in np.ndenumerate(counts if len(classes) <= 15 else counts[:0]):
         colour = "white" if shares[row, column] > 0.6 else "black"
         ax.text(column, row, f"{count:,}", ha="center", va="center", color=colour)
-    ticks = places[:: -(-len(classes) // 30)]
-    labels = [_shortened(str(classes[place]), 24) for place in ticks]
-    ax.set_xticks(ticks, labels, rotation=30, ha="right", **_AS_TEXT)
-    ax.set_yticks(ticks, labels, **_AS_TEXT)
+    _label_ticks(ax, places, classes)
+    ax.set_yticks(ax.get_xticks(), [text.get_text() for text in ax.get_xticklabels()], **_AS_TEXT)
     ax.set(xlabel="held-out prediction", ylabel="true class")
     return ax
 
@@ -224,21 +241,37 @@ def plot_candidates(
     return ax
 
 
-def plot_splits(roles: Ints, split_numbers: Ints, row_numbers: Ints, ax: Any = None) -> Any:
-    """A stripe per split. ``roles`` is 0 for an unused row, 1 for training and 2 for test."""
-    ax = _axes(ax, min(8.0, 1.5 + 0.25 * len(roles)))
+def plot_splits(
+    roles: Ints, split_numbers: Ints, row_labels: Any, role: str = "row", ax: Any = None
+) -> Any:
+    """A stripe per split. ``roles`` is 0 for an unused row, 1 for training and 2 for test.
+
+    The rows shown are labelled by their numbers, or else by their group or time.
+    """
+    ax = _axes(ax, min(8.0, (1.5 if role == "row" else 2.2) + 0.25 * len(roles)))
     from matplotlib.colors import ListedColormap
     from matplotlib.patches import Patch
 
     colours = {"unused": _FAINT, "train": _MAIN, "test": _ACCENT}
-    extent = (-0.5, row_numbers[-1] + 0.5, len(roles) - 0.5, -0.5)
+    extent = (
+        -0.5,
+        (row_labels[-1] if role == "row" else len(row_labels) - 1) + 0.5,
+        len(roles) - 0.5,
+        -0.5,
+    )
     style = {"cmap": ListedColormap(list(colours.values())), "vmin": 0, "vmax": 2}
     ax.imshow(roles, extent=extent, aspect="auto", interpolation="nearest", **style)
     ax.hlines(np.arange(1, len(roles)) - 0.5, *extent[:2], color="white", linewidth=2)
     step = -(-len(roles) // 20)
     ax.set_yticks(np.arange(0, len(roles), step), split_numbers[::step])
-    ax.locator_params(axis="x", integer=True)
-    ax.set(xlabel="row", ylabel="split")
-    shown = [pair for role, pair in enumerate(colours.items()) if (roles == role).any()]
+    ax.set(xlabel=role, ylabel="split")
+    if role == "row":
+        ax.locator_params(axis="x", integer=True)
+    else:
+        edges = np.flatnonzero(np.r_[True, row_labels[1:] != row_labels[:-1], True])
+        if len(edges) < 60:
+            ax.vlines(edges[1:-1] - 0.5, *extent[2:], color="white", linewidth=0.6)
+        _label_ticks(ax, (edges[:-1] + edges[1:] - 1) / 2, row_labels[edges[:-1]])
+    shown = [pair for code, pair in enumerate(colours.items()) if (roles == code).any()]
     _legend(ax, handles=[Patch(color=colour, label=name) for name, colour in shown])
     return ax

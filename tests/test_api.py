@@ -1,6 +1,7 @@
 """Requests that cannot be met get an error that says what, where, and what to do."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.model_selection import KFold
 
@@ -84,6 +85,7 @@ def test_bad_values_and_options(arguments, options, message):
         ((changed(X.astype(object), (4, 1), "?"), y), r"X has '\?' in row 4"),
         ((X.astype("datetime64[D]"), y), "dates"),
         ((X, y, Ridge), r"Pass an instance: Ridge\(\)"),
+        ((Ridge(), X, y), r"Write cross_validate\(X, y, Ridge"),
         ((X, y, "ridge"), "model='ridge' is not a model"),
     ],
 )
@@ -171,3 +173,14 @@ def test_a_drawn_seed_is_recorded():
 
 def test_an_integer_cv_is_n_splits():
     assert cross_validate(X, y, cv=4).folds == fastcv.make_folds(60, n_splits=4)
+
+
+def test_fitting_a_model_in_place_says_what_to_write():
+    with pytest.raises(TypeError, match=r"cross_validate\(X, y, fastcv.Ridge\(alpha=1\)\)"):
+        Ridge(1.0).fit(X, y)
+
+
+def test_a_time_series_splitter_checks_the_index_too():
+    frame = pd.DataFrame(X, index=pd.date_range("2024-01-01", periods=60)[::-1])
+    with pytest.raises(ValueError, match="times"):
+        cross_validate(frame, y, cv=fastcv.TimeSeriesSplit())

@@ -15,7 +15,7 @@ from fastcv.folds.generator import choose_seed
 from fastcv.folds.given import is_splitter, reads_X, reads_y
 from fastcv.folds.layout import Layout, find_layout
 from fastcv.folds.strata import read_strata
-from fastcv.folds.time_order import blocked_round, rank_times
+from fastcv.folds.time_order import blocked_round, order_times
 
 MAX_OUTER_SPLITS = 10_000
 DEFAULT_SPLITS = 5
@@ -150,7 +150,7 @@ def _purge_groups(folds: Folds, groups: Any) -> Folds:
 
 def _split_times(splitter: Any, data: Dataset) -> Folds:
     """A splitter knows no times, so it splits the distinct ones in order, and the rows follow."""
-    ranks = rank_times(data.times, data.source.n_rows)
+    ranks = order_times(data.times, data.source.n_rows).codes
     of_times = given_folds(splitter, int(ranks.max()) + 1)
     pairs = ([np.flatnonzero(np.isin(ranks, side)) for side in pair] for pair in of_times)
     rounds = given_folds(pairs, len(ranks)).rounds
@@ -160,7 +160,7 @@ def _split_times(splitter: Any, data: Dataset) -> Folds:
 def _refuse_leaks(outer: Folds, data: Dataset) -> None:
     """Given splits were not made from the groups and times, so they must be checked."""
     groups = None if data.groups is None else encode_labels(data.groups, "groups")
-    ranks = None if data.times is None else rank_times(data.times, outer.n_rows)
+    ranks = None if data.times is None else order_times(data.times, outer.n_rows).codes
     if groups is None and ranks is None:
         return
     for split, (train, test) in enumerate(outer):

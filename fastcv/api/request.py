@@ -1,5 +1,6 @@
 """The options of one call, checked against each other, and the folds that they ask for."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from fastcv.data.kinds import is_frame
 from fastcv.data.load import load
 from fastcv.errors import InputError, InputTypeError
 from fastcv.folds import Folds, RowRound, given_folds, make_folds
-from fastcv.folds.given import is_splitter, reads_y
+from fastcv.folds.given import follows_row_order, is_splitter, reads_y
 from fastcv.models.base import LinearModel
 from fastcv.models.model_list import list_models
 from fastcv.models.responses import PROBABILITY, VALUE
@@ -22,6 +23,7 @@ from fastcv.scoring.scorer import ScoringOptions
 
 MOST_FOLD_COEFS = 10_000  # Splits. Past this, keeping each one's fit would double the time.
 _MOST_BATCHES = 256  # They stand in for folds when candidates are compared under leave-one-out.
+_POOLED_ACCURACY = replace(METRICS["accuracy"], pooled=True)
 _UNSTRATIFIED = ("loo", "timeseries")
 
 
@@ -100,7 +102,9 @@ class Request:
         if models.has_estimators:
             foreign = (each for each in models.listed if each.given is not each.linear)
             required = required._replace(stand_ins=any(each.linear is not None for each in foreign))
-        if options.method == "timeseries" and roles.times is None:
+        if roles.times is None and (
+            options.method == "timeseries" or (given and follows_row_order(options.cv))
+        ):
             required = required._replace(in_row_order=True)
         data = load(X, roles, required)
         self.data = data
@@ -163,7 +167,7 @@ class Request:
         if is_inner:
             metrics = set_of(metrics.first) if metrics.first.loss else MetricSet([metrics.first])
         elif data.classes is not None:  # For the report's comparison with the majority class.
-            metrics = MetricSet([*metrics.metrics, METRICS["accuracy"]])
+            metrics = MetricSet([*metrics.metrics, _POOLED_ACCURACY])
         if type(folds.rounds[0]) is RowRound:
             _refuse_ranking(metrics)
             max_slots = min(folds.n_rows, _MOST_BATCHES) if choosing else 1

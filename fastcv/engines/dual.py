@@ -52,10 +52,7 @@ class DualEngine(WideEngine):
         scorer, n_rows, options = self.scorer, self.table.n_rows, self.job.options
         # Rows of zero weight are not in the decomposition, so in blocks they get no prediction.
         can_skip = options.max_slots or self.counts.all() or not options.keeps_rows
-        if (
-            not (self.models[0].has_hat and splits.is_partition and can_skip)
-            or options.scores_training
-        ):
+        if not (self.models[0].has_hat and splits.is_partition and can_skip) or options.keeps_fits:
             return self._score_each_split(splits)
         space = self.whole()
         outputs = np.zeros((n_rows, len(space.alphas) * self.table.n_targets))

@@ -10,10 +10,12 @@ from fastcv.errors import InputError, InputTypeError
 from fastcv.folds.cells import BLOCK_ROWS, copy_cells, label_type, look_up
 from fastcv.folds.indices import Pair
 from fastcv.folds.predefined import label_rounds, mask_rounds
-from fastcv.folds.roles import thinned_roles
+from fastcv.folds.roles import Captions, thinned_roles
 from fastcv.folds.rounds import PairRound, Round, read_only
+from fastcv.folds.state import round_from_state, round_to_state
 from fastcv.folds.strata import warn_user
 from fastcv.runtime.compile import Ints
+from fastcv.storage import FORMAT, check_format
 
 
 class Provenance(NamedTuple):
@@ -52,7 +54,8 @@ class Folds:
     'shuffled 3-fold'
     """
 
-    __slots__ = ("_n_repeats", "_n_rows", "_provenance", "_rounds", "_seed", "_sizes", "_unsorted")
+    __slots__ = ("_captions", "_n_repeats", "_n_rows", "_provenance", "_rounds", "_seed", "_sizes",
+                 "_unsorted")  # fmt: skip
 
     def __init__(
         self,
@@ -62,6 +65,7 @@ class Folds:
         random_state: int | None = None,
         n_repeats: int | None = None,
         unsorted: Mapping[int, Pair] | None = None,
+        captions: Captions | None = None,
     ) -> None:
         self._n_rows = n_rows
         self._rounds = rounds
@@ -69,6 +73,7 @@ class Folds:
         self._seed = random_state
         self._n_repeats = n_repeats or len(rounds)
         self._unsorted = unsorted  # The given splits whose order of rows the cells lose.
+        self._captions = captions
         self._sizes: Pair | None = None
 
     @classmethod
@@ -115,6 +120,11 @@ class Folds:
     def rounds(self) -> tuple[Round, ...]:
         """The splits in order, in the form that engines take."""
         return self._rounds
+
+    @property
+    def captions(self) -> Captions | None:
+        """What plots show of the groups or times that the splits were made from."""
+        return self._captions
 
     @property
     def method(self) -> str:
@@ -226,8 +236,10 @@ class Folds:
         """Draw the training and test rows of each split, and return the matplotlib axes."""
         from fastcv.plots import plot_splits
 
-        roles, splits, rows = thinned_roles(self._rounds, self._n_rows)
-        return plot_splits(roles, ax=ax, split_numbers=splits, row_numbers=rows)
+        if (captions := self._captions) is None:
+            return plot_splits(*thinned_roles(self._rounds, self._n_rows), ax=ax)
+        roles, splits, _ = thinned_roles(self._rounds, self._n_rows, captions.rows)
+        return plot_splits(roles, splits, captions.row_labels, captions.role, ax)
 
     def __len__(self) -> int:
         rounds = self._rounds
@@ -254,9 +266,24 @@ class Folds:
     def __hash__(self) -> int:
         return hash((self._n_rows, len(self)))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        state = self._n_rows, self._rounds, self._provenance, self._seed, self._n_repeats
-        return type(self), (*state, self._unsorted)
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "n_rows": self._n_rows,
+            "rounds": list(map(round_to_state, self._rounds)),
+            "provenance": self._provenance._asdict(),
+            "random_state": self._seed,
+            "n_repeats": self._n_repeats,
+            "unsorted": self._unsorted,
+            "captions": self._captions and self._captions._asdict(),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format(state.pop("format"))
+        state["rounds"] = tuple(map(round_from_state, state["rounds"]))
+        state["provenance"] = Provenance(**state["provenance"])
+        state["captions"] = state["captions"] and Captions(**state["captions"])
+        self.__init__(**state)  # type: ignore[misc]
 
     def __repr__(self) -> str:
         seed = f", random_state={self._seed}" if self._provenance.shuffled else ""
@@ -276,7 +303,7 @@ def count_rows(data: Any) -> int:
         return int(data.shape[0]) if getattr(data, "shape", ()) else len(data)
     except TypeError:
         raise InputTypeError(
-            f"Expected an array, a frame or a list of rows, not {data!r}."
+            f"Expected an array, a frame or a list of rows, not a {type(data).__name__}."
         ) from None
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcv.folds.folds import Folds
 from fastcv.folds.given import is_splitter
-from fastcv.folds.time_order import rank_times
+from fastcv.folds.time_order import order_times
 from fastcv.runtime.compile import Ints
 
 _ROWS_PER_RUN = 10  # A random split changes sides about five times as often, or more.
@@ -28,7 +28,7 @@ def find_layout(folds: Folds, cv: Any, times: Any, groups: Any) -> Layout:
     """The layout of ``folds``, which were made from ``cv`` if that is not None."""
     is_given = folds.method == "given"
     if times is not None and (is_given or is_splitter(cv)):
-        return _forward_layout(folds, rank_times(times, folds.n_rows))
+        return _forward_layout(folds, order_times(times, folds.n_rows).codes)
     if folds.ordered or times is not None:
         return _forward_layout(folds) if is_given else Layout("forward", *folds.window)
     if folds.stratified:

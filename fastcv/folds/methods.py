@@ -3,14 +3,18 @@
 import functools
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fastcv.errors import InputError
 from fastcv.folds import schemes
-from fastcv.folds.encoding import encode_groups
+from fastcv.folds.encoding import Encoded, encode_groups
 from fastcv.folds.folds import Folds, Provenance
 from fastcv.folds.generator import RandomState, choose_seed, repeat_seed
+from fastcv.folds.roles import Captions
+from fastcv.folds.rounds import Round
 from fastcv.folds.sizes import whole_number
 from fastcv.folds.strata import read_strata
-from fastcv.folds.time_order import forecast_round
+from fastcv.folds.time_order import forecast_spans, order_times, span_round
 
 
 class _Method(NamedTuple):
@@ -118,16 +122,26 @@ def make_folds(
     n_rows = whole_number(n_rows, "n_rows", 1)
     is_seed = type(random_state) is int and random_state >= 0
     seed: Any = random_state if is_seed else choose_seed(random_state)
+    captions = None
     if groups is not None:
         groups = encode_groups(groups, n_rows)
+        captions = Captions.of("group", groups, groups.levels if method == "loo" else None)
     if method == "loo":
-        return Folds(n_rows, (schemes.leave_one_out(n_rows, groups),), provenance, seed)
+        rounds: tuple[Round, ...] = (schemes.leave_one_out(n_rows, groups),)
+        return Folds(n_rows, rounds, provenance, seed, None, None, captions)
 
     least = 1 if method == "timeseries" else 2
     n_splits = defaults.n_splits if n_splits is None else whole_number(n_splits, "n_splits", least)
     if method == "timeseries":
-        forecasts = forecast_round(n_rows, n_splits, test_size, gap, max_train_size, times)
-        return Folds(n_rows, (forecasts,), provenance._replace(window=(gap, max_train_size)), seed)
+        ranks, distinct = (None, range(n_rows)) if times is None else order_times(times, n_rows)
+        unit = "rows" if ranks is None else "distinct times"
+        spans = forecast_spans(len(distinct), unit, n_splits, test_size, gap, max_train_size)
+        if ranks is not None:
+            dates = np.asarray(distinct)
+            captions = Captions.of("time", Encoded(ranks, dates), dates[spans[:, 0]])
+        provenance = provenance._replace(window=(gap, max_train_size))
+        rounds = (span_round(spans, len(distinct), ranks),)
+        return Folds(n_rows, rounds, provenance, seed, None, None, captions)
 
     n_repeats = defaults.n_repeats if n_repeats is None else whole_number(n_repeats, "n_repeats", 1)
     strata = None if stratify is None else read_strata(stratify, "stratify", n_rows)
@@ -138,8 +152,10 @@ def make_folds(
     else:
         deal = schemes.kfold(n_rows, n_splits, strata, groups)
     if n_repeats == 1:
-        return Folds(n_rows, (deal(repeat_seed(seed, 0)),), provenance, seed)
-    return Folds(n_rows, tuple(schemes.repeats(deal, seed, n_repeats)), provenance, seed)
+        rounds = (deal(repeat_seed(seed, 0)),)
+    else:
+        rounds = tuple(schemes.repeats(deal, seed, n_repeats))
+    return Folds(n_rows, rounds, provenance, seed, None, None, captions)
 
 
 @functools.lru_cache(maxsize=256)

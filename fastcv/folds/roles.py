@@ -1,20 +1,41 @@
 """What each split does with each row, thinned to the size of a picture."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
+from fastcv.folds.encoding import Encoded
 from fastcv.folds.rounds import Round, RowRound
 from fastcv.runtime.compile import Ints
 
 _MOST_SPLITS, _MOST_ROWS = 50, 2000
 
 
-def thinned_roles(rounds: tuple[Round, ...], n_rows: int) -> tuple[Ints, Ints, Ints]:
+class Captions(NamedTuple):
+    """Some ``rows`` in the order of their groups or times, which are their ``row_labels``.
+
+    ``split_labels`` has the group that each split tests, or its first time, if it has one.
+    """
+
+    role: str
+    rows: Ints
+    row_labels: Any
+    split_labels: Any
+
+    @classmethod
+    def of(cls, role: str, labels: Encoded, split_labels: Any = None) -> "Captions":
+        rows = _evenly_spaced(len(labels.codes), _MOST_ROWS)
+        rows = rows[np.argsort(labels.codes[rows], kind="stable")]
+        return cls(role, rows, labels.levels[labels.codes[rows]], split_labels)
+
+
+def thinned_roles(
+    rounds: tuple[Round, ...], n_rows: int, rows: Ints | None = None
+) -> tuple[Ints, Ints, Ints]:
     """Roles (0 unused, 1 training, 2 test) by split and row, then the numbers of both."""
     first_splits = np.cumsum([0] + [part.n_splits for part in rounds])
-    splits, rows = (
-        _evenly_spaced(int(first_splits[-1]), _MOST_SPLITS),
-        _evenly_spaced(n_rows, _MOST_ROWS),
-    )
+    splits = _evenly_spaced(int(first_splits[-1]), _MOST_SPLITS)
+    rows = _evenly_spaced(n_rows, _MOST_ROWS) if rows is None else rows
     if isinstance(rounds[0], RowRound):  # Keep the rows that the shown splits test.
         splits = rows[_evenly_spaced(len(rows), _MOST_SPLITS)]
     roles = np.zeros((len(splits), len(rows)), np.int8)
@@ -26,4 +47,4 @@ def thinned_roles(rounds: tuple[Round, ...], n_rows: int) -> tuple[Ints, Ints, I
 
 
 def _evenly_spaced(total: int, most: int) -> Ints:
-    return np.linspace(0, total - 1, min(total, most)).round().astype(np.int64)
+    return np.arange(total) if total <= most else np.arange(most) * (total - 1) // (most - 1)

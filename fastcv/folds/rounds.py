@@ -123,11 +123,6 @@ class CellRound:
         """A source that holds all test rows, their cells, and each cell's split, or -1."""
         return source, self.cells, np.append(self.split_of_cell, np.int32(-1))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        if self._is_partition:
-            return self.partition, (self.cells, self.n_cells, self.ranges[:, 0].copy())
-        return type(self), (self.cells, self.n_cells, self.ranges)
-
 
 class _RowNumbers:
     """Each row is a cell of its own."""
@@ -170,9 +165,6 @@ class RowRound(CellRound):
     def sizes(self) -> Pair:
         return np.broadcast_to(self.n_cells - 1, self.n_cells), self.cell_sizes()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.n_cells,)
-
 
 class PairRound:
     """One split that cells cannot express: it repeats rows, or tests rows that it trains on."""
@@ -202,9 +194,6 @@ class PairRound:
     def test_rows(self, source: Any) -> tuple[Any, Any, Any]:
         """The test rows alone, which need no cells."""
         return source.take(self.test), None, None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.train, self.test)
 
 
 Round: TypeAlias = CellRound | PairRound

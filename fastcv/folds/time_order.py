@@ -8,7 +8,7 @@ import numpy as np
 
 from fastcv.errors import InputError
 from fastcv.folds.cells import RunCells, even_sizes, label_type, look_up, running_total
-from fastcv.folds.encoding import encode_rows
+from fastcv.folds.encoding import Encoded, encode_rows
 from fastcv.folds.rounds import CellRound
 from fastcv.folds.sizes import check_enough, exact_size, whole_number
 from fastcv.runtime.compile import Ints
@@ -33,12 +33,10 @@ def span_round(spans: Ints, n_units: int, unit_of_row: Ints | None = None) -> Ce
     return CellRound(cells, n_cells, used_before[ranges])
 
 
-def forecast_round(
-    n_rows: int, n_splits: int, test_size: Any, gap: Any, max_train_size: Any, times: Any = None
-) -> CellRound:
+def forecast_spans(
+    n_times: int, unit: str, n_splits: int, test_size: Any, gap: Any, max_train_size: Any
+) -> Ints:
     """Test the last ``n_splits`` blocks of times in turn, training on the times before each."""
-    ranks = None if times is None else rank_times(times, n_rows)
-    n_times, unit = (n_rows, "rows") if ranks is None else (int(ranks.max()) + 1, "distinct times")
     gap = 0 if gap is None else whole_number(gap, "gap", 0)
     if test_size is None:
         n_test = max(1, n_times // (n_splits + 1))
@@ -56,7 +54,7 @@ def forecast_round(
     if max_train_size is not None:
         window = min(whole_number(max_train_size, "max_train_size", 1), n_times)
         spans[:, 2] = np.maximum(spans[:, 3] - window, 0)
-    return span_round(spans, n_times, ranks)
+    return spans
 
 
 def blocked_round(n_rows: int, n_splits: int, gap: int, positions: Ints | None = None) -> CellRound:
@@ -84,17 +82,18 @@ def blocked_round(n_rows: int, n_splits: int, gap: int, positions: Ints | None =
     return span_round(spans, n_units, ranks)
 
 
-def rank_times(times: Any, n_rows: int) -> Ints:
-    """Each row's place among the distinct times."""
-    codes, levels = encode_rows(times, "times", n_rows)
+def order_times(times: Any, n_rows: int) -> Encoded:
+    """Each row's place among the distinct times, and those times in order."""
+    codes, levels = encoded = encode_rows(times, "times", n_rows)
     if getattr(getattr(times, "dtype", None), "ordered", False):  # An ordered pandas categorical.
         places = times.dtype.categories.get_indexer(levels)
     elif levels.dtype.kind in "SUT" or isinstance(levels[0], str | bytes):
         places = _parse_dates(levels)
     else:
         _check_comparable(levels)
-        return codes
-    return encode_rows(places[codes], "times", n_rows).codes
+        return encoded
+    _, spellings, ranks = np.unique(places, return_index=True, return_inverse=True)
+    return Encoded(look_up(ranks.astype(np.int32), codes), levels[spellings])
 
 
 def _parse_dates(levels: Any) -> Any:

@@ -28,6 +28,7 @@ CUT_OFF_REASON = (
     "it drops small singular values on this data. fastcv.OLS() gives the full least-squares fit, "
     "faster"
 )
+_UNKNOWN = "fastcv has no closed form for it"
 _WIDEST = 500  # On wide data with more columns, refitting a lasso is quicker than summarising.
 
 
@@ -127,7 +128,7 @@ def stand_in(estimator: Any) -> LinearModel | str:
     if name == "Pipeline":
         return _pipeline_stand_in(estimator.steps)
     if name not in _RECOGNISED:
-        return f"fastcv has no closed form for {type(estimator).__name__}"
+        return _UNKNOWN
     if not has_supported_sklearn():
         return "closed forms need scikit-learn 1.7 or later"
     model, passed, understood = _RECOGNISED[name]
@@ -167,6 +168,8 @@ def _pipeline_stand_in(named_steps: Any) -> LinearModel | str:
         if place or sklearn_name(step) != "StandardScaler":
             return f"fastcv has no closed form for its step {type(step).__name__}"
     model = "it holds another pipeline" if sklearn_name(last) == "Pipeline" else stand_in(last)
+    if model is _UNKNOWN:
+        return f"fastcv has no closed form for its step {type(last).__name__}"
     if isinstance(model, str) or not before:
         return model
     (scaler,) = before

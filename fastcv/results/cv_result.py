@@ -126,8 +126,11 @@ class CVResult(Result):
                 "This result has no fold scores to draw. Use k-fold, or under leave-one-out a "
                 "metric that one row has, with return_predictions=True for a stream."
             )
-        unit = "row" if self._scores.by_split is None else "split"
-        return plot_fold_scores(self.fold_scores, self.score, self.std_error, self.metric, unit, ax)
+        unit, labels = "row" if self._scores.by_split is None else "split", None
+        if (captions := self.folds.captions) and (labels := captions.split_labels) is not None:
+            unit = "group left out" if captions.role == "group" else "first time tested"
+        figures = self.fold_scores, self.score, self.std_error
+        return plot_fold_scores(*figures, self.metric, unit, labels, ax)
 
     def _notes(self) -> list[str]:
         notes, full = super()._notes(), self._full_rank()

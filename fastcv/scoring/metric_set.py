@@ -25,7 +25,9 @@ class MetricSet:
     def __init__(self, metrics: Sequence[Metric]) -> None:
         self.metrics, self.first = tuple(metrics), metrics[0]
         keys = {each: (each.loss, each.per_class) for each in metrics if each.loss is not None}
-        distinct = {key: each for each, key in keys.items()}
+        distinct: dict[Any, Metric] = {}
+        for each, key in keys.items():
+            distinct.setdefault(key, each)
         self.losses = list(distinct.values())
         self.place_of = {each: list(distinct).index(key) for each, key in keys.items()}
         self.functions = [each for each in metrics if each.loss is None]

@@ -155,7 +155,7 @@ class Scorer:
 
         for metric, sums in zip(options.metrics.losses, tally.sums, strict=True):
             row_losses = _NOWHERE
-            if options.row_losses and not metric.pooled:
+            if options.row_losses and not metric.per_class:
                 sums.row_losses.append((rows, row_losses := np.empty(len(truth))))
             kind = COMPILED_LOSSES.get(metric.loss, GIVEN)
             if kind == GIVEN:

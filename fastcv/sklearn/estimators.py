@@ -158,6 +158,7 @@ def _fit(
         numbers = None if weights is None else numeric_array(weights, "sample_weight")
         model = estimator._closed_form(targets)
         leave_to_sklearn_if(why_not_on(features, features.shape, model))
+        leave_to_sklearn_if(len(features) < 2)
         if cv is not None or isinstance(estimator, LassoCV):
             cv = terms.drawn(cv, features, targets)
         work = partial(estimator._fit_closed_form, model, features, targets, numbers, cv)
@@ -165,7 +166,7 @@ def _fit(
         return estimator
     # Left to its grid search, bad input would be reported as so many failed fits.
     terms.validation.validate_data(estimator, X, y, accept_sparse=["csr", "csc"], multi_output=True)
-    estimator.cv = cv
+    estimator.cv = terms.to_hand_over(given, cv)
     try:
         return own_fit(X, y, sample_weight=weights, **params)
     finally:

@@ -46,8 +46,9 @@ def cross_val_score(
     with suppress(*HANDED_OVER):
         leave_to_sklearn_if(params or verbose)
         request = _ClosedFormRequest.of(estimator, X, y, groups, scoring)
-        cv = request.splits(cv)
-        result = request.run(cv, n_jobs)
+        splits = request.splits(cv)
+        cv = terms.to_hand_over(cv, splits)
+        result = request.run(splits, n_jobs)
         scores = result.fold_scores
         # It has its own R² for a constant y, and its own ROC AUC for many classes.
         leave_to_sklearn_if(scores is None or np.isnan(scores).any())
@@ -101,8 +102,9 @@ def cross_val_predict(
         request = _ClosedFormRequest.of(estimator, X, y, groups)
         # For y of one column, the shape of the predictions varies by estimator.
         leave_to_sklearn_if(request.y.shape[1:] == (1,))
-        cv = request.splits(cv)
-        result = request.run(cv, n_jobs, return_predictions=True)
+        splits = request.splits(cv)
+        cv = terms.to_hand_over(cv, splits)
+        result = request.run(splits, n_jobs, return_predictions=True)
         folds, predictions = result.folds, result.predictions
         leave_to_sklearn_if(folds.n_repeats > 1 or folds.test_sizes.sum() != folds.n_rows)
         leave_to_sklearn_if(np.any(predictions != predictions))  # NaN marks a row never tested.

@@ -94,3 +94,8 @@ def as_arrays(X: Any, y: Any) -> tuple[NDArray[Any], NDArray[Any]]:
     leave_to_sklearn_if(type(X) is not np.ndarray or X.ndim != 2 or X.shape[1] == 0)
     leave_to_sklearn_if(y.ndim == 0 or len(y) != len(X))
     return X, y
+
+
+def to_hand_over(given: Any, drawn_cv: Any) -> Any:
+    """The user's own ``cv``, unless drawing from it again would give other splits."""
+    return given if isinstance(drawn_cv, Splitter) else drawn_cv

@@ -10,6 +10,7 @@ from fastcv import OLS, Folds, Ridge, cross_validate, select
 from tests import reference
 
 N = 60
+TEN_DIGITS = 1e-10
 RANDOM = np.random.default_rng(1)
 GROUPS = RANDOM.integers(12, size=N)
 WEIGHTS = RANDOM.uniform(0.1, 3, size=N)
@@ -39,15 +40,16 @@ SETTINGS = [
 ]
 
 
-def check(X, y, settings, weights=None, metric="mse", rtol=1e-9, **options):
+def check(X, y, settings, weights=None, metric="mse", **options):
     result = cross_validate(
         X, y, Ridge(**settings), sample_weight=weights, metric=metric, **options
     )
     expected = reference.fold_scores(X, y, result.folds, weights, metric, **settings)
-    assert_allclose(result.fold_scores, expected, rtol=rtol, atol=1e-13)
+    # One row's error may be tiny by chance.
+    assert_allclose(result.fold_scores, expected, rtol=TEN_DIGITS, atol=1e-13)
     coef, intercept = reference.fit_ridge(X, y, weights, **settings)
-    assert_allclose(result.coef, coef.T, rtol=1e-8, atol=1e-10)
-    assert_allclose(result.intercept, intercept, rtol=1e-8, atol=1e-10)
+    assert_allclose(result.coef, coef.T, rtol=TEN_DIGITS, atol=1e-12)
+    assert_allclose(result.intercept, intercept, rtol=TEN_DIGITS, atol=1e-12)
     return result
 
 
@@ -70,7 +72,7 @@ def test_paths_and_many_targets(split, n_columns):
     for alpha, score in zip(alphas, found.scores, strict=True):
         each = reference.fold_scores(X, y, found.folds, WEIGHTS, alpha=alpha)
         expected = np.average(each, weights=WEIGHTS if split == "loo" else None)
-        assert score == pytest.approx(expected, rel=1e-9)
+        assert score == pytest.approx(expected, rel=TEN_DIGITS)
 
 
 @pytest.mark.parametrize("n_columns", [1, 2, 6, 7, 8, 15, 23, 24, 33, 54, 58, 59, 60, 61])
@@ -78,7 +80,7 @@ def test_paths_and_many_targets(split, n_columns):
 def test_widths_around_vectors_and_around_the_row_count(method, n_columns):
     X, y = reference.make_data(N, n_columns)
     for settings in SETTINGS[:4]:
-        check(X, y, settings, method=method, rtol=1e-7)
+        check(X, y, settings, method=method)
 
 
 @pytest.mark.parametrize(
@@ -100,7 +102,7 @@ def test_shapes_that_span_blocks(n_rows, n_columns, n_targets, metric):
     rows = [0, n_rows // 2 + 1, n_rows - 1]
     splits = [(np.delete(np.arange(n_rows), row), [row]) for row in rows]
     expected = reference.fold_scores(X, y, splits, weights, metric, alpha=4.0)
-    assert_allclose(result.fold_scores[rows], expected, rtol=1e-8)
+    assert_allclose(result.fold_scores[rows], expected, rtol=TEN_DIGITS)
     assert result.score == pytest.approx(np.average(result.fold_scores, weights=weights), rel=1e-12)
 
 
@@ -122,7 +124,9 @@ def test_many_small_folds_with_a_path_and_two_targets():
     found = select(X, y, Ridge([0.0, 50.0]), n_splits=300)
     assert found.engine == "leverages"
     for alpha, scores in zip([0.0, 50.0], found.fold_scores, strict=True):
-        assert_allclose(scores, reference.fold_scores(X, y, found.folds, alpha=alpha), rtol=1e-9)
+        assert_allclose(
+            scores, reference.fold_scores(X, y, found.folds, alpha=alpha), rtol=TEN_DIGITS
+        )
 
 
 def test_folds_in_several_batches(monkeypatch):
@@ -135,7 +139,7 @@ def test_folds_in_several_batches(monkeypatch):
 
 def test_a_thousand_forecast_origins():
     X, y = reference.make_data(1100, 3)
-    check(X, y, SETTINGS[0], method="timeseries", n_splits=1000, test_size=1, rtol=1e-8)
+    check(X, y, SETTINGS[0], method="timeseries", n_splits=1000, test_size=1)
 
 
 @pytest.mark.parametrize("method", ["kfold", "loo"])
@@ -149,7 +153,7 @@ def test_subsets_of_columns(method, n_columns):
         for subset in subsets
         for alpha in (0.0, 2.0)
     ]
-    assert_allclose(found.scores, expected, rtol=1e-9)
+    assert_allclose(found.scores, expected, rtol=TEN_DIGITS)
 
 
 def test_leaving_rows_out_with_many_targets_and_no_columns():
@@ -181,7 +185,7 @@ def test_a_zero_weight_is_an_absent_row(by_rows, n_columns):
 
     full, short = run(slice(None)), run(present)
     for name in ("score", "pooled_score", "std_error", "coef", "intercept", "rank"):
-        assert_allclose(getattr(full, name), getattr(short, name), rtol=1e-10, err_msg=name)
+        assert_allclose(getattr(full, name), getattr(short, name), rtol=TEN_DIGITS, err_msg=name)
 
 
 @pytest.mark.parametrize("settings", [{}, {"fit_intercept": False}, {"standardize": True}], ids=str)
@@ -198,7 +202,7 @@ def test_a_path_on_very_many_targets(kind, settings):
     found = select(X, y, Ridge(alphas, **settings), cv=folds)
     for alpha, scores in zip(alphas, found.fold_scores, strict=True):
         expected = reference.fold_scores(X, y, folds, alpha=alpha, **settings)
-        assert_allclose(scores, expected, rtol=1e-9)
+        assert_allclose(scores, expected, rtol=TEN_DIGITS)
 
 
 def test_a_large_penalty_does_not_hide_a_lost_rank():

@@ -1,15 +1,19 @@
 """Outside estimators."""
 
+import operator
+
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 from sklearn import linear_model, metrics, model_selection
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, StandardScaler
 
 import fastcv
 from fastcv import Ridge, cross_validate, select
@@ -138,3 +142,74 @@ def test_metrics_of_the_wrong_form():
         cross_validate(X, y, metric=lambda estimator, X, y: estimator.score(X, y))
     with pytest.raises(TypeError, match="returned 6 values, but must return one"):
         cross_validate(X, y, metric=np.subtract)
+
+
+@pytest.mark.parametrize("hold", [np.asarray, pd.DataFrame], ids=["array", "frame"])
+def test_a_precomputed_kernel_is_cut_in_inner_splits_too(hold):
+    alphas = (30.0, 0.1, 1000.0)
+    kernels = [KernelRidge(alpha, kernel="precomputed") for alpha in alphas]
+    result = cross_validate(hold(X @ X.T), y, kernels, n_splits=4, intervals=True)
+    expected = cross_validate(X, y, Ridge(alphas, fit_intercept=False), n_splits=4, intervals=True)
+    assert_allclose(result.fold_scores, expected.fold_scores)
+    assert_allclose(result.predict(hold(X[:5] @ X.T)), expected.predict(X[:5]))
+    assert_allclose(result.predict_interval(X[:5] @ X.T), expected.predict_interval(X[:5]))
+    with pytest.raises(ValueError, match=r"precomputed kernel or distances, but X has shape"):
+        cross_validate(X, y, kernels[0])
+
+
+def test_workers_keep_scikit_learns_settings():
+    first = FunctionTransformer(operator.methodcaller("filter", ["x0", "x3"]))
+    model = make_pipeline(StandardScaler(), first, KNeighborsRegressor())
+    with sklearn.config_context(transform_output="pandas"):
+        one, two = (cross_validate(X, y, model, n_splits=3, n_jobs=n) for n in (1, 2))
+    assert_allclose(two.fold_scores, one.fold_scores)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("in_pipeline", [False, True])
+def test_groups_reach_a_search_inside_the_model(in_pipeline, routing):
+    groups, grid = np.arange(60) // 5, {"n_neighbors": [1, 3, 9]}
+    search = model_selection.GridSearchCV(KNeighborsRegressor(), grid, cv=fastcv.GroupKFold(3))
+    model = make_pipeline("passthrough", search) if in_pipeline else search
+    with sklearn.config_context(enable_metadata_routing=routing):
+        result = cross_validate(X, y, model, groups=groups, n_splits=3)
+    expected = [
+        np.mean(
+            (y[test] - search.fit(X[train], y[train], groups=groups[train]).predict(X[test])) ** 2
+        )
+        for train, test in result.folds
+    ]
+    assert_allclose(result.fold_scores, expected)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda model: model_selection.GridSearchCV(model, {"ridge__alpha": [9]}, cv=2),
+        lambda model: TransformedTargetRegressor(model),
+        lambda model: make_pipeline("passthrough", TransformedTargetRegressor(model)),
+    ],
+    ids=["search", "target transformer", "both ways"],
+)
+def test_weights_reach_a_pipeline_inside_another_estimator(wrap):
+    model = wrap(make_pipeline(StandardScaler(), linear_model.Ridge(9)))
+    result = cross_validate(X, y, model, sample_weight=WEIGHTS, n_splits=3)
+    expected = reference.fold_scores(X, y, result.folds, WEIGHTS, alpha=9, standardize=True)
+    assert_allclose(result.fold_scores, expected)
+
+
+def test_an_estimator_with_steps_of_its_own_is_no_pipeline():
+    model = Naive()
+    model.steps = 100
+    result = cross_validate(X, y, model, sample_weight=WEIGHTS)
+    assert_allclose(result.fold_scores, reference.fold_scores(X, y, result.folds, WEIGHTS, alpha=2))
+
+
+def test_routing_that_keeps_the_weights_from_the_scaler():
+    with sklearn.config_context(enable_metadata_routing=True):
+        scaler = StandardScaler().set_fit_request(sample_weight=False)
+        model = make_pipeline(scaler, linear_model.Ridge(9).set_fit_request(sample_weight=True))
+        result = cross_validate(X, y, model, sample_weight=WEIGHTS, cv=[(range(40), range(40, 60))])
+        predicted = model.fit(X[:40], y[:40], sample_weight=WEIGHTS[:40]).predict(X[40:])
+    assert result.score == pytest.approx(reference.score("mse", y[40:], predicted, WEIGHTS[40:]))
+    assert "only some of its steps request the weights" in " ".join(str(result).split())

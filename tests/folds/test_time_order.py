@@ -6,7 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from fastcv.folds.time_order import blocked_round, rank_times
+from fastcv.folds.time_order import blocked_round, order_times
 
 
 @pytest.mark.parametrize(
@@ -15,7 +15,7 @@ from fastcv.folds.time_order import blocked_round, rank_times
 def test_times_in_the_repeated_autumn_hour_are_ordered_by_instant(convert):
     start, zone = datetime(2023, 10, 28, 23, 40, tzinfo=UTC), ZoneInfo("Europe/Paris")
     times = [(start + timedelta(minutes=20 * step)).astimezone(zone) for step in range(9)]
-    assert rank_times(convert(times), 9).tolist() == list(range(9))
+    assert order_times(convert(times), 9).codes.tolist() == list(range(9))
 
 
 @pytest.mark.parametrize(
@@ -23,12 +23,12 @@ def test_times_in_the_repeated_autumn_hour_are_ordered_by_instant(convert):
 )
 def test_text_that_is_not_an_iso_date_is_refused_by_name(odd):
     with pytest.raises(ValueError, match=f"times holds '{odd}', which is not an ISO date"):
-        rank_times(["2024-01-31", odd], 2)
+        order_times(["2024-01-31", odd], 2)
 
 
 def test_iso_text_of_any_precision_is_ordered():
     times = ["2024-01-31T10:00", "2023", "2024-02", "2024-01-31 09:00:01"]
-    assert rank_times(times, 4).tolist() == [2, 0, 3, 1]
+    assert order_times(times, 4).codes.tolist() == [2, 0, 3, 1]
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -13,7 +13,7 @@ from sklearn.linear_model import (
     Ridge,
     RidgeClassifier,
 )
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from fastcv import FitError, cross_validate, select
@@ -91,9 +91,28 @@ def test_weights_reach_the_scaler_too():
 
 
 def test_bad_settings_get_the_estimators_own_error():
-    for estimator in (Ridge(-1), ElasticNet(l1_ratio=2), Lasso(tol="fine")):
+    for estimator in (
+        Ridge(-1),
+        ElasticNet(l1_ratio=2),
+        Lasso(tol="fine"),
+        Ridge(max_iter=-1),
+        Ridge(random_state="seed"),
+        make_pipeline(StandardScaler(with_std=2), Ridge()),
+    ):
         with pytest.raises(FitError, match="parameter of"):
             cross_validate(X, y, estimator)
+    for steps in ([("a", "scale"), ("b", Ridge())], [("a", StandardScaler()), ("a", Ridge())]):
+        with pytest.raises(FitError):
+            cross_validate(X, y, Pipeline(steps))
+
+
+def test_the_report_says_why_a_model_was_refitted():
+    models = [Ridge(solver="lsqr"), make_pipeline(MinMaxScaler(), Ridge()), Shifted(), Ridge()]
+    assert select(X, y, models).to_dict()["notes"] == [
+        "Ridge was refitted, since fastcv has no closed form for solver='lsqr'.",
+        "Pipeline was refitted, since fastcv has no closed form for its step MinMaxScaler.",
+        "Shifted was refitted, since fastcv has no closed form for it.",
+    ]
 
 
 @pytest.mark.parametrize("method", ["kfold", "loo"])

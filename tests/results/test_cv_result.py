@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastcv import OLS, Folds, Ridge, Stream, cross_validate
+from fastcv import LDA, OLS, Folds, Ridge, RidgeClassifier, Stream, cross_validate
 from tests import reference
 from tests.engines.test_against_refits import SPLITS, WEIGHTS
 
@@ -156,3 +156,27 @@ def test_r2_of_test_sets_that_lie_far_apart(splits, weighted, give):
 
     assert_allclose(result.fold_scores, [r2([pair]) for pair in cv], rtol=1e-7)
     assert_allclose(result.score, r2(cv), rtol=1e-7)
+
+
+def test_the_report_names_a_useless_classifier():
+    rare, noise = np.arange(60) % 7 == 0, X[:, :1]
+    useless = cross_validate(noise, rare, RidgeClassifier(1e6), n_splits=7, metric="roc_auc")
+    assert "no better than always predicting the largest class, 0.85." in str(useless)
+    assert "no better" not in str(cross_validate(X, y > y.mean(), LDA()))
+
+
+@pytest.mark.parametrize("metric", ["mse", "mae", "r2"])
+def test_the_report_suspects_a_column_that_holds_the_target(metric):
+    leaky = np.c_[X, np.round(100 * y, 2)]
+    assert "Check that no column holds the target" in str(cross_validate(leaky, y, metric=metric))
+    for target in (y, np.ones(60)):
+        assert "holds the target" not in str(cross_validate(X, target, metric=metric))
+
+
+def test_the_report_names_the_inner_splits():
+    pairs = [
+        (np.r_[0 : max(at - 3, 0), at + 23 : 60], np.arange(at, at + 20)) for at in (0, 20, 40)
+    ]
+    assert "inner    unshuffled 5-fold with a gap of 3" in str(
+        cross_validate(X, y, Ridge(), cv=pairs)
+    )

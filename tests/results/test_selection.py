@@ -1,11 +1,15 @@
 import json
+import re
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from fastcv import OLS, Ridge, cross_validate, select
+from fastcv import OLS, PLS, Lasso, Ridge, cross_validate, select
 from tests import reference
 
 X, y = reference.make_data()
@@ -140,3 +144,35 @@ def test_one_standard_error_per_target(metric, options):
     found = select(X, Y, Ridge(alphas, alpha_per_target=True), **options)
     alone = [select(X, column, Ridge(alphas), **options).best_index for column in Y.T]
     assert found.best_index.tolist() == alone
+
+
+FAMILIES = {"ols": OLS(columns=[0]), "ridge": Ridge(), "lasso": Lasso(), "pls": PLS()}
+
+
+def test_the_report_shows_each_familys_best_and_the_chosen_coefficients():
+    found = select(X, NOISY, FAMILIES)
+    lines = [line.replace(",", " ").split() for line in str(found).splitlines()]
+    rows = {words[0]: words for words in lines if words}
+    for family, model in FAMILIES.items():
+        assert f"{select(X, NOISY, model).scores.min():.6g}" in rows[family]
+    assert rows["x3"][1] == f"{found.coef[3]:.6g}"
+    assert len(lines) < 25
+
+
+def test_candidates_are_labelled_by_the_settings_that_differ():
+    models = [make_pipeline(StandardScaler(), KNeighborsRegressor(k, p=1)) for k in (2, 7)]
+    report = str(select(X, y, models))
+    assert re.search(r"\n  n_neighbors=2 .*\n  n_neighbors=7 ", report)
+
+
+def test_a_family_as_the_baseline_allows_for_its_tuning():
+    found = select(
+        X, NOISY, {"few": OLS(columns=[]), "ridge": Ridge([1, 10, 1e3])}, method="repeated"
+    )
+    best = 1 + int(found.scores[1:].argmin())
+    family, single = found.compare("ridge"), found.compare(best)
+    assert family.baseline == single.baseline == found.names[best]
+    assert 0 < single.p_values[0] < 0.5
+    assert family.p_values[0] == pytest.approx(single.p_values[0] * 6 / 3)
+    unnamed = select(X, NOISY, [OLS(columns=[]), Ridge([1, 10, 1e3])], method="repeated")
+    assert_allclose(unnamed.compare("ridge").p_values, family.p_values)

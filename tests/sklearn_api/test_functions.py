@@ -9,12 +9,14 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn import linear_model
 from sklearn import model_selection as theirs
 from sklearn.linear_model import Lasso, LinearRegression, Ridge, RidgeClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
+import fastcv
 import fastcv.sklearn as ours
 from tests import reference
 
@@ -122,3 +124,49 @@ def test_a_missing_extra_is_named():
     code = "import sys; sys.modules['sklearn'] = None; import fastcv; import fastcv.sklearn"
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert 'pip install ".[sklearn]"' in run.stderr
+
+
+@pytest.mark.parametrize(
+    "splitter",
+    [theirs.KFold(4, shuffle=True), theirs.ShuffleSplit(3), theirs.RepeatedKFold()],
+    ids=str,
+)
+@pytest.mark.parametrize("target", [y, np.ones(43)], ids=["ours", "handed over"])
+def test_splits_on_the_global_seed_are_drawn_once(splitter, target):
+    target = np.where(np.arange(43) == 5, 9, target)  # Without that row, R² may be undefined.
+    found = []
+    for module in (ours, theirs):
+        np.random.seed(0)  # noqa: NPY002
+        scores = module.cross_val_score(Ridge(), X, target, cv=splitter)
+        found.append([*scores, np.random.rand()])  # noqa: NPY002
+    assert_allclose(*found)
+
+
+@pytest.mark.parametrize("kind", [ValueError, TypeError, MemoryError])
+def test_a_bug_is_not_handed_over(kind, monkeypatch):
+    def broken(*_):
+        raise kind("a bug")
+
+    monkeypatch.setattr(fastcv.summaries.store, "summarise", broken)
+    for call in (
+        ours.cross_val_score,
+        ours.cross_val_predict,
+        lambda _, *data: ours.RidgeCV().fit(*data),
+    ):
+        with pytest.raises(kind, match="a bug"):
+            call(Ridge(), X, y)
+
+
+def test_an_old_scikit_learn_is_refused_by_name():
+    script = "import sklearn; sklearn.__version__ = '1.6.1'; import fastcv.sklearn"
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "needs scikit-learn 1.7 or later, but 1.6.1 is installed" in run.stderr
+
+
+def test_a_missing_y_gets_scikit_learns_error():
+    for module in (linear_model, ours):
+        with pytest.raises(ValueError, match="requires y to be passed"):
+            module.RidgeCV().fit(X, None)
+    assert type(ours.RidgeCV().fit(X, y).intercept_) is type(
+        linear_model.RidgeCV().fit(X, y).intercept_
+    )

@@ -9,7 +9,7 @@ from fastcv.folds.sizes import whole_number
 from fastcv.folds.splitters.base import GroupSplitter, Splitter
 from fastcv.folds.strata import Strata
 from fastcv.folds.take import count_rows_to_split
-from fastcv.folds.time_order import forecast_round
+from fastcv.folds.time_order import forecast_spans, span_round
 
 
 class _LeaveOutSplitter(Splitter):
@@ -93,5 +93,5 @@ class TimeSeriesSplit(Splitter):
 
     def _scheme(self, n_rows: int, strata: Strata | None, groups: Encoded | None) -> schemes.Dealer:
         sizes = self.test_size, self.gap, self.max_train_size
-        only_round = forecast_round(n_rows, self.n_splits, *sizes)
+        only_round = span_round(forecast_spans(n_rows, "rows", self.n_splits, *sizes), n_rows)
         return lambda _: only_round
