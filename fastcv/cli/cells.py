@@ -15,7 +15,7 @@ import pyarrow
 import pyarrow.compute as pc
 
 from fastcv.errors import InputError
-from fastcv.folds.time_order import rank_times
+from fastcv.folds.time_order import order_times
 
 Conversion = Callable[[Any], Any]
 
@@ -155,7 +155,7 @@ def _as_iso_dates(cells: Any) -> Any:
     """The cells as they stand, if the library can put them in order."""
     distinct = cells.unique().drop_null()
     if len(distinct):
-        rank_times(distinct, len(distinct))
+        order_times(distinct, len(distinct))
     return cells
 
 

@@ -1,6 +1,5 @@
 """The columns of a file that the options ask for, and how each is to be read."""
 
-import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from fastcv.cli.cells import Reading, Readings
 from fastcv.cli.files import DataFile
 from fastcv.cli.messages import shortlist
 from fastcv.cli.text_file import SKIP_ROWS
-from fastcv.data.frames.naming import suggest_column, unknown_column
+from fastcv.data.frames.naming import is_unnamed, suggest_column, unknown_column
 from fastcv.errors import InputError
 
 
@@ -104,7 +103,7 @@ def choose_columns(
     def reading_of(name: str, place: int) -> Reading:
         if name == named.get("--times") and date_format is not None:
             return cells.dates(date_format)
-        if name in others and not listed["--features"] and _is_unnamed(file.names[place]):
+        if name in others and not listed["--features"] and is_unnamed(file.names[place]):
             return cells.EMPTY  # A trailing separator makes such a column, which is harmless.
         if not file.is_text:
             return cells.STORED_TIMES if name == named.get("--times") else cells.AS_STORED
@@ -149,8 +148,3 @@ def match_columns(file: DataFile, fitted: Sequence[Column], schema: Any) -> list
 
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip()).casefold()
-
-
-def _is_unnamed(name: str) -> bool:
-    """pandas fills a blank in the header with "Unnamed: 0", and then saves that as a name."""
-    return re.fullmatch(r"(Unnamed: \d+(\.\d+)?)?", name) is not None

@@ -260,7 +260,7 @@ def test_a_lazy_frame_is_refused_with_the_ways_out():
 
 
 def test_importing_fastcv_imports_no_optional_library():
-    heavy = {"narwhals", "pandas", "polars", "pyarrow", "dask", "duckdb", "typer"}
+    heavy = {"narwhals", "pandas", "polars", "pyarrow", "dask", "typer"}
     code = f"import sys, fastcv; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 

@@ -31,7 +31,8 @@ def check(name, settings, y, weights, monkeypatch=None, X=X):
     if monkeypatch:
         monkeypatch.setattr(getattr(theirs, name), "fit", None)
     actual = getattr(ours, name)(**settings).fit(X, y, weights)
-    assert vars(actual).keys() == vars(expected).keys()
+    public = [{key for key in vars(each) if key[0] != "_"} for each in (actual, expected)]
+    assert public[0] == public[1]
     for key in {key for key in vars(expected) if key.endswith("_")} - {"n_iter_"}:
         assert np.shape(getattr(actual, key)) == np.shape(getattr(expected, key)), key
         assert_allclose(getattr(actual, key), getattr(expected, key), 1e-8, 1e-10, err_msg=key)

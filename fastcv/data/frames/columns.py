@@ -66,6 +66,13 @@ def read_column(native: Any, name: Any, offset: int = 0) -> Panel | TextColumn:
     dtype = getattr(native, "dtype", None)
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
         return as_panel(native.to_numpy()[:, None])
+    if (
+        is_from(native, "pyarrow", "ChunkedArray")
+        and native.type == "double"
+        and native.num_chunks == 1
+        and not native.null_count
+    ):
+        return np.from_dlpack(native.chunk(0))[:, None]  # Wrapping thousands of columns is slow.
     series = _wrap(native)
     kind = series.dtype
     if kind in (nw.String, nw.Categorical, nw.Enum):

@@ -107,7 +107,7 @@ class Naming:
         used = {*self._named.values(), *(self.free if self._has_default else ())}
         self.read = [name for name in names if name in used]
         by_default = self.free if self._has_default or required.refits else ()
-        self.unnamed = {name: _unnamed(name) for name in by_default if _is_blank(name)}
+        self.unnamed = {name: _unnamed(name) for name in by_default if is_unnamed(name)}
 
     def columns_of(self, role: str) -> list[Any]:
         """The columns that were named for a role."""
@@ -161,7 +161,7 @@ class Naming:
         return schema
 
 
-def _is_blank(name: Any) -> bool:
+def is_unnamed(name: Any) -> bool:
     return isinstance(name, str) and _BLANK.fullmatch(name) is not None
 
 
