@@ -14,8 +14,11 @@ from benchmarks.pages import DOCS, fill, table
 N_RUNS = 4000
 METHODS = {
     "hold-out": {"method": "holdout"},
+    "2-fold": {"n_splits": 2},
+    "3-fold": {"n_splits": 3},
     "5-fold": {"n_splits": 5},
     "10-fold": {},
+    "50-fold": {"n_splits": 50},
     "stratified 10-fold": {"method": "stratified"},
     "10 × 10-fold": {"method": "repeated"},
     "leave-one-out": {"method": "loo"},
@@ -37,12 +40,30 @@ def coverage():
     def share(n_rows, options):
         slopes = np.ones(5)
         results = (fastcv.cross_validate(*data, **options) for data in samples(n_rows, slopes))
-        covers = [abs(r.score - true_error(r, slopes)) <= 2 * r.std_error for r in results]
-        return f"{np.mean(covers):.0%}"
+        ends = np.array([(*each.score_interval(), true_error(each, slopes)) for each in results])
+        return f"{np.mean((ends[:, 0] <= ends[:, 2]) & (ends[:, 2] <= ends[:, 1])):.1%}"
 
     rows = [
         [name, *(share(n, options) for n in (50, 200, 2000))] for name, options in METHODS.items()
     ]
+    return table(["method", "50 rows", "200 rows", "2,000 rows"], rows)
+
+
+def prediction_coverage():
+    """Skewed noise that grows with the first column, so that no normal formula would hold."""
+
+    def share(n_rows, method):
+        random, hits = np.random.default_rng(0), []
+        for _ in range(N_RUNS // 4):
+            X = random.normal(size=(n_rows + 200, 5))
+            y = X.sum(axis=1) + (1 + abs(X[:, 0])) * random.exponential(size=len(X))
+            result = fastcv.cross_validate(X[200:], y[200:], method=method, intervals=True)
+            low, high = result.predict_interval(X[:200], 0.9)
+            hits.append((low <= y[:200]) & (y[:200] <= high))
+        return f"{np.mean(hits):.1%}"
+
+    names = {"split conformal": "holdout", "CV+": "kfold", "jackknife+": "loo"}
+    rows = [[name, *(share(n, method) for n in (50, 200, 2000))] for name, method in names.items()]
     return table(["method", "50 rows", "200 rows", "2,000 rows"], rows)
 
 
@@ -100,6 +121,7 @@ def draw_bias_and_variance():
 
 if __name__ == "__main__":
     fill(DOCS / "methods.md", "coverage", coverage())
+    fill(DOCS / "predicting.md", "coverage", prediction_coverage())
     fill(DOCS / "choosing.md", "false positives", false_positives())
     fill(DOCS / "choosing.md", "optimism", optimism())
     draw_bias_and_variance()

@@ -1,9 +1,9 @@
 """The table of cases that drives every benchmark."""
 
-from benchmarks.cases import choosing, costs, inputs, linear, models, parts, splitters
+from benchmarks.cases import choosing, costs, inputs, linear, models, parts, predicting, splitters
 
 CASES = [
     case
-    for module in (linear, choosing, models, splitters, inputs, costs, parts)
+    for module in (linear, choosing, models, predicting, splitters, inputs, costs, parts)
     for case in module.CASES
 ]

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from fastcv.runtime.compile import Ints
 
 # NumPy would also read any run of digits as a year, and words such as "now".
 _ISO_START = re.compile(r"\s*(\d{4}-\d\d|(1[89]|20)\d\d\s*$)")
+_ZONED = re.compile(r":\d\d(\.\d+)?(Z|[-+][\d:]+)\s*$")
 
 
 def span_round(spans: Ints, n_units: int, unit_of_row: Ints | None = None) -> CellRound:
@@ -105,6 +107,9 @@ def _parse_date(label: Any) -> np.datetime64:
     text = label.decode("latin-1") if isinstance(label, bytes) else str(label)
     if _ISO_START.match(text):
         with contextlib.suppress(ValueError):
+            if _ZONED.search(text):  # NumPy reads an offset too, but warns that it has.
+                instant = datetime.fromisoformat(text.strip()).astimezone(UTC)
+                return np.datetime64(instant.replace(tzinfo=None))
             return np.datetime64(text)
     raise InputError(
         f"times holds {label!r:.60}, which is not an ISO date such as 2024-01-31, so its order is "

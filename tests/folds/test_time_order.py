@@ -49,3 +49,9 @@ def test_blocks_train_on_exactly_the_rows_beyond_the_gap(seed):
 def test_a_gap_must_leave_rows_to_train_on():
     with pytest.raises(ValueError, match="gap=4 leaves one of 3 blocks with nothing"):
         blocked_round(12, 3, 4)
+
+
+@pytest.mark.filterwarnings("error")
+def test_text_with_offsets_is_ordered_by_instant():
+    times = ["2024-10-27T02:30+02:00", "2024-10-27 02:10:00+01:00", "2024-10-27T00:30:00Z"]
+    assert order_times(times, 3).codes.tolist() == [0, 1, 0]
