@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import numpy as np
 
 from fastcv.data.dataset import Dataset
+from fastcv.design.transform import SQUARES
 from fastcv.engines.row_scoring import score_rows
 from fastcv.errors import InputError
 from fastcv.folds import Folds, Round
@@ -19,7 +20,7 @@ from fastcv.runtime.threads import interruptibly
 from fastcv.scoring.scorer import Scorer, ScoringOptions
 from fastcv.scoring.tally import Tally
 from fastcv.stability.route import accurately
-from fastcv.summaries.moments import SQUARES, Moments
+from fastcv.summaries.moments import Moments
 from fastcv.summaries.store import SummaryStore
 from fastcv.summaries.summary import Summaries
 

@@ -1,4 +1,8 @@
-"""Ridge on more columns than rows, with no matrix of columns by columns."""
+"""Ridge on more columns than rows, with no matrix of columns by columns.
+
+The slopes are ``X' inv(X X' + alpha I) y``, so one decomposition of the rows serves every alpha
+and, as `RowSpace` shows, every set of rows that is left out.
+"""
 
 from typing import Any
 

@@ -1,4 +1,9 @@
-"""Decompose wide rows through their kernel ``X @ X.T``, built a few columns at a time."""
+"""Decompose wide rows through their kernel ``X @ X.T``, built a few columns at a time.
+
+The kernel of the weighted rows is ``U diag(e) U'``, which is all that `RowSpace` needs. It is
+centred by a reflection, as rows are. The slopes are ``X' U diag(1 / (e + alpha)) U' y``, from one
+more pass. The kernel squares the condition number, so it serves only while e spans under 1e5.
+"""
 
 import operator
 from collections.abc import Iterable
@@ -7,20 +12,14 @@ import numpy as np
 
 from fastcv.data.table import Table
 from fastcv.design.origin import Origin, read_shifted
+from fastcv.design.transform import CENTRE, N_STATS, LinearMap
 from fastcv.engines.row_space import RowSpace
 from fastcv.models.ridge import RidgeFamily
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.limits import require_memory
 from fastcv.runtime.simd import padded
 from fastcv.runtime.threads import checkpoint, cut_rows, parallel_map, parallel_reduce
-from fastcv.summaries.moments import (
-    CENTRE,
-    EVERY_COLUMN,
-    LARGEST_SQUARES,
-    SCALE,
-    rounding_noise,
-    to_terms,
-)
+from fastcv.summaries.moments import LARGEST_SQUARES
 from fastcv.summaries.rows import reflect
 from fastcv.summaries.summary import MAX_GROWTH, TooFewDigitsError
 
@@ -59,47 +58,39 @@ class KernelRows(RowSpace):
             self.vectors = reflect(self.roots, np.vstack([np.zeros(n_rows - 1), self.vectors]))
         self.projections = self.vectors.T @ (self.roots[:, None] * targets)
 
-    def _read(self, block: tuple[int, int]) -> Iterable[tuple[slice, Floats, Floats, Floats]]:
-        """Some columns at a time: their places, weighted values, and centres and scales."""
-        table, weights = self.table, self.roots**2
-        all_shifts = self.origin.feature_shift
-        for places, values in read_columns(table, block, all_shifts * self.design.centres):
-            shift = all_shifts[places]
-            centres = weights @ values / weights.sum() if self.design.centres else -shift
-            scales = np.ones(len(shift))
-            if self.design.standardize:
-                values -= centres
-                squares = np.einsum("i,ij,ij->j", weights, values, values)
-                shifted, raw = (
-                    squares + weights.sum() * at**2 for at in (centres, centres + shift)
-                )
-                varies = np.sqrt(squares) > rounding_noise(shifted, raw)
-                scales[varies] = np.sqrt(squares[varies] / weights.sum())
-                values *= varies / scales
-            if table.weights is not None:
-                values *= self.roots[:, None]
-            yield places, values, centres, scales
+    def _read(self, block: tuple[int, int]) -> Iterable[tuple[slice, Floats]]:
+        return read_columns(self.table, block, self.origin.feature_shift * self.design.centres)
+
+    def _map(self, places: slice, values: Floats) -> LinearMap:
+        shift = self.origin.feature_shift[places]
+        return self.design.fit_rows(values, self.roots**2, shift, self.origin)
 
     def _kernel_of(self, block: tuple[int, int]) -> Floats:
+        kernel = np.zeros((len(self.roots),) * 2)
         with np.errstate(over="ignore", invalid="ignore"):  # Reported later, with the cause.
-            return sum(values @ values.T for _, values, _, _ in self._read(block))  # type: ignore[return-value]
+            for places, values in self._read(block):
+                if self.design.standardize:
+                    self._map(places, values)
+                kernel += values @ values.T
+            return (
+                kernel if self.table.weights is None else kernel * np.outer(self.roots, self.roots)
+            )
 
     def coefficients(self) -> Floats:
         n_features, origin = self.table.n_features, self.origin
         shrunk = self.projections.T / (self.eigenvalues + self.alphas[:, None, None])
-        duals = shrunk.reshape(-1, self.rank) @ self.vectors.T
+        duals = shrunk.reshape(-1, self.rank) @ self.vectors.T * self.roots
         slopes = np.empty((1, len(duals), n_features))
-        stats = np.ones((1, 4, n_features + origin.n_targets))
-        means = np.average(self.truth, axis=0, weights=self.roots**2)
-        stats[0, CENTRE, n_features:] = means if self.design.fit_intercept else -origin.target_shift
+        stats = np.empty((1, N_STATS, n_features + origin.n_targets))
+        stats[0, CENTRE, n_features:] = np.average(self.truth, axis=0, weights=self.roots**2)
 
         def fill(block: tuple[int, int]) -> None:
-            for places, values, centres, scales in self._read(block):
+            for places, values in self._read(block):
+                stats[:, :, places] = self._map(places, values).stats
                 slopes[0, :, places] = duals @ values
-                stats[0, CENTRE, places], stats[0, SCALE, places] = centres, scales
 
         parallel_map(fill, self._blocks)
-        coefs: Floats = to_terms(slopes, stats, EVERY_COLUMN, origin.width)[0]
+        coefs: Floats = LinearMap(self.design, origin, stats, n_features).coefficients(slopes)[0]
         return coefs
 
     def leave_each_out(self) -> tuple[Floats, int]:

@@ -194,6 +194,8 @@ class StableRows(RowSpace):
         for roots in np.sqrt(filters)[:, ::-1, None]:  # Largest first, so small ones keep digits.
             matrix = np.vstack([spare, roots * self.vectors[test, ::-1].T])
             rotation, triangle = np.linalg.qr(matrix)
+            if np.linalg.cond(triangle) > 1 / _CLEAR:
+                return self._refit(test)
             sides = rotation.T @ np.vstack([leftover, roots * self.projections[::-1]])
             residuals.append(solve_triangular(triangle, sides))
         return self._outputs(test, np.stack(residuals, axis=1)), rank

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastcv.data.checks import refuse_bad_values
 from fastcv.data.table import Table
+from fastcv.design.transform import SQUARES
 from fastcv.engines.base import ClosedFormEngine, Job, refuse_weightless_rows
 from fastcv.engines.kernel_rows import read_columns
 from fastcv.models.base import LinearModel
@@ -27,12 +28,12 @@ class WideEngine(ClosedFormEngine):
         self.counts = self.weights > 0
 
     def _column_squares(self, model: LinearModel) -> Floats:
-        table, weights = self.table, self.weights
+        table, origin = self.table, self.store.origin
         refuse_bad_values(table, self.store.name_of)
-        parts = read_columns(table, (0, table.n_features), self.store.origin.feature_shift)
-        centred = (values - weights @ values / weights.sum() for _, values in parts)
-        squares = np.concatenate([weights @ values**2 for values in centred])
-        return np.where(squares > 0, weights.sum(), 0.0) if model.standardize else squares
+        design, shift = model.design._replace(fit_intercept=True), origin.feature_shift
+        parts = read_columns(table, (0, table.n_features), shift)
+        maps = (design.fit_rows(values, self.weights, shift[at], origin) for at, values in parts)
+        return np.concatenate([each.stats[0, SQUARES] for each in maps])
 
     def _with_weight(self, rows: Ints) -> Ints:
         rows = rows[self.counts[rows]]

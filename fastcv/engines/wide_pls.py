@@ -12,6 +12,7 @@ from scipy.linalg import qr
 
 from fastcv.data.checks import refuse_bad_values
 from fastcv.design.origin import read_shifted
+from fastcv.design.transform import MAGNITUDE, SQUARES
 from fastcv.engines.base import NO_RANK, Job, Outcome
 from fastcv.engines.wide import WideEngine
 from fastcv.folds import Round
@@ -38,10 +39,9 @@ class WidePLSEngine(WideEngine):
         self._rows = read_shifted(self.table, origin.shift)
         with np.errstate(over="ignore", invalid="ignore"):
             squares = np.einsum("i,ij,ij->j", self.weights, self._rows, self._rows)
+        store.has_large_sums = squares.max() > origin.large_sum
         if not squares.max() < LARGEST_SQUARES:
             refuse_bad_values(self.table, store.name_of)
-        if squares.max() > origin.suspect_squares:
-            store.suspect_squares = squares[: origin.n_terms + origin.n_targets]
         self._X = self._rows[:, 1 : origin.n_terms]
         self._y = self._rows[:, origin.n_terms : origin.n_terms + origin.n_targets]
         if not models[0].design.centres:
@@ -106,24 +106,21 @@ class WidePLSEngine(WideEngine):
 
     def _fit(self, X: Floats, train: Ints, model: PLS) -> tuple[Floats, Floats]:
         """Slopes for the columns of ``X``, and the outputs where those are zero."""
-        design, weights, matrix = model.design, self.weights[train], X[train]
-        shares = weights / weights.sum()
-        level = shares @ self._y[train] if design.fit_intercept else -self.store.origin.target_shift
-        centre = shares @ matrix * design.centres
-        matrix -= centre
+        design, origin, matrix = model.design, self.store.origin, X[train]
+        shares = self.weights[train] / self.weights[train].sum()
+        shift = origin.feature_shift if X is self._X else np.zeros(X.shape[1])
+        fitted = design.fit_rows(matrix, shares, shift, origin)
+        (magnitudes,), (squares,) = fitted.stats[:, MAGNITUDE], fitted.stats[:, SQUARES]
+        centre = fitted.centres[0] * design.centres
+        if not (magnitudes <= MAX_GROWTH * squares).all():
+            raise TooFewDigitsError
+        level = shares @ self._y[train] if design.fit_intercept else -origin.target_shift
         targets = (self._y[train] - level) * np.sqrt(shares)[:, None]
         matrix *= np.sqrt(shares)[:, None]
-        squares, scales = np.einsum("ij,ij->j", matrix, matrix), np.ones(1)
-        if not (centre**2 <= MAX_GROWTH * squares).all():
-            raise TooFewDigitsError
-        norms = np.sqrt(squares + centre**2)
-        if design.standardize:
-            scales = np.where(squares > 0, squares, 1.0) ** -0.5
-            matrix *= scales
-        elif X is not self._X:
-            norms[:] = norms.max()
-        norms = np.concatenate([norms * scales, np.linalg.norm(targets, axis=0)])
+        if X is not self._X:
+            magnitudes[:] = magnitudes.max()
+        norms = np.concatenate([np.sqrt(magnitudes), np.linalg.norm(targets, axis=0)])
         counts = tuple(min(count, len(train) - design.centres) for count in model.path_values)
         slopes = component_slopes(matrix[None], targets.T[None], counts, norms[None], False)[0]
-        slopes *= scales
+        slopes /= fitted.scales
         return slopes, np.tile(level, len(counts)) - slopes @ centre

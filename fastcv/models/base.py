@@ -13,11 +13,11 @@ from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
 
+from fastcv.design.transform import Transform
 from fastcv.errors import InputError, InputTypeError
 from fastcv.models.responses import IDENTITY
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.storage import FORMAT, check_format
-from fastcv.summaries.moments import Design
 from fastcv.summaries.summary import Summaries
 
 Column = int | str
@@ -79,7 +79,7 @@ class LinearModel:
     """Whether the stable route must factor the targets too; see ``Summaries.stored``."""
     max_columns: ClassVar[int | None] = None
 
-    design: Design = field(init=False, compare=False)
+    design: Transform = field(init=False, compare=False)
     """How to read the features, once ``columns`` holds positions."""
 
     def __post_init__(self) -> None:
@@ -89,7 +89,7 @@ class LinearModel:
         flags = (getattr(self, "fit_intercept", True), self.standardize)
         if not type(flags[0]) is type(flags[1]) is bool:
             self._check_flags("fit_intercept", "standardize")
-        self._set("design", Design(self.columns, *map(bool, flags)))  # type: ignore[arg-type]
+        self._set("design", Transform(self.columns, *map(bool, flags)))  # type: ignore[arg-type]
 
     def _check_flags(self, *names: str) -> None:
         for name in names:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastcv.design.origin import Origin
+from fastcv.design.transform import EPSILON
 from fastcv.runtime.compile import Floats
-from fastcv.summaries.moments import EPSILON
 
 NEVER = -1e100  # The output for a class that a training set lacks. Infinity would breed NaN.
 

@@ -15,11 +15,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from fastcv.design.transform import SQUARES
 from fastcv.models.base import MAX_COLUMNS, Fit, GridData, LinearModel, Setting
 from fastcv.models.ridge import Ridge
 from fastcv.models.solvers.descent import descend
 from fastcv.runtime.compile import Floats
-from fastcv.summaries.moments import SQUARES, Moments
+from fastcv.summaries.moments import Moments
 from fastcv.summaries.summary import Summaries
 
 _GRID_SIZE = 100

@@ -17,16 +17,17 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.linalg import cho_solve
 
+from fastcv.design.transform import CENTRE, EPSILON, MAGNITUDE, SQUARES
 from fastcv.errors import InputError
 from fastcv.models.base import MAX_COLUMNS, Fit, GridData, LinearModel, Setting
 from fastcv.models.classes import bar_absent_classes, class_shares
 from fastcv.models.responses import LOG_ODDS
 from fastcv.models.solvers.cholesky import solve_in_place
-from fastcv.models.solvers.factors import column_noise, factor_rows
+from fastcv.models.solvers.factors import factor_rows
 from fastcv.runtime.compile import Floats
 from fastcv.runtime.threads import checkpoint
 from fastcv.summaries.dependence import reduce_problem
-from fastcv.summaries.moments import CENTRE, EPSILON, MAGNITUDE, SQUARES, Moments
+from fastcv.summaries.moments import Moments
 from fastcv.summaries.summary import Summaries
 
 _BLUR = 1e-3  # The largest rounding error that is allowed in a log probability.
@@ -116,7 +117,7 @@ def _solve_by_factors(
     train: Summaries, moments: Moments, sizes: Floats, shrinkages: Iterable[float]
 ) -> Iterable[Floats]:
     """The same by the stable route, with a pseudo-inverse where the sums are singular."""
-    p, roots, noise = moments.n_columns, _within_roots(train, moments, sizes), column_noise(moments)
+    p, roots, noise = moments.n_columns, _within_roots(train, moments, sizes), moments.noise
     for shrinkage in shrinkages:
         solved = np.zeros_like(moments.cross)
         for k, root in enumerate(roots):

@@ -6,10 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from fastcv.design.transform import MAGNITUDE
 from fastcv.models.base import MAX_COLUMNS, Fit, GridData, LinearModel, Setting
 from fastcv.models.solvers.components import component_slopes
 from fastcv.runtime.compile import Floats
-from fastcv.summaries.moments import MAGNITUDE, Moments
+from fastcv.summaries.moments import Moments
 from fastcv.summaries.rows import Problem, problem_from_factor
 from fastcv.summaries.summary import Summaries
 

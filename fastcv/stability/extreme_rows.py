@@ -1,191 +1,184 @@
-"""Refuse rows so large that the others are lost in their rounding, such as fill values of 1e20.
+"""The rule by which the stable route refuses to vouch for an answer.
 
-No float64 fit can see past such a row. Size alone proves nothing, so the test is one of rank: rows
-are refused if they show more independent directions once each is scaled to the same size. A few
-large rows may span every direction together but not in a training set, so each set is tested too.
+Let Z be a training set's weighted rows of ``[1, X, y]``, with the penalty's rows below. A QR
+decomposition errs by about ``eps * |Z[:, j]|`` in column j, and that error may land on any row. So
+a combination v of the columns is known to fewer than seven digits, and is *in doubt*, if
+
+    |Z v| < 1e-9 * |v * norms of the columns|.
+
+That is harmless if the columns do depend on each other: then v cancels in every row z, to within
+that row's own rounding. A row *sees* v if it does not:
+
+    |z . v| > limit * sum(|z * v|).
+
+The limit is 1e5 times the share of v that survives in Z, and at least 1e-7, so that columns which
+are merely close to dependent pass. Entries count as at least their column's typical size.
+
+**A fit is refused if some training rows see a direction in doubt, and the test rows that see it
+carry weight.** Those rows would settle it, but are lost in the rounding of larger or heavier ones.
 """
 
-from collections.abc import Callable, Iterator
+import operator
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fastcv.data.chunked.copies import thinned
-from fastcv.data.source import Source
-from fastcv.data.table import Table
-from fastcv.design.origin import Origin
+from fastcv.data.chunked.copies import thinned, thinned_pair
 from fastcv.errors import InputError
-from fastcv.folds import PairRound, Round, RowRound
-from fastcv.runtime.compile import Bools, Floats, Ints
+from fastcv.folds import Round
+from fastcv.models.base import LinearModel
+from fastcv.models.ridge import RidgeFamily
+from fastcv.runtime.compile import Floats, Ints
+from fastcv.stability.training_sets import Rows, as_cells, over_rows, training_factors, within
+from fastcv.stability.yardstick import UNEVEN, Yardstick, read_rows, uneven_columns, yardsticks
+from fastcv.summaries.dependence import find_dependence, sparse_mix
+from fastcv.summaries.rows import fit_to_factor
+from fastcv.summaries.store import SummaryStore
 
-_FAR = 1e9  # Times a column's typical size, from which a value is suspect.
-_LOST, _CLEAR = 1e-12, 1e-10  # Singular values, with columns of unit length.
-_FILL_VALUES = 1e15  # From here on, a value is typical only if no smaller one is.
-_MOST_FOLLOWED = 10_000
+_COARSE, _SEEN, _GAIN = 1e-9, 1e-7, 1e5
+_ROUNDED = 4e-15  # Variation under this share of a column's values is taken for their rounding.
+_WEIGHTLESS = 1e-8  # The test rows' mean square along a direction, over a seeing row's.
 
 
-class _Yardstick(NamedTuple):
-    """Each column of ``[1, X, y]`` has a centre, and a typical distance from it.
+class _Doubts(NamedTuple):
+    """Directions (columns, count) in doubt in the split with these ``edges``, and their limits.
 
-    A row is far if one of its distances, in those units and weighted, is past ``limit``.
+    One that holds a target is a residual. Test errors past ``harmless`` outweigh its rounding.
     """
 
-    centres: Floats
-    typical: Floats
-    limit: float
-    weight_unit: float
+    edges: Ints
+    yardstick: Yardstick
+    columns: Ints
+    directions: Floats
+    limits: Floats
+    harmless: Floats
 
-    def measure(self, table: Table, span: tuple[int, int]) -> Floats:
-        return (_rows(table, span) - self.centres) / self.typical
-
-
-class _Sorted(NamedTuple):
-    """Far rows and a factor of the rest, each stacked twice: as given, and at equal size."""
-
-    rest: Floats
-    far: Floats
-    numbers: Ints
-    sizes: Floats
-
-    def merge(self, later: "_Sorted") -> "_Sorted":
-        rest, far = (np.hstack(pair) for pair in zip(self[:2], later[:2], strict=True))
-        numbers, sizes = np.append(self.numbers, later.numbers), np.append(self.sizes, later.sizes)
-        if len(sizes) > _MOST_FOLLOWED:  # Only the largest are followed into the training sets.
-            kept, others = np.split(np.argsort(-sizes, kind="stable"), [_MOST_FOLLOWED])
-            rest, far = np.hstack([rest, far[:, others]]), far[:, kept]
-            numbers, sizes = numbers[kept], sizes[kept]
-        return _Sorted(np.asarray(np.linalg.qr(rest, mode="r")), far, numbers, sizes)
+    def measure(self, rows: Rows) -> tuple[Floats, Floats]:
+        """``z . v`` and ``sum(|z * v|)`` for each row and direction."""
+        centre, typical = (each[self.columns] for each in self.yardstick)
+        values = rows.values[:, self.columns] - centre
+        sizes = np.maximum(np.abs(values), typical) + 100 * _ROUNDED / _SEEN * np.abs(centre)
+        return values @ self.directions, sizes @ np.abs(self.directions)
 
 
-class FarRows(NamedTuple):
-    """A source's suspect rows."""
-
-    source: Source
-    rows: _Sorted
-    yardstick: _Yardstick
-    name_of: Callable[[int], str]
-
-    def refuse_in_training_sets(self, splits: Round) -> None:
-        rest, far, numbers, _ = self.rows
-        vectors, values, _ = np.linalg.svd(_unit_columns(np.vstack([rest[0], far[0]])), False)
-        leverages = (vectors[len(rest[0]) :, values > _LOST] ** 2).sum(axis=1)
-        for is_trained in _weakened_sets(splits, numbers, leverages):
-            self.refuse(is_trained)
-
-    def refuse(self, is_used: Bools) -> None:
-        """Raise if these of the far rows swamp the rest."""
-        if not (is_used.any() and self._hide_directions(is_used)):
-            return
-        row = self.rows.numbers[np.argmax(self.rows.sizes * is_used)]
-        table, (centres, typical, _, _) = self.source.gather(np.array([row])), self.yardstick
-        distances = np.abs(self.yardstick.measure(table, (0, 1))[0])
-        if distances.max() > 1e6:
-            column = int(distances.argmax())
-            is_feature = column <= self.source.n_features
-            name = f"column {self.name_of(column - 1)} of X" if is_feature else "y"
-            raise InputError(
-                f"Row {row} is so large that the other rows are lost in its rounding: it has "
-                f"{_rows(table, (0, 1))[0, column]:g} in {name}, where {centres[column]:.3g} ± "
-                f"{typical[column]:.2g} is typical. If such values mark missing data, drop those "
-                "rows or fill them in. Otherwise take logs of the columns."
-            )
-        if self._few_outweigh_the_rest(is_used):
-            raise InputError(
-                f"sample_weight is so large in row {row} that the other rows are lost in its "
-                "rounding. Keep the weights within a factor of 1e20 of each other."
-            )
-
-    def _hide_directions(self, is_used: Bools) -> bool:
-        given, levelled = np.hstack([self.rows.rest, self.rows.far[:, is_used]])
-        large = np.flatnonzero(np.hypot.reduce(given) > self.yardstick.limit)
-        n_terms = 1 + self.source.n_features
-        terms, targets = np.split(large, [large.searchsorted(n_terms)])
-        if len(terms) == 0:
-            return False
-        # A dummy for the row may be part of the loss. On wide data, only large columns show any.
-        sets = [np.arange(n_terms), terms, *(np.append(terms, target) for target in targets)]
-        return any(_rank(levelled[:, own], _CLEAR) > _rank(given[:, own], _LOST) for own in sets)
-
-    def _few_outweigh_the_rest(self, is_used: Bools) -> bool:
-        """Weights that fade step by step, or in a few rows alone, are meant to drop those rows."""
-        rest, far = self.rows.rest[0, :, 0], self.rows.far[0, is_used, 0]
-        roots = np.append(np.sort(far)[::-1], np.linalg.norm(rest))
-        n_heavy = 1 + np.flatnonzero(roots[:-1] > _FAR * roots[1:])
-        return bool((2 * n_heavy < self.source.n_rows).any())
+def refuse_lost_rows(
+    store: SummaryStore, models: Sequence[LinearModel], splits: Round | None
+) -> None:
+    """Apply the rule to the fit on all rows and to each split's. Even rows take no pass."""
+    origin, source = store.origin, store.source
+    heavy = max(1.0, store.squares()[0] / source.n_rows)
+    if heavy < UNEVEN**2 * origin.least_weight and not uneven_columns(store).any():
+        return
+    sticks = yardsticks(source.reduce(thinned, thinned_pair), origin)
+    splits = as_cells(splits, source.n_rows)
+    doubts = [
+        each
+        for edges, factor in training_factors(source, origin, splits)
+        for model in models
+        for each in _find_doubts(store, model, edges, factor, sticks)
+        if each.directions.size
+    ]
+    if not doubts:
+        return
+    sums = over_rows(source, origin, partial(_sum_sightings, doubts), operator.add, splits.cells)
+    n_seeing, train_squares, test_squares, test_weight = sums
+    is_lost = test_squares * n_seeing > _WEIGHTLESS * train_squares * test_weight
+    harmless = np.concatenate([each.harmless for each in doubts])
+    is_lost &= np.sqrt(test_squares) < harmless
+    for each in doubts:
+        own, is_lost = np.split(is_lost, [len(each.limits)])
+        if own.any():
+            _refuse(store, each._replace(directions=each.directions[:, own], yardstick=sticks[1]))
 
 
-def refuse_swamping_rows(
-    source: Source, origin: Origin, squares: Floats, name_of: Callable[[int], str]
-) -> FarRows | None:
-    """Judge all rows at once, and return any that could still swamp a training set.
-
-    ``squares`` has the weighted sum of squares of each column of ``[1, X, y]``.
-    """
-    few_rows_weigh = squares[0] <= 4 * origin.n_terms
-    limit = _FAR * (np.sqrt(origin.least_weight) if few_rows_weigh else 1.0)
-    yardstick = _Yardstick(*_typical_values(thinned(source.sample())), limit, origin.weight_unit)
-    are_large = np.sqrt(squares) > limit * yardstick.typical
-    if not are_large[: origin.n_terms].any():
-        return None
-    rows = source.reduce(partial(_sort_rows, yardstick), _Sorted.merge)
-    found = FarRows(source, rows, yardstick, name_of)
-    found.refuse(np.ones(len(rows.sizes), bool))
-    return found if len(rows.sizes) else None
-
-
-def _weakened_sets(splits: Round, rows: Ints, leverages: Floats) -> Iterator[Bools]:
-    """Which ``rows`` a split trains on, if those that it lacks weigh enough to lower the rank."""
-    if isinstance(splits, RowRound):
-        yield from (rows != row for row in rows[leverages > 0.5])
-    elif isinstance(splits, PairRound):
-        yield np.isin(rows, splits.train)
-    else:
-        cells = np.concatenate([splits.cells[row : row + 1] for row in rows.tolist()])
-        below = np.bincount(cells.astype(np.int64) + 1, leverages, splits.n_cells + 1).cumsum()
-        trained = splits.ranges[:, 2:]
-        lacking = leverages.sum() - below[trained] @ [-1, 1, -1, 1]
-        for edges in trained[lacking > 0.5]:
-            yield ((edges[::2, None] <= cells) & (cells < edges[1::2, None])).any(axis=0)
+def _find_doubts(
+    store: SummaryStore, model: LinearModel, edges: Ints, factor: Floats, sticks: list[Yardstick]
+) -> Iterator[_Doubts]:
+    """Directions in doubt, for rows measured from each yardstick's centre."""
+    origin, shift = store.origin, sticks[0].centre
+    noise = _COARSE * _norms(factor) + _ROUNDED * _norms(factor + factor[:, :1] * shift) + 1e-150
+    noise[0] *= 1e-5  # The intercept comes first, and the other columns are judged beside it.
+    features = 1 + model.design.positions(origin.n_terms - 1)
+    penalties = _penalty_roots(store, model, factor, sticks[1].units[features])
+    largest = np.argsort(-noise[features])[: 2 * len(factor)]  # Enough to stand for wide data.
+    terms = np.append(0, features[largest])
+    n_residuals = 0 if model.is_classifier else origin.n_targets  # Classes are no measurement.
+    columns = np.append(terms, origin.n_terms + np.arange(n_residuals))
+    penalty, noise = np.eye(len(terms), len(columns))[1:] * penalties[largest, None], noise[columns]
+    for stick in sticks:
+        rows = np.vstack([(factor + factor[:, :1] * (shift - stick.centre))[:, columns], penalty])
+        kept, _, _, triangle, rotation = find_dependence(rows[:, : len(terms)], noise[: len(terms)])
+        others = np.delete(np.arange(len(columns)), kept)
+        directions = np.eye(len(columns))[:, others]
+        rotated = rotation[:, : len(kept)].T @ rows[:, others]
+        directions[kept] = -sparse_mix(triangle, noise[kept], rotated, noise[others])
+        errors = _norms(noise[:, None] * directions)
+        shares = _COARSE * _norms(rows @ directions) / errors
+        limits, own = np.maximum(_SEEN, _GAIN * shares), shares < _COARSE
+        harmless = np.where(others < len(terms), np.inf, errors)
+        yield _Doubts(edges, stick, columns, directions[:, own], limits[own], harmless[own])
 
 
-def _rows(table: Table, span: tuple[int, int]) -> Floats:
-    ones = np.ones((span[1] - span[0], 1))
-    return np.hstack([ones, table.read_features(*span), table.read_targets(*span)])
+def _penalty_roots(
+    store: SummaryStore, model: LinearModel, factor: Floats, units: Floats
+) -> Floats:
+    """How firmly each coefficient is held to zero, apart from the rows."""
+    fitted, rows = fit_to_factor(factor, store.origin, model.design)
+    scales, rows = np.nan_to_num(fitted.scales[0], posinf=0.0), rows[:, : fitted.n_columns]
+    # On wide data the minimum norm acts as a penalty, the size of the weakest direction.
+    root = np.linalg.svd(rows, compute_uv=False)[-1] if 0 < len(rows) < fitted.n_columns else 0.0
+    if isinstance(model, RidgeFamily):
+        root, floors = root + np.sqrt(model.penalties(store.origin).min()), 0.0
+    else:  # Other models stop before they reach what only faded rows see.
+        floors = 1e-6 * np.minimum(_norms(rows) * scales, abs(factor[0, 0]) * units)
+    roots: Floats = root * np.where(model.design.standardize, scales, 1.0) + floors
+    return roots
 
 
-def _typical_values(few: Table) -> tuple[Floats, Floats]:
-    """Each column's median, and its upper quartile of distances past rounding, if it has any."""
-    rows, columns = _rows(few, (0, few.n_rows)), np.arange(1 + few.n_features + few.n_targets)
-    is_ordinary = np.abs(rows) < _FILL_VALUES
-    is_ordinary |= ~(is_ordinary & (rows != 0)).any(axis=0)
-    centres = np.sort(np.where(is_ordinary, rows, np.inf), axis=0)[is_ordinary.sum(0) // 2, columns]
-    centres[0] = 0.0
-    distances = np.abs(rows - centres) * is_ordinary
-    distances = np.sort(distances * (distances > 1e-14 * np.abs(centres)), axis=0)
-    quartiles = distances[-1 - np.count_nonzero(distances, axis=0) // 4, columns]
-    return centres, np.where(quartiles > 0, quartiles, np.where(centres, np.abs(centres), 1.0))
+def _sum_sightings(doubts: list[_Doubts], rows: Rows) -> Floats:
+    """Per direction: training rows that see it, their squares, test rows' squares and weight."""
+    sums = []
+    for each in doubts:
+        values, sizes = each.measure(rows)
+        sees = np.abs(values) > each.limits * sizes
+        squares = (values * sees) ** 2
+        trained = within(rows.cells, each.edges[2:]) * 1.0
+        tested = within(rows.cells, each.edges[:2]) * rows.roots**2
+        weight = np.full(len(each.limits), tested.sum())
+        sums.append([trained @ sees, trained @ squares, tested @ squares, weight])
+    return np.hstack(sums)
 
 
-def _sort_rows(yardstick: _Yardstick, table: Table, _: Any) -> _Sorted:
-    no_rows = np.empty((2, 0, len(yardstick.typical)))
-    found = _Sorted(no_rows, no_rows, np.empty(0, np.int64), np.empty(0))
-    for span in table.spans():
-        rows = yardstick.measure(table, span)
-        weights = table.read_weights(*span, yardstick.weight_unit)
-        roots = np.sqrt(weights)[:, None] if len(weights) else rows[:, :1]
-        peaks = np.abs(rows).max(axis=1, keepdims=True)
-        both, sizes = np.array([rows * roots, rows / peaks * (roots > 0)]), (peaks * roots)[:, 0]
-        is_far = sizes > yardstick.limit
-        numbers = table.offset + span[0] + np.flatnonzero(is_far)
-        found = found.merge(_Sorted(both[:, ~is_far], both[:, is_far], numbers, sizes[is_far]))
-    return found
+def _largest_rows(lost: _Doubts, rows: Rows) -> list[tuple[float, int]]:
+    sizes = lost.measure(rows)[1][:, 0] * rows.roots
+    return [(-sizes[at], rows.numbers[at]) for at in np.argsort(-sizes, kind="stable")[:6]]
 
 
-def _unit_columns(rows: Floats) -> Floats:
-    scaled: Floats = rows / np.maximum(np.hypot.reduce(rows), 1e-300)  # Squares could overflow.
-    return scaled
+def _refuse(store: SummaryStore, lost: _Doubts) -> None:
+    work = partial(_largest_rows, lost)
+    found = sorted(over_rows(store.source, store.origin, work, operator.add))
+    row, *others = (number for size, number in found[:6] if size <= found[0][0] / UNEVEN)
+    named = ", ".join([*map(str, others[:4]), *["and more"] * (len(others) > 4)])
+    also = f" Rows like it: {named}." if others else ""
+    (values,) = read_rows(store.source.gather(np.array([row])), (0, 1))
+    stick, involved = lost.yardstick, lost.columns[lost.directions[:, 0] != 0]
+    distances = np.abs(values - stick.centre) / stick.units
+    column = involved[distances[involved].argmax()]
+    if store.origin.is_weighted and distances[column] < UNEVEN:
+        raise InputError(
+            f"sample_weight is so large in row {row} that lighter rows, which the fit needs, are "
+            f"lost in its rounding.{also} Narrow the range of the weights, or add a penalty."
+        )
+    name = f"column {store.name_of(column - 1)} of X" if column < store.origin.n_terms else "y"
+    raise InputError(
+        f"Row {row} is so large that the other rows are lost in its rounding: it has "
+        f"{values[column]:g} in {name}, where {stick.centre[column]:.3g} is typical.{also} If such "
+        "values mark missing data, drop those rows or fill them in. Otherwise take logs."
+    )
 
 
-def _rank(rows: Floats, tolerance: float) -> int:
-    return int(np.count_nonzero(np.linalg.svd(_unit_columns(rows), compute_uv=False) > tolerance))
+def _norms(matrix: Floats) -> Floats:
+    norms: Floats = np.hypot.reduce(matrix, axis=0, initial=0.0)  # Squares could overflow.
+    return norms

@@ -14,17 +14,20 @@ from scipy.linalg import lapack
 from fastcv.data.source import Source, Spans, map_rows
 from fastcv.data.table import Table
 from fastcv.design.origin import Origin
+from fastcv.design.transform import CENTRE, MAGNITUDE, Transform
 from fastcv.models.outputs import ONE_SPLIT, piece_rows, predict, row_effort
 from fastcv.runtime.compile import Floats
 from fastcv.runtime.simd import padded
 from fastcv.summaries.dependence import find_dependence
-from fastcv.summaries.moments import CENTRE, MAGNITUDE, Design, Moments, mirrored, rounding_noise
+from fastcv.summaries.moments import Moments, mirrored
 from fastcv.summaries.summary import Summaries
 
 _RESOLUTION = 1e-6  # The smallest share of a column that cross-products can see.
 
 
-def confirm_nulls(source: Source, total: Summaries, designs: list[Design]) -> dict[Design, Floats]:
+def confirm_nulls(
+    source: Source, total: Summaries, designs: list[Transform]
+) -> dict[Transform, Floats]:
     """The null directions of each design that has any. Empty if one of them fails the check."""
     suspects = {design: _suspects(total, design) for design in designs}
     _, coefs, allowed = map(list, zip(*suspects.values(), strict=True))
@@ -56,17 +59,17 @@ def _norms_on_rows(combinations: Floats, source: Source, origin: Origin) -> Floa
     terms = np.append(0, 1 + involved)
     narrow = np.zeros((1 + len(combinations), padded(len(terms))))
     narrow[:, : len(terms)] = np.vstack([origin.shift, combinations])[:, terms]
-    work = partial(_sum_squares, narrow[0], narrow[None, 1:], origin.weight_unit)
+    work = partial(_sum_squares, narrow[0], narrow[None, 1:])
     shape = (narrow.shape[1], len(combinations))
     rows = source.select(involved.tolist())
     squares: Floats = map_rows(rows, work, operator.add, row_effort(*shape), piece_rows(*shape))
     return np.sqrt(squares)
 
 
-def _suspects(total: Summaries, design: Design) -> tuple[Floats, Floats, Floats]:
+def _suspects(total: Summaries, design: Transform) -> tuple[Floats, Floats, Floats]:
     """Directions that look null, their coefficients, and the norms that rounding allows them."""
     origin = total.origin
-    moments = Moments(total, Design(design.columns, design.centres, standardize=False))
+    moments = Moments(total, Transform(design.columns, design.centres, standardize=False))
     n_columns, features = moments.n_columns, design.positions(origin.n_terms - 1)
     centres, magnitudes = moments.stats[0, [CENTRE, MAGNITUDE], :n_columns]
     sizes = np.sqrt(np.where(magnitudes > 0, magnitudes, 1.0))
@@ -84,17 +87,15 @@ def _suspects(total: Summaries, design: Design) -> tuple[Floats, Floats, Floats]
         directions[np.arange(len(dropped)), dropped] = -1.0
     coefs = np.zeros((len(directions), origin.width))
     coefs[:, 0], coefs[:, 1 + features] = -directions @ centres, directions
-    raw = magnitudes + total.weights[0] * (centres + origin.feature_shift[features]) ** 2
-    return directions, coefs, np.linalg.norm(directions * rounding_noise(magnitudes, raw), axis=1)
+    allowed = moments.noise[0] / np.sqrt(total.weights[0] / origin.n_rows)
+    return directions, coefs, np.linalg.norm(directions * allowed, axis=1)
 
 
-def _sum_squares(
-    shift: Floats, coefs: Floats, weight_unit: float, table: Table, spans: Spans, _: Any
-) -> Floats:
+def _sum_squares(shift: Floats, coefs: Floats, table: Table, spans: Spans, _: Any) -> Floats:
     table, squares = table.without_targets(), np.zeros(coefs.shape[1])
     for span in spans:
         outputs = predict(table, span, ONE_SPLIT, coefs, shift)
         if table.weights is not None:
-            outputs *= np.sqrt(table.read_weights(*span, weight_unit))[:, None]
+            outputs *= table.read_weights(*span)[:, None] > 0  # Light rows must agree too.
         squares += np.einsum("ij,ij->j", outputs, outputs)
     return squares

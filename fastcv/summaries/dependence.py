@@ -3,6 +3,10 @@
 A combination ``v`` of columns is null when ``|A v| <= |noise * v|``: it lies within the rounding of
 the columns. Each column is judged in its own units. Those affect only which of several dependent
 columns are kept.
+
+A pivoted QR decomposition of ``A / noise`` gives ``A[:, dropped] = A[:, kept] @ mix``. The
+minimum-norm coefficients lie in the span of the rows of A, which is that of ``[I, mix]``. In an
+orthonormal basis of it the problem has full rank, and the same penalty.
 """
 
 from typing import NamedTuple
@@ -47,15 +51,14 @@ def invert_triangle(triangle: Floats) -> Floats:
     return lapack.dtrtri(triangle.T, lower=1)[0].T if len(triangle) else triangle
 
 
-def _count_independent(scaled_factor: Floats) -> tuple[int, Floats]:
-    """How many leading columns have no null combination, and their triangle's inverse."""
+def _count_independent(scaled_factor: Floats) -> int:
+    """How many leading columns have no null combination."""
     large = np.abs(scaled_factor.diagonal()) > 1
     size = len(large) if large.all() else int(large.argmin())
     inverse = invert_triangle(scaled_factor[:size, :size])
     with np.errstate(over="ignore", invalid="ignore"):
         clear = np.einsum("ij,ij->j", inverse, inverse) < 1
-    rank = size if clear.all() else int(clear.argmin())
-    return rank, inverse[:rank, :rank]
+    return size if clear.all() else int(clear.argmin())
 
 
 def find_dependence(matrix: Floats, noise: Floats) -> Dependence:
@@ -69,23 +72,24 @@ def find_dependence(matrix: Floats, noise: Floats) -> Dependence:
         matrix[:, live] * (favour / noise[live]), pivoting=True, check_finite=False
     )
     scaled /= favour[order]
-    rank, inverse = _count_independent(scaled)
-    kept, dropped, factor = live[order[:rank]], live[order[rank:]], scaled[:rank, :rank]
-    mix = _sparse_mix(factor, inverse, scaled[:rank, rank:])
-    mix *= noise[dropped] / noise[kept, None]
-    return Dependence(kept, dropped, mix, factor * noise[kept], rotation)
+    rank = _count_independent(scaled)
+    kept, dropped = live[order[:rank]], live[order[rank:]]
+    factor, others = scaled[:rank, :rank] * noise[kept], scaled[:rank, rank:] * noise[dropped]
+    mix = sparse_mix(factor, noise[kept], others, noise[dropped])
+    return Dependence(kept, dropped, mix, factor, rotation)
 
 
-def _sparse_mix(factor: Floats, inverse: Floats, columns: Floats) -> Floats:
+def sparse_mix(factor: Floats, factor_noise: Floats, columns: Floats, noise: Floats) -> Floats:
     """Solve ``factor @ mix = columns``, with exact zeros for entries that are only noise.
 
     In mixed units a stray 1e-16 would tie an unrelated column into the minimum-norm solution.
     """
     if columns.size == 0:
         return columns.copy()
+    factor, columns = factor / factor_noise, columns / noise
     mix: Floats = solve_triangular(factor, columns, check_finite=False)
     allowed = np.sqrt(1 + np.einsum("ij,ij->j", mix, mix))
-    matters = np.abs(mix) > np.linalg.norm(inverse, axis=1)[:, None] * allowed
+    matters = np.abs(mix) > np.linalg.norm(invert_triangle(factor), axis=1)[:, None] * allowed
     for j in np.flatnonzero(~matters.all(axis=0)):
         support, sparse = matters[:, j], mix[:, j] * matters[:, j]
         misfit = columns[:, j] - factor @ sparse
@@ -94,9 +98,10 @@ def _sparse_mix(factor: Floats, inverse: Floats, columns: Floats) -> Floats:
             rotation, triangle = np.linalg.qr(factor[:, support])
             sparse[support] += solve_triangular(triangle, rotation.T @ misfit)
             misfit = columns[:, j] - factor @ sparse
-        if np.linalg.norm(misfit) <= allowed[j]:
+        # Beside large offsets the noise is a generous bound, which real entries can fit under.
+        if np.linalg.norm(misfit) <= min(allowed[j], 1e-9 * np.linalg.norm(columns[:, j])):
             mix[:, j] = sparse
-    return mix
+    return mix * noise / factor_noise[:, None]
 
 
 def _pivots(matrix: Floats) -> tuple[Ints, Ints]:
@@ -112,7 +117,7 @@ def _pivots(matrix: Floats) -> tuple[Ints, Ints]:
 def reduce_problem(matrix: Floats, targets: Floats, noise: Floats, triangular: bool) -> Reduced:
     """Restate least squares on ``matrix`` with independent columns, keeping the norm of ``b``."""
     n_columns = matrix.shape[1]
-    if triangular and noise.all() and _count_independent(matrix / noise)[0] == n_columns:
+    if triangular and noise.all() and _count_independent(matrix / noise) == n_columns:
         return Reduced(matrix, targets, targets[:0], None)
     kept, dropped, mix, factor, rotation = find_dependence(matrix, noise)
     rank = len(kept)

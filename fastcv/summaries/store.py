@@ -4,9 +4,11 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from fastcv.data.checks import refuse_bad_values
 from fastcv.data.source import Source
-from fastcv.design.origin import find_origin
+from fastcv.design.origin import Origin, read_shifted
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.limits import require_memory
 from fastcv.summaries.accumulate import summarise
@@ -30,12 +32,14 @@ class SummaryStore:
         The stable route is taken.
     nulls : mapping
         As in `Summaries`; `NO_NULLS` until they have been looked for.
-    suspect_squares : ndarray or None
-        Each column's sum of squares, if some are so large that a row may drown the others.
+    has_large_sums : bool
+        A sum over all rows was found to be past the origin's ``large_sum``.
+    sample : Table
+        Rows from which to judge what is typical.
     """
 
-    __slots__ = ("_total", "_tree", "extreme_rows", "factored", "features", "is_wide", "name_of",
-                 "nulls", "origin", "source", "suspect_squares")  # fmt: skip
+    __slots__ = ("_squares", "_total", "_tree", "factored", "features", "has_large_sums", "is_wide",
+                 "name_of", "nulls", "origin", "sample", "source")  # fmt: skip
 
     def __init__(
         self,
@@ -46,11 +50,11 @@ class SummaryStore:
     ) -> None:
         self.source = source if features is None else source.select(features)
         self.features, self.name_of, self.is_wide = features, name_of, is_wide
-        self.origin = find_origin(self.source.sample(), name_of)
-        self.factored = False
+        self.sample = self.source.sample()
+        self.origin = Origin(self.sample, source.n_rows)
+        self.factored = self.has_large_sums = False
         self.nulls: Mapping[Any, Floats] = NO_NULLS
-        self.suspect_squares: Floats | None = None
-        self.extreme_rows: Any = None
+        self._squares: Floats | None = None
         self._total: Summaries | None = None
         self._tree: tuple[Any, MergeTree] | None = None
 
@@ -95,10 +99,22 @@ class SummaryStore:
         largest = total.matrices.item(total.matrices.argmax())
         if not largest < LARGEST_SQUARES:
             refuse_bad_values(self.source, self.name_of)
-        if largest > self.origin.suspect_squares and not self.factored:
-            self.suspect_squares = total.squares()
+        self.has_large_sums = largest > self.origin.large_sum
         return total
+
+    def squares(self) -> Floats:
+        """Each column of ``[1, X, y]``'s weighted sum of squares about the origin."""
+        if self._squares is None and self.is_wide:
+            table, origin = self.source.gather(np.arange(self.source.n_rows)), self.origin
+            rows = read_shifted(table, origin.shift)[:, : origin.n_terms + origin.n_targets]
+            weights = table.read_weights(0, table.n_rows, origin.weight_unit)
+            self._squares = weights @ rows**2 if len(weights) else (rows**2).sum(axis=0)
+        elif self._squares is None:
+            self._squares = self.total().squares()
+        return self._squares
 
     def use_factors(self) -> None:
         if not self.factored:
+            if self._total is not None:
+                self._squares = self._total.squares()
             self.factored, self._total, self._tree = True, None, None

@@ -57,8 +57,12 @@ class Summaries:
         return corners**2 if self.factored else corners
 
     def squares(self) -> Floats:
-        """The sum of squares of each column of Z, for the one set of cross-products."""
+        """The sum of squares of each column of Z, for a stack of one."""
         (products,), origin = self.matrices, self.origin
+        if self.factored:
+            squares: Floats = (products[:-1] ** 2).sum(axis=0)
+            squares[origin.n_terms :] += products[-1, origin.n_terms :]
+            return squares[: origin.n_terms + origin.n_targets]
         targets = products[-1, origin.n_terms : origin.n_terms + origin.n_targets]
         return np.concatenate([products[:-1].diagonal(), targets])
 

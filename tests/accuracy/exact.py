@@ -62,13 +62,14 @@ class ExactRefits:
         """On all rows, the intercept first."""
         return self._fit(self.total, alpha).astype(float)
 
-    def mse(self, test, alphas=(0.0,)):
-        """For each alpha, the weighted MSE on ``test`` of a fit to all other rows."""
+    def mse(self, test, alphas=(0.0,), train=None):
+        """For each alpha, the weighted MSE on ``test`` of a fit to ``train``, or all other rows."""
         held_out = self._products(test)
+        trained = self.total - held_out if train is None else self._products(train)
         weight = context.mpf(self.weights[test].sum()) / self.weight_unit
         scores = []
         for alpha in alphas:
-            signs = np.append(self._fit(self.total - held_out, alpha), -1)
+            signs = np.append(self._fit(trained, alpha), -1)
             scores.append(float(signs @ self._in_units(held_out) @ signs / weight))
         return np.array(scores)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import Phase, assume, given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -96,16 +96,19 @@ _MIXABLE = [kind for kind in KINDS if kind not in (*_REPLACE_COLUMNS, *_DERIVE, 
     st.integers(0, 1000),
 )
 def test_kinds_mixed_at_random(kinds, derive, odd_row, seed):
-    # Together these make one row 1e12 times the others or more, which is past the stated limit.
-    assume(not ("one row times 1e8" in kinds and any("1e" in k and "weight" in k for k in kinds)))
-    # This value is past it too, beside a dummy, a weight or a huge y that singles out its row.
-    assume("one value of 1e15" not in kinds or not any(map(_SINGLES_OUT.search, kinds)))
     data = ordinary(40, odd_row, seed)
     for kind in sorted(kinds, key=lambda kind: kind not in _CHANGE_COLUMNS):
         data = KINDS[kind][0](data)
     if derive and not set(kinds) & set(_CHANGE_COLUMNS):
         data = KINDS[_DERIVE[seed % 2]][0](data)
-    assert_digits(data, 7)
+    # Together these make one row 1e12 times the others or more, or single out its huge value.
+    is_heavy = "one row times 1e8" in kinds and any("1e" in k and "weight" in k for k in kinds)
+    is_extreme = is_heavy or ("one value of 1e15" in kinds and any(map(_SINGLES_OUT.search, kinds)))
+    try:
+        assert_digits(data, 6 if is_extreme else 7)
+    except ValueError as error:
+        if not (is_extreme and re.search(r"[Rr]ow \d+ .*lost in", str(error))):
+            raise
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -1,16 +1,30 @@
 """Rows that drown the others are refused, and rows that only look as if they might are not."""
 
+import re
+
 import numpy as np
 import pytest
 
-from fastcv import OLS, PLS, KFold, Lasso, Ridge, Stream, cross_validate, make_folds
-from fastcv.stability import extreme_rows
+from fastcv import OLS, PLS, KFold, Lasso, Ridge, Stream, cross_validate, make_folds, select
 from tests import reference
 from tests.accuracy.exact import ExactRefits, correct_digits
+from tests.stability.mixtures import mixture
 
 
 def as_stream(X, y):
     return Stream(lambda: [(X[:25], y[:25]), (X[25:], y[25:])]), None
+
+
+def named_rows(X, y, folds, weights=None, digits=6):
+    """The rows that a refusal names. With no refusal, the scores must be right."""
+    try:
+        scores = cross_validate(X, y, cv=folds, sample_weight=weights).fold_scores
+    except ValueError as error:
+        found = re.match(r"Row (\d+) is so large.*typical\.( Rows like it: [\d, ]+)?", str(error))
+        return [int(row) for row in re.findall(r"\d+", " ".join(found.groups("")))]
+    exact = ExactRefits(X, y, weights)
+    assert correct_digits(scores, [exact.mse(test)[0] for _, test in folds]) >= digits
+    return []
 
 
 @pytest.mark.parametrize("give", [lambda X, y: (X, y), as_stream], ids=["array", "stream"])
@@ -81,21 +95,17 @@ def test_large_rows_that_span_every_direction_only_together(give, options):
         cross_validate(*give(X, y), **options)
 
 
-@pytest.mark.parametrize("most_followed", [10_000, 8])
 @pytest.mark.parametrize("seed", range(30))
-def test_large_rows_are_fitted_exactly_or_refused(seed, most_followed, monkeypatch):
-    monkeypatch.setattr(extreme_rows, "_MOST_FOLLOWED", most_followed)
+def test_large_rows_are_fitted_exactly_or_refused(seed):
     (X, y), random = reference.make_data(40, 3, seed=seed), np.random.default_rng(seed)
     large = random.choice(40, 3 + seed % 5 if seed % 6 else 20, replace=False)
     X[large] *= 1e20
     y[large] *= 1e20 if seed % 2 else 1
     folds = make_folds(40, n_splits=3)
-    if min(np.isin(large, train).sum() or 4 for train, _ in folds) < 3 + seed % 2:
-        with pytest.raises(ValueError, match=r"Row \d+ is so large"):
-            cross_validate(X, y, cv=folds)
-    else:
-        truth = [ExactRefits(X, y).mse(test)[0] for _, test in folds]
-        assert correct_digits(cross_validate(X, y, cv=folds).fold_scores, truth) >= 9
+    named = named_rows(X, y, folds, digits=9)
+    assert set(named) <= set(large)
+    # Only if they leave some direction of [X, y] to the small rows of a training set.
+    assert not named or min(np.isin(large, train).sum() or 4 for train, _ in folds) < 3 + seed % 2
 
 
 @pytest.mark.parametrize(
@@ -154,3 +164,87 @@ def test_rows_at_both_limits_of_size():
     X[3] = 1e139
     with pytest.raises(ValueError, match="Row 3 is so large"):
         cross_validate(X, y)
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_extreme_mixtures_get_six_digits_or_name_a_row(seed):
+    assert mixture(seed).verdict() in ("right", "refused")
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_ordinary_mixtures_get_six_digits(seed):
+    assert mixture(seed, extreme=False).verdict() == "right"
+
+
+@pytest.mark.parametrize("weights", ["fading", "scattered"])
+@pytest.mark.parametrize("share", [0.1, 0.6])
+def test_the_largest_integer_as_a_fill_value_beside_weights(share, weights):
+    random = np.random.default_rng(0)
+    years, flags = random.integers(1990, 2024, 60), random.random((60, 2)) < 0.3
+    X = np.c_[random.normal(size=(60, 2)), flags, years, years**2]
+    is_filled = random.random(60) < share
+    X[is_filled] = 2**31 - 1
+    weights = 0.5 ** np.arange(60) if weights == "fading" else 10 ** random.uniform(-6, 6, 60)
+    assert is_filled[named_rows(X, random.normal(size=60), make_folds(60), weights)].all()
+
+
+@pytest.mark.parametrize("size", [1e10, 1e11, 1e12])
+def test_rows_that_cost_digits_but_no_rank(size):
+    X, y = reference.make_data()
+    X[[7, 30]] *= size
+    with pytest.raises(ValueError, match=r"Row (7|30) is so large .* like it: (7|30)\."):
+        cross_validate(X, y)
+
+
+@pytest.mark.parametrize("options", [{"cv": KFold(5)}, {"method": "loo"}], ids=["k-fold", "loo"])
+def test_a_dummy_that_singles_out_a_large_value_in_one_training_set(options):
+    X, y = reference.make_data()
+    X[7, 0] = 1e15
+    with pytest.raises(ValueError, match="Row 7 is so large"):
+        cross_validate(np.c_[X, np.isin(np.arange(60), [7, 40])], y, **options)
+
+
+def test_a_direction_that_only_a_fill_value_makes_null_is_not_taken_for_null():
+    X, y = reference.make_data()
+    X[7, 0] = 1e36
+    X = np.c_[X, np.arange(60) == 7]
+    result = cross_validate(X, y, Ridge(1.0), cv=KFold(4))
+    truth = [ExactRefits(X, y).mse(test, [1.0])[0] for _, test in result.folds]
+    assert correct_digits(result.fold_scores, truth) >= 9
+
+
+def test_a_level_that_only_faded_rows_lack_is_no_error():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(400, 2)), random.normal(size=400)
+    X, weights = np.c_[X, np.abs(X[:, 0]) < 1.5], np.exp(-40 * X[:, 0] ** 2)
+    result = cross_validate(X, y, n_splits=3, sample_weight=weights)
+    truth = [ExactRefits(X, y, weights).mse(test)[0] for _, test in result.folds]
+    assert correct_digits(result.fold_scores, truth) >= 9
+
+
+@pytest.mark.parametrize("model", [PLS(2), Lasso(0.01)], ids=repr)
+def test_fading_weights_on_wide_data_are_no_error_for_a_model_that_stops_early(model):
+    (X, y), weights = reference.make_data(40, 60), 0.2 ** np.arange(40)
+    faded = cross_validate(X, y, model, sample_weight=weights)
+    floored = cross_validate(X, y, model, sample_weight=weights.clip(1e-17))
+    np.testing.assert_allclose(faded.pooled_score, floored.pooled_score, rtol=1e-8)
+
+
+@pytest.mark.parametrize("degree", [10, 15, 20])
+@pytest.mark.parametrize("end", [1, 10, 1000])
+def test_polynomials_of_any_degree_get_a_score(degree, end):
+    random = np.random.default_rng(degree)
+    x = np.append(0, random.uniform(0, end, 299))
+    y = np.sin(6 * x / end) + 0.1 * random.normal(size=300)
+    assert (
+        0.007
+        < np.median(cross_validate(x[:, None] ** np.arange(1, degree + 1), y).fold_scores)
+        < 0.02
+    )
+
+
+def test_a_fill_value_that_only_the_chosen_model_trains_on():
+    X, y = reference.make_data()
+    X[59] = 1e20
+    with pytest.raises(ValueError, match="Row 59 is so large"):
+        select(X, y, Ridge([0.1, 1.0]), method="timeseries")

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastcv.data.table import Table
-from fastcv.design.origin import find_origin
+from fastcv.design.origin import Origin
 from fastcv.folds import CellRound
 from fastcv.summaries.accumulate import summarise
 from fastcv.summaries.merge import MergeTree
@@ -20,7 +20,7 @@ def summarised(n_columns, n_targets, n_cells, factored):
     random = np.random.default_rng(1)
     weights, cells = random.uniform(1, 2, len(X)), random.integers(n_cells, size=len(X))
     table = Table([X], Y, weights)
-    origin = find_origin(table, str)
+    origin = Origin(table, table.n_rows)
     rows = np.c_[np.ones(len(X)), X - origin.feature_shift, Y - origin.target_shift]
     return summarise(origin, n_cells, factored, table, cells), cells, rows * weights[:, None] ** 0.5
 

@@ -10,12 +10,12 @@ leaves, plane rotations make R a triangle again. Either takes about ``size^2`` p
 import math
 from typing import NamedTuple
 
+from fastcv.design.transform import EPSILON
 from fastcv.models.solvers.cholesky import estimate_growth
 from fastcv.runtime.blas import LOWER, dpotrf
 from fastcv.runtime.compile import Floats, Ints, Pointer, inner
 from fastcv.runtime.memory import at
 from fastcv.runtime.vectors import dot, subtract
-from fastcv.summaries.moments import EPSILON
 from fastcv.summaries.summary import MAX_GROWTH
 
 N_MEMBERS, N_FACTORED = range(2)

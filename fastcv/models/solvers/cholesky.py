@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from fastcv.design.transform import MAGNITUDE, SCALE, SQUARES
 from fastcv.runtime.blas import LEFT, LOWER, NO, YES, dpotrf, dtrsm
 from fastcv.runtime.compile import (
     Floats,
@@ -22,7 +23,7 @@ from fastcv.runtime.compile import (
 )
 from fastcv.runtime.memory import at, keep_alive
 from fastcv.runtime.vectors import subtract
-from fastcv.summaries.moments import MAGNITUDE, SCALE, SQUARES, Moments
+from fastcv.summaries.moments import Moments
 from fastcv.summaries.summary import MAX_GROWTH, Summaries, TooFewDigitsError
 
 SOLVED, RANK_UNKNOWN, INACCURATE = range(3)

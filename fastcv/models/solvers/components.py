@@ -15,12 +15,12 @@ import math
 
 import numpy as np
 
+from fastcv.design.transform import EPSILON
 from fastcv.runtime.blas import INDICES, LOWER, NO, VECTORS, YES, dgemv, dsyevr, dsyrk
 from fastcv.runtime.compile import Floats, Matrix, OutStack, Pointer, Stack, inner, kernel
 from fastcv.runtime.memory import at, keep_alive
 from fastcv.runtime.threads import checkpoint
 from fastcv.runtime.vectors import dot, subtract
-from fastcv.summaries.moments import EPSILON
 from fastcv.summaries.summary import MAX_GROWTH, TooFewDigitsError
 
 _WORK_PER_CALL = 1 << 28

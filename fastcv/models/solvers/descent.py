@@ -15,6 +15,7 @@ import math
 
 import numpy as np
 
+from fastcv.design.transform import EPSILON, MAGNITUDE
 from fastcv.models.solvers.active_set import (
     N_FACTORED,
     N_MEMBERS,
@@ -29,7 +30,7 @@ from fastcv.models.solvers.active_set import (
     solve,
     solve_transposed,
 )
-from fastcv.models.solvers.factors import column_noise, factor_rows
+from fastcv.models.solvers.factors import factor_rows
 from fastcv.runtime.compile import (
     Floats,
     Matrix,
@@ -43,7 +44,7 @@ from fastcv.runtime.compile import (
 from fastcv.runtime.memory import at
 from fastcv.runtime.threads import checkpoint
 from fastcv.runtime.vectors import dot, subtract
-from fastcv.summaries.moments import EPSILON, MAGNITUDE, Moments
+from fastcv.summaries.moments import Moments
 from fastcv.summaries.summary import Summaries, TooFewDigitsError
 
 _WORKING, _SOLVED, _FAILED = range(3)
@@ -61,7 +62,7 @@ def descend(train: Summaries, moments: Moments, penalties: Floats) -> Floats:
     slopes = np.zeros((n_sets, len(penalties) * n_targets, p))
     factors, noise = np.empty((n_sets, p + n_targets, 0)), np.empty((n_sets, 0))
     if train.factored:
-        factors, noise = factor_rows(train, moments).swapaxes(1, 2).copy(), column_noise(moments)
+        factors, noise = factor_rows(train, moments).swapaxes(1, 2).copy(), moments.noise
     norms = np.sqrt(moments.stats[:, MAGNITUDE])
     data = (moments.symmetric_gram(), moments.cross, factors, norms, noise, penalties)
     vectors = np.empty((N_VECTORS, max(p, factors.shape[2])))

@@ -1,9 +1,14 @@
-"""Factored summaries as rows of X and y, for models that must keep each column apart."""
+"""Factored summaries as rows of X and y, for models that must keep each column apart.
+
+A factor's first row holds the means, times the root of the weight, and its other rows are centred.
+So it is centred by zeroing that row, and measured from zero by adding the shift to it.
+"""
 
 import numpy as np
 
+from fastcv.design.transform import SCALE
 from fastcv.runtime.compile import Floats
-from fastcv.summaries.moments import CENTRE, MAGNITUDE, SCALE, Moments, rounding_noise
+from fastcv.summaries.moments import Moments
 from fastcv.summaries.summary import Summaries
 
 
@@ -15,17 +20,5 @@ def factor_rows(train: Summaries, moments: Moments) -> Floats:
     rows = train.stored[:, :-1, columns]
     means = rows[:, 0] + train.matrices[:, 0, :1] * origin.shift[columns]
     rows[:, 0] = 0.0 if design.centres else means
-    rows *= ((moments.stats[:, MAGNITUDE] > 0) / moments.stats[:, SCALE])[:, None]
+    rows /= moments.stats[:, None, SCALE]
     return rows
-
-
-def column_noise(moments: Moments) -> Floats:
-    """How large each column's rounding error can be (n, p), in the units of the ``moments``."""
-    stats, origin = moments.stats[:, :, : moments.n_columns], moments.origin
-    shift = origin.feature_shift[moments.design.positions(origin.n_terms - 1)]
-    centres = stats[:, CENTRE] * moments.design.centres, stats[:, CENTRE] + shift
-    shifted, raw = (
-        stats[:, MAGNITUDE] + moments.weights[:, None] * (centre / stats[:, SCALE]) ** 2
-        for centre in centres
-    )
-    return np.ascontiguousarray(rounding_noise(shifted, raw))

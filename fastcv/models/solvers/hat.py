@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from fastcv.design.transform import CENTRE, EVERY_COLUMN, MAGNITUDE, Transform
 from fastcv.models.solvers.cholesky import solve_in_place
 from fastcv.models.solvers.spectrum import Spectrum, penalised, spectra_of, spectrum_of_problem
 from fastcv.runtime.blas import LOWER, NO, dtrtri
 from fastcv.runtime.compile import Floats, Indices, Matrix, OutMatrix, inner, kernel
 from fastcv.runtime.memory import at
 from fastcv.runtime.simd import padded
-from fastcv.summaries.moments import CENTRE, EVERY_COLUMN, MAGNITUDE, Design, Moments
+from fastcv.summaries.moments import Moments
 from fastcv.summaries.rows import problem_from_factor
 from fastcv.summaries.summary import MAX_GROWTH, Summaries
 
@@ -38,11 +39,11 @@ class Hat(NamedTuple):
     rank: int
 
 
-def hat_matrix(total: Summaries, design: Design, alphas: Floats) -> Hat:
+def hat_matrix(total: Summaries, design: Transform, alphas: Floats) -> Hat:
     """The hat matrix for each penalty, from the summary of all rows."""
     if total.factored:
         problem = problem_from_factor(total.matrices[0, :-1], total.origin, design)
-        reduced, stats, rank = problem.reduced, problem.stats, problem.rank
+        reduced, stats, rank = problem.reduced, problem.map.stats, problem.rank
         if len(alphas) == 1 and rank:
             factor, rotated, _, basis = penalised(reduced, alphas[0])
             inverse = np.array(factor, order="C")
@@ -72,7 +73,7 @@ def hat_matrix(total: Summaries, design: Design, alphas: Floats) -> Hat:
 
 def _single(
     total: Summaries,
-    design: Design,
+    design: Transform,
     inverse: Floats,
     stats: Floats,
     alpha: float,
@@ -97,7 +98,7 @@ def margin_of_single(margin: float, trace: float, alpha: float) -> float:
 
 def _path(
     total: Summaries,
-    design: Design,
+    design: Transform,
     spectrum: Spectrum,
     stats: Floats,
     alphas: Floats,
@@ -113,7 +114,7 @@ def _path(
 
 
 def _whiten(
-    total: Summaries, design: Design, inverse: Floats, stats: Floats
+    total: Summaries, design: Transform, inverse: Floats, stats: Floats
 ) -> tuple[Floats, float, float]:
     """The basis, the margin that its rounding errors call for, and the trace of the inverse."""
     basis = np.zeros((total.origin.n_terms, padded(1 + inverse.shape[1])))
@@ -144,6 +145,8 @@ def fill_basis(
     every_column = len(columns) == 1 and columns[0] < 0
     growth, trace = 0.0, 0.0
     for i in range(inverse.shape[0]):
+        if stats[MAGNITUDE, i] == 0.0:  # Constant up to rounding, which must not count.
+            continue
         row = at(basis, (1 + (i if every_column else columns[i])) * basis.shape[1] + first)
         top, given, squares = at(basis, first), at(inverse, i * inverse.shape[1]), 0.0
         for j in range(inverse.shape[1]):

@@ -1,0 +1,64 @@
+"""What a typical row of ``[1, X, y]`` looks like, judged from a few dozen rows.
+
+The origin is a median, which is the fill value itself if most rows hold one. So there are two
+yardsticks: one from the origin, and one from the smallest row. A poor yardstick can hide a loss of
+digits, but a direction that is null within each row's rounding passes under any.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcv.data.chunked.copies import thinned
+from fastcv.data.table import Table
+from fastcv.design.origin import Origin
+from fastcv.runtime.compile import Bools, Floats
+from fastcv.summaries.store import SummaryStore
+
+UNEVEN = 1e3  # Rows that are within this factor of each other cannot cost many digits.
+
+
+class Yardstick(NamedTuple):
+    """A point, and each column's typical distance from it: 0 for a dummy, whose zeros are exact."""
+
+    centre: Floats
+    typical: Floats
+
+    @property
+    def units(self) -> Floats:
+        return np.where(self.typical > 0, self.typical, 1.0)
+
+
+def read_rows(table: Table, span: tuple[int, int]) -> Floats:
+    ones = np.ones((span[1] - span[0], 1))
+    return np.hstack([ones, table.read_features(*span), table.read_targets(*span)])
+
+
+def yardsticks(few: Table, origin: Origin) -> list[Yardstick]:
+    """From the origin, and from the smallest of a ``few`` rows."""
+    rows = read_rows(few, (0, few.n_rows))
+    smallest = rows[np.log1p(np.abs(rows)).sum(axis=1).argmin()]
+    centres = [np.append(0.0, each[1 : rows.shape[1]]) for each in (origin.shift, smallest)]
+    return [Yardstick(centre, _typical(np.abs(rows - centre))) for centre in centres]
+
+
+def uneven_columns(store: SummaryStore) -> Bools:
+    """Which columns hold values far beyond the typical. It takes no pass."""
+    units = np.min([each.units for each in yardsticks(thinned(store.sample), store.origin)], axis=0)
+    squares = store.squares()
+    is_uneven: Bools = np.sqrt(squares / squares[0]) > UNEVEN * units
+    return is_uneven
+
+
+def _typical(distances: Floats) -> Floats:
+    """Each column's median, zeros aside, or the last value before a wide gap if that is smaller.
+
+    Values under the last one up to 1 are passed over: sines and bumps are full of dust.
+    """
+    ordered, places = np.sort(distances, axis=0), np.arange(len(distances))[:, None]
+    n_zeros = (ordered == 0).sum(axis=0)
+    is_end = places >= (n_zeros + len(ordered)) // 2
+    is_end[:-1] |= ordered[1:] > 10 * UNEVEN * ordered[:-1]
+    is_end &= places >= np.maximum(n_zeros, (ordered <= 1).sum(axis=0) - 1)
+    typical = np.take_along_axis(ordered, is_end.argmax(axis=0)[None], axis=0)[0]
+    return np.where(((ordered > 0) & (ordered < ordered[-1])).any(axis=0), typical, 0.0)
