@@ -22,7 +22,8 @@ from fastcv.results.selection import Selection
 from fastcv.runtime.compile import Ints
 
 _NO_OUTPUTS = Outputs()
-_MOST_KEPT_COEFS = 1 << 22  # Past this many for all candidates, the winner is scored again.
+_MOST_KEPT_COEFS = 1 << 24  # Past this many for all candidates, the winner is scored again.
+_LARGEST_GRID = 100
 
 
 def _job(request: Request, outputs: Outputs, n_refits: int, choosing: bool = False) -> Job:
@@ -36,7 +37,7 @@ def score_alone(request: Request, outputs: Outputs, n_refits: int) -> CVResult:
     """Cross-validate a model that has no candidates."""
     candidates = CandidateSet(_job(request, outputs, n_refits), request.models.listed)
     evaluation, (listed,) = candidates.evaluate(), candidates.listed
-    fit: Fit | None = evaluation.total_fits.get(0)
+    fit: Fit | None = evaluation.total_fits[0][0] if evaluation.total_fits else None
     if fit is None and (listed.linear is not None or outputs.refit):
         fit = candidates.fit(0)[0]
     record = _record(request, candidates, evaluation, listed.given, fit)
@@ -63,7 +64,7 @@ def choose(request: Request, outputs: Outputs, n_refits: int) -> Selection:
     selection, choice = _select(request, job)
     record, listed = selection._record, choice.candidates.listed[choice.number]
     lacks_coefs = job.options.keeps_fits and listed.linear is not None and not record.fold_fits
-    if outputs.predictions or outputs.intervals or lacks_coefs:
+    if outputs.predictions or outputs.intervals or (lacks_coefs and not request.models.per_target):
         if listed.given is listed.linear:
             listed = ListedModel(record.model, record.model)
         again = _job(request, outputs._replace(train_scores=False), n_refits)
@@ -98,15 +99,16 @@ def nest(request: Request, inner: Any, outputs: Outputs, n_refits: int) -> CVRes
 def _select(request: Request, job: Job) -> tuple[Selection, Choice]:
     data, options = job.data, job.options
     has_one_output = data.source.n_targets == 1
-    n_coefs = len(job.folds) * data.source.n_targets * data.source.n_features
-    keeps_fits = options.keeps_fits and (has_one_output or 100 * n_coefs < _MOST_KEPT_COEFS)
-    options = options._replace(keeps_fits=keeps_fits or options.scores_training)
+    n_candidates = sum(_count_candidates(each.linear) for each in request.models.listed)
+    n_coefs = n_candidates * len(job.folds) * data.source.n_targets * data.source.n_features
+    if n_coefs > _MOST_KEPT_COEFS and not options.scores_training:
+        options = options._replace(keeps_fits=False)
     choice = make_choice(
         job._replace(options=options, fits_total=has_one_output), request.models, request.rule
     )
     candidates, evaluation, best, number, place = choice
     listed = candidates.listed[number]
-    path: Any = evaluation.total_fits.get(number)
+    path: Any = evaluation.total_fits.get(number, [None])[0]
     if path is None and has_one_output and listed.linear is not None:
         path = candidates.fit(number)[0]
     if isinstance(path, LinearFit):
@@ -119,6 +121,11 @@ def _select(request: Request, job: Job) -> tuple[Selection, Choice]:
         record.fold_fits = [fits.of_candidates(place)] if isinstance(fits, LinearFit) else None
     keyed = [(each.key, each.given) for each in candidates.listed]
     return Selection(record, keyed, best, request.rule, path), choice
+
+
+def _count_candidates(path: Any) -> int:
+    """At most."""
+    return 0 if path is None else _LARGEST_GRID if path.needs_grid else len(path.path_values)
 
 
 def _record(

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fastcv.data.tiles import Located, describe, is_readable
+from fastcv.data.tiles import N_COLUMNS, Located, describe, is_readable
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.threads import checkpoint
 
@@ -166,7 +166,11 @@ class Table:
 
     def without_targets(self) -> "Table":
         no_targets = np.empty((self.targets.shape[0], 0))
-        return Table(self.features, no_targets, self.weights, self.offset, self.picks)
+        table = Table(self.features, no_targets, self.weights, self.offset, self.picks)
+        if self._layout is not None:  # Finding the arrays' addresses again is slow.
+            table._layout = self._layout.copy()
+            table._layout[-1, N_COLUMNS] = 0
+        return table
 
     def reduce(
         self,

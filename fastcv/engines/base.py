@@ -96,6 +96,10 @@ class Engine:
         """Fit one of the models, or a part of its path, to all rows. Also gives the rank."""
         raise NotImplementedError
 
+    def fits_by_model(self, rounds: list[Any], numbers: Sequence[int]) -> dict[int, list[Fit]]:
+        """The ``fits`` of each round's `Outcome`, joined, under the number of each model."""
+        return {numbers[0]: [fit for fits in rounds for fit in fits]}
+
 
 class ClosedFormEngine(Engine):
     """Its models are paths, whose ``columns`` are places among the store's features."""
@@ -121,6 +125,14 @@ class ClosedFormEngine(Engine):
     def _fit_all_rows(self, model: Any) -> tuple[Floats, int]:
         (coefs,), rank = fit_paths([model], self.store.total())
         return coefs, rank
+
+    def fits_by_model(self, rounds: list[Any], numbers: Sequence[int]) -> dict[int, list[Fit]]:
+        coefs = rounds[0] if len(rounds) == 1 else np.concatenate(rounds)
+        fits: dict[int, list[Fit]] = {}
+        for number, model in zip(numbers, self.models, strict=True):
+            n_outputs = len(model.path_values) * self.store.origin.n_targets
+            fits[number], coefs = [self.as_fit(model, coefs[:, :n_outputs])], coefs[:, n_outputs:]
+        return fits
 
     def as_fit(self, model: LinearModel, coefs: Floats) -> LinearFit:
         """Coefficients (fits, outputs, width) of one of the models, on its own columns alone."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcv.engines.base import NO_RANK, ClosedFormEngine, Engine, Job, Outcome
+from fastcv.engines.base import NO_RANK, Engine, Job
 from fastcv.engines.refit import RefitEngine, target_store
 from fastcv.engines.table import pick_engine
 from fastcv.models.base import LinearModel, NotClosedFormError
@@ -32,7 +32,7 @@ class Evaluation(NamedTuple):
     scores: list[Scores]
     train_scores: list[Scores] | None
     fold_fits: dict[int, list[Fit]]
-    total_fits: dict[int, LinearFit]
+    total_fits: dict[int, list[Fit]]
     rank: int
     board: Scoreboard
 
@@ -157,37 +157,29 @@ class CandidateSet:
 
 def evaluate(engine: Engine, numbers: Sequence[int]) -> Evaluation:
     """Run an engine on every round, and score what it finds."""
-    (data, folds, options, *_), outcomes = engine.job, list[Outcome]()
-    board, train_board = Scoreboard(engine.scorer, folds), None
-    if options.scores_training:
-        train_board = Scoreboard(engine.scorer.for_training_rows(), folds, on_training=True)
+    job, scorer = engine.job, engine.scorer
+    board, train_board = Scoreboard(scorer, job.folds), None
+    if job.options.scores_training:
+        train_board = Scoreboard(scorer.for_training_rows(), job.folds, on_training=True)
+    ranks, fits, total_fits = [], [], None
     for outcome in engine.run():
         board.add(outcome.tally)
         if train_board is not None:
             for tally in outcome.train_tallies or ():
                 train_board.add(tally)
-        outcomes.append(outcome if options.keeps_fits else outcome._replace(fits=None))
-    _, rank, fits, total_coefs, _ = outcomes[0]
-    if len(outcomes) > 1:
-        rank = min(each.rank for each in outcomes)
-    fold_fits: dict[int, list[Fit]] = {}
-    total_fits: dict[int, LinearFit] = {}
-    if not isinstance(engine, ClosedFormEngine):
-        if fits is not None:
-            fold_fits[numbers[0]] = [fit for each in outcomes for fit in each.fits]
-    else:
-        if fits is not None and len(outcomes) > 1:
-            parts = [each.fits for each in outcomes]
-            fits = None if any(part is None for part in parts) else np.concatenate(parts)
-        stop = 0
-        for number, model in zip(numbers, engine.models, strict=True):
-            start, stop = stop, stop + len(model.path_values) * engine.store.origin.n_targets
-            if fits is not None:
-                fold_fits[number] = [engine.as_fit(model, fits[:, start:stop])]
-            if total_coefs is not None:
-                total_fits[number] = engine.as_fit(model, total_coefs[None, start:stop])
-    train_scores = None if train_board is None else train_board.scores(data.source)
-    return Evaluation(board.scores(data.source), train_scores, fold_fits, total_fits, rank, board)
+        ranks.append(outcome.rank)
+        if job.options.keeps_fits:
+            fits.append(outcome.fits)
+        if total_fits is None and outcome.total_coefs is not None:
+            total_fits = engine.fits_by_model([outcome.total_coefs[None]], numbers)
+    return Evaluation(
+        board.scores(job.data.source),
+        None if train_board is None else train_board.scores(job.data.source),
+        engine.fits_by_model(fits, numbers) if fits else {},
+        total_fits or {},
+        min(ranks),
+        board,
+    )
 
 
 def _union(features: list[Positions]) -> Positions:

@@ -56,7 +56,7 @@ class DualEngine(WideEngine):
         scorer, n_rows, options = self.scorer, self.table.n_rows, self.job.options
         # Rows of zero weight are not in the decomposition, so in blocks they get no prediction.
         can_skip = options.max_slots or self.counts.all() or not options.keeps_rows
-        if not (self.models[0].has_hat and splits.is_partition and can_skip) or options.keeps_fits:
+        if not (self.models[0].has_hat and splits.is_partition and can_skip):
             return self._score_each_split(splits)
         space = self.whole()
         outputs = np.zeros((n_rows, len(space.alphas) * self.table.n_targets))
@@ -77,7 +77,11 @@ class DualEngine(WideEngine):
         tally = scorer.new_tally(splits.n_splits, len(space.alphas))
         split_of_row = splits.split_of_cell[splits.cells[0:n_rows]]
         scorer.add_outputs(tally, self.table, (0, n_rows), split_of_row, outputs, self.links)
-        return Outcome(tally, rank)
+        if not options.keeps_fits:
+            return Outcome(tally, rank)
+        owners = split_of_row[self.counts]
+        left_out = [np.flatnonzero(owners == split) for split in range(splits.n_splits)]
+        return Outcome(tally, rank, space.coefficients_without(left_out, outputs[self.counts]))
 
     def _score_each_split(self, splits: Round) -> Outcome:
         scorer, shift, links = self.scorer, self.store.origin.shift, self.links

@@ -9,7 +9,7 @@ which gives the minimum-norm refit even at alpha = 0.
 """
 
 import copy
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -61,7 +61,30 @@ class RowSpace:
 
     def coefficients(self) -> Floats:
         """The path's coefficients on all the rows."""
+        return self._from_projections(np.tile(self.projections.T, (len(self.alphas), 1)))
+
+    def coefficients_without(self, tests: list[Any], outputs: Floats) -> Floats:
+        """The path's coefficients without each set of rows, from the rows' held-out ``outputs``.
+
+        Leaving rows out fits as if their y were replaced by its held-out prediction.
+        """
+        truth = np.tile(self.truth, len(self.alphas))
+        changes = (outputs - truth) * self.roots[:, None]
+        whole = np.tile(self.projections.T, (len(self.alphas), 1))
+        projections = np.vstack([whole + changes[test].T @ self.vectors[test] for test in tests])
+        coefs = self._from_projections(projections).reshape(len(tests), len(whole), -1)
+        if self.model.fit_intercept:
+            levels = np.array([self.roots[test] @ changes[test] for test in tests])
+            coefs[:, :, 0] += levels / (self.roots @ self.roots)
+        return coefs
+
+    def _from_projections(self, projections: Floats) -> Floats:
+        """Coefficients for rows of U'y, which run through the alphas and targets, repeatedly."""
         raise NotImplementedError
+
+    def _shrunk(self, projections: Floats) -> Floats:
+        alphas = np.resize(self.alphas.repeat(self.origin.n_targets), len(projections))
+        return projections / (self.eigenvalues + alphas[:, None])
 
     def _gains(self) -> Floats:
         """``1 / (e + alpha)``, up to a factor per alpha. Shape (alphas, rank)."""
@@ -97,7 +120,8 @@ class StableRows(RowSpace):
             self.rows = np.vstack([self.rows, background[background.any(axis=1)]])
         self.problem = problem_from_rows(self.rows, origin, model.design, track=True)
         factor, rotated, leftover, _ = self.problem.reduced
-        left, values, _ = graded_svd(factor)
+        left, values, right = graded_svd(factor)
+        self._directions = right * values
         n_targets, n_rows = origin.n_targets, table.n_rows
         self.eigenvalues, self.projections = values**2, left.T @ rotated[:, :n_targets]
         self.vectors = rotated[:, n_targets:][:, :n_rows].T @ left
@@ -111,6 +135,10 @@ class StableRows(RowSpace):
         reduced = self.problem.reduced
         untracked = reduced._replace(rotated=reduced.rotated[:, : self.origin.n_targets])
         return self.model.solve(self.problem._replace(reduced=untracked))
+
+    def _from_projections(self, projections: Floats) -> Floats:
+        slopes = self.problem.reduced.expand(self._directions @ self._shrunk(projections).T)
+        return self.problem.coefficients(slopes.T)
 
     @lazy
     def has_own_rank(self) -> Bools:

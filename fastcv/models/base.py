@@ -17,6 +17,7 @@ from fastcv.design.transform import Transform
 from fastcv.errors import InputError, InputTypeError
 from fastcv.models.responses import IDENTITY
 from fastcv.runtime.compile import Floats, Ints
+from fastcv.runtime.lazy import lazy
 from fastcv.storage import FORMAT, check_format
 from fastcv.summaries.summary import Summaries
 
@@ -141,17 +142,17 @@ class LinearModel:
         ]
         return f"{type(self).__name__}({', '.join(shown)})"
 
-    @property
+    @lazy
     def path_values(self) -> tuple[Any, ...]:
         """The path setting's values, one per candidate."""
         values = getattr(self, self.path_setting) if self.path_setting else 0.0
         return values if isinstance(values, tuple) else (values,)
 
-    @property
+    @lazy
     def needs_grid(self) -> bool:
         return self.path_values[0] is None
 
-    @property
+    @lazy
     def has_candidates(self) -> bool:
         """Whether the settings ask for a choice, even among one."""
         if self.path_setting and type(getattr(self, self.path_setting)) not in (float, int):

@@ -11,7 +11,7 @@ from fastcv.errors import InputError
 from fastcv.models.model_list import ModelList
 from fastcv.models.responses import CLASS, METHODS, PROBABILITY, VALUE
 from fastcv.scoring import foreign, set_functions
-from fastcv.scoring.losses import squared_error
+from fastcv.scoring.losses import COMPILED_LOSSES, squared_error
 from fastcv.scoring.metrics import METRICS, NEGATED, Metric
 
 
@@ -35,6 +35,7 @@ class MetricSet:
         self.reads_numbers = any(
             each.reads == VALUE and (each.loss is not None or each.per_target) for each in metrics
         )
+        self.are_compiled = all(each.loss in COMPILED_LOSSES for each in metrics)
         self.fits_in_summaries = all(each.loss is squared_error for each in metrics)
 
     def for_several_labels(self) -> "MetricSet":

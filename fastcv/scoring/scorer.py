@@ -120,7 +120,7 @@ class Scorer:
         each candidate's.
         """
         options, predictions = self.options, {}
-        if options.keeps_rows or any(m.loss not in COMPILED_LOSSES for m in options.metrics.losses):
+        if options.keeps or not options.metrics.are_compiled:
             shift = self.origin.target_shift
             absolute = outputs.reshape(len(outputs), -1, len(shift)) + shift
             for form in self.forms:

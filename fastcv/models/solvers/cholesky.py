@@ -39,7 +39,7 @@ def solve_in_place(train: Summaries, moments: Moments, alpha: float) -> tuple[Fl
         raise TooFewDigitsError
     if status == RANK_UNKNOWN:  # The penalty may be hiding a null direction.
         return moments.cross, solve_in_place(train, Moments(train, moments.design), 0.0)[1]
-    return moments.cross, ranks - n_nulls
+    return moments.cross, ranks if nulls is None else ranks - n_nulls
 
 
 @kernel
