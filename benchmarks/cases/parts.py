@@ -12,7 +12,7 @@ from scipy.linalg import lapack
 
 from benchmarks.case import Case, integers, regression, size
 from fastcv.data.table import Table
-from fastcv.design.origin import find_origin, read_shifted
+from fastcv.design.origin import Origin, read_shifted
 from fastcv.folds.factorize import factorize
 from fastcv.runtime.blas import LEFT, LOWER, NO, dgemm, dtrmm, single_threaded_blas
 from fastcv.runtime.compile import Matrix, OutMatrix, kernel
@@ -39,7 +39,7 @@ def summary_of(n_rows, n_columns, factored):
     """A call for the sizes of a summary's diagonal, and the table and origin that it reads."""
     X, y = regression(n_rows, n_columns)
     table = Table([X], y[:, None])
-    origin = find_origin(table, str)
+    origin = Origin(table, n_rows)
 
     def diagonal():
         (matrix,) = accumulate.summarise(origin, 1, factored, table, None).matrices

@@ -100,7 +100,7 @@ def _sample_shift(located: Located, n_terms: int, shift: OutVector) -> tuple[flo
     """Set ``shift``, from zero. Returns y's unit, the finest step, and if a column is faint."""
     (layout, picks, first, count), width = located, len(shift)
     memory, target, scratch, _ = new_tile(_N_SAMPLES, width, at(shift, 0), 0)
-    rows, places = target[0], target[2]
+    rows, places = target.tile, target.places
     for i in range(_N_SAMPLES):
         places[0] = i
         row = first + (2 * i + 1) * count // (2 * _N_SAMPLES)
@@ -123,7 +123,7 @@ def _sample_shift(located: Located, n_terms: int, shift: OutVector) -> tuple[flo
 
 @kernel
 def _load(located: Located, shift: Vector, out: OutMatrix) -> None:
-    count = located[3]
+    _, _, _, count = located
     places, scales, scratch = np.arange(count), np.ones(count), np.empty(scratch_size(len(shift)))
     target = Target(at(out, 0), len(shift), at(places, 0), at(shift, 0), at(scales, 0))
     load_tile(located, target, at(scratch, 0))

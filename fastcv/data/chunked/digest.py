@@ -86,7 +86,7 @@ def _add_hashes(
     run = 256 if width < 1024 else 32
     no_shift = np.zeros(width)
     memory, target, scratch, _ = new_tile(run, width, at(no_shift, 0), 0)
-    words = words_at(address_of(target[0]))
+    words = words_at(address_of(target.tile))
     for start in range(0, count, run):
         n_rows = min(run, count - start)
         load_tile((layout, picks, first + start, n_rows), target, scratch)
