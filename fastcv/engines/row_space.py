@@ -222,7 +222,8 @@ class StableRows(RowSpace):
         for roots in np.sqrt(filters)[:, ::-1, None]:  # Largest first, so small ones keep digits.
             matrix = np.vstack([spare, roots * self.vectors[test, ::-1].T])
             rotation, triangle = np.linalg.qr(matrix)
-            if np.linalg.cond(triangle) > 1 / _CLEAR:
+            pivots = np.abs(triangle.diagonal())
+            if pivots.min() < _CLEAR * pivots.max():  # Large test rows that are nearly alike.
                 return self._refit(test)
             sides = rotation.T @ np.vstack([leftover, roots * self.projections[::-1]])
             residuals.append(solve_triangular(triangle, sides))

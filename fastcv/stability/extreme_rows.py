@@ -11,13 +11,14 @@ that row's own rounding. A row *sees* v if it does not:
 
     |z . v| > limit * sum(|z * v|).
 
-The limit is 1e5 times the share of v that survives in Z, and at least 1e-7, so that columns which
+The limit is 1e4 times the share of v that survives in Z, and at least 1e-7, so that columns which
 are merely close to dependent pass. Entries count as at least their column's typical size.
 
 **A fit is refused if some training rows see a direction in doubt, and the test rows that see it
 carry weight.** Those rows would settle it, but are lost in the rounding of larger or heavier ones.
 """
 
+import itertools
 import operator
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -31,24 +32,31 @@ from fastcv.folds import Round
 from fastcv.models.base import LinearModel
 from fastcv.models.ridge import RidgeFamily
 from fastcv.runtime.compile import Floats, Ints
-from fastcv.stability.training_sets import Rows, as_cells, over_rows, training_factors, within
-from fastcv.stability.yardstick import UNEVEN, Yardstick, read_rows, uneven_columns, yardsticks
+from fastcv.stability.training_sets import Rows, Split, as_cells, over_rows, training_factors
+from fastcv.stability.yardstick import (
+    UNEVEN,
+    Yardstick,
+    Yardsticks,
+    read_rows,
+    uneven_columns,
+    yardsticks,
+)
 from fastcv.summaries.dependence import find_dependence, sparse_mix
 from fastcv.summaries.rows import fit_to_factor
 from fastcv.summaries.store import SummaryStore
 
-_COARSE, _SEEN, _GAIN = 1e-9, 1e-7, 1e5
+_COARSE, _SEEN, _GAIN = 1e-9, 1e-7, 1e4
 _ROUNDED = 4e-15  # Variation under this share of a column's values is taken for their rounding.
 _WEIGHTLESS = 1e-8  # The test rows' mean square along a direction, over a seeing row's.
 
 
 class _Doubts(NamedTuple):
-    """Directions (columns, count) in doubt in the split with these ``edges``, and their limits.
+    """Directions (columns, count) in doubt in one split, and their limits.
 
     One that holds a target is a residual. Test errors past ``harmless`` outweigh its rounding.
     """
 
-    edges: Ints
+    split: Split
     yardstick: Yardstick
     columns: Ints
     directions: Floats
@@ -57,7 +65,7 @@ class _Doubts(NamedTuple):
 
     def measure(self, rows: Rows) -> tuple[Floats, Floats]:
         """``z . v`` and ``sum(|z * v|)`` for each row and direction."""
-        centre, typical = (each[self.columns] for each in self.yardstick)
+        centre, typical = self.yardstick.centre[self.columns], self.yardstick.typical[self.columns]
         values = rows.values[:, self.columns] - centre
         sizes = np.maximum(np.abs(values), typical) + 100 * _ROUNDED / _SEEN * np.abs(centre)
         return values @ self.directions, sizes @ np.abs(self.directions)
@@ -73,11 +81,14 @@ def refuse_lost_rows(
         return
     sticks = yardsticks(source.reduce(thinned, thinned_pair), origin)
     splits = as_cells(splits, source.n_rows)
+    factors = training_factors(source, origin, splits)
+    first = _, whole = next(factors)
+    models = [model for model in models if not _is_held(store, model, whole, sticks)]
     doubts = [
         each
-        for edges, factor in training_factors(source, origin, splits)
+        for split, factor in (itertools.chain([first], factors) if models else ())
         for model in models
-        for each in _find_doubts(store, model, edges, factor, sticks)
+        for each in _find_doubts(store, model, split, factor, sticks)
         if each.directions.size
     ]
     if not doubts:
@@ -90,18 +101,34 @@ def refuse_lost_rows(
     for each in doubts:
         own, is_lost = np.split(is_lost, [len(each.limits)])
         if own.any():
-            _refuse(store, each._replace(directions=each.directions[:, own], yardstick=sticks[1]))
+            _refuse(
+                store,
+                each._replace(directions=each.directions[:, own], yardstick=sticks.of_smallest),
+            )
+
+
+def _tolerances(factor: Floats, shift: Floats) -> Floats:
+    """Each column's part in the threshold of doubt."""
+    return _COARSE * _norms(factor) + _ROUNDED * _norms(factor + factor[:, :1] * shift) + 1e-150
+
+
+def _is_held(store: SummaryStore, model: LinearModel, whole: Floats, sticks: Yardsticks) -> bool:
+    """Whether the penalty alone leaves no doubt on all rows, and so on any fewer."""
+    features = 1 + model.design.positions(store.origin.n_terms - 1)
+    penalties = _penalty_roots(store, model, whole, sticks.of_smallest.units[features])
+    is_firm = penalties > _tolerances(whole, sticks.of_origin.centre)[features]
+    return bool(is_firm.all()) and not model.design.standardize  # Scales are each set's own.
 
 
 def _find_doubts(
-    store: SummaryStore, model: LinearModel, edges: Ints, factor: Floats, sticks: list[Yardstick]
+    store: SummaryStore, model: LinearModel, split: Split, factor: Floats, sticks: Yardsticks
 ) -> Iterator[_Doubts]:
     """Directions in doubt, for rows measured from each yardstick's centre."""
-    origin, shift = store.origin, sticks[0].centre
-    noise = _COARSE * _norms(factor) + _ROUNDED * _norms(factor + factor[:, :1] * shift) + 1e-150
+    origin, shift = store.origin, sticks.of_origin.centre
+    noise = _tolerances(factor, shift)
     noise[0] *= 1e-5  # The intercept comes first, and the other columns are judged beside it.
     features = 1 + model.design.positions(origin.n_terms - 1)
-    penalties = _penalty_roots(store, model, factor, sticks[1].units[features])
+    penalties = _penalty_roots(store, model, factor, sticks.of_smallest.units[features])
     largest = np.argsort(-noise[features])[: 2 * len(factor)]  # Enough to stand for wide data.
     terms = np.append(0, features[largest])
     n_residuals = 0 if model.is_classifier else origin.n_targets  # Classes are no measurement.
@@ -109,16 +136,17 @@ def _find_doubts(
     penalty, noise = np.eye(len(terms), len(columns))[1:] * penalties[largest, None], noise[columns]
     for stick in sticks:
         rows = np.vstack([(factor + factor[:, :1] * (shift - stick.centre))[:, columns], penalty])
-        kept, _, _, triangle, rotation = find_dependence(rows[:, : len(terms)], noise[: len(terms)])
+        found = find_dependence(rows[:, : len(terms)], noise[: len(terms)])
+        kept = found.kept
         others = np.delete(np.arange(len(columns)), kept)
         directions = np.eye(len(columns))[:, others]
-        rotated = rotation[:, : len(kept)].T @ rows[:, others]
-        directions[kept] = -sparse_mix(triangle, noise[kept], rotated, noise[others])
+        rotated = found.rotation[:, : len(kept)].T @ rows[:, others]
+        directions[kept] = -sparse_mix(found.factor, noise[kept], rotated, noise[others])
         errors = _norms(noise[:, None] * directions)
         shares = _COARSE * _norms(rows @ directions) / errors
         limits, own = np.maximum(_SEEN, _GAIN * shares), shares < _COARSE
         harmless = np.where(others < len(terms), np.inf, errors)
-        yield _Doubts(edges, stick, columns, directions[:, own], limits[own], harmless[own])
+        yield _Doubts(split, stick, columns, directions[:, own], limits[own], harmless[own])
 
 
 def _penalty_roots(
@@ -144,8 +172,8 @@ def _sum_sightings(doubts: list[_Doubts], rows: Rows) -> Floats:
         values, sizes = each.measure(rows)
         sees = np.abs(values) > each.limits * sizes
         squares = (values * sees) ** 2
-        trained = within(rows.cells, each.edges[2:]) * 1.0
-        tested = within(rows.cells, each.edges[:2]) * rows.roots**2
+        is_trained, is_tested = each.split.sides(rows.cells)
+        trained, tested = is_trained * 1.0, is_tested * rows.roots**2
         weight = np.full(len(each.limits), tested.sum())
         sums.append([trained @ sees, trained @ squares, tested @ squares, weight])
     return np.hstack(sums)

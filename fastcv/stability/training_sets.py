@@ -51,9 +51,20 @@ class _Factors(NamedTuple):
         return _Factors(np.vstack([values[stays], *factors]), cells)
 
 
-def within(cells: Ints, edges: Ints) -> Bools:
-    """Which cells lie in one of the ranges ``edges[0]:edges[1]``, ``edges[2]:edges[3]``..."""
-    return np.asarray(((edges[::2, None] <= cells) & (cells < edges[1::2, None])).any(axis=0))
+class Split(NamedTuple):
+    """Each side has starts and stops of cells. Any cells that are not ``chosen`` count as -1."""
+
+    train: Ints
+    test: Ints
+    chosen: Ints | None
+
+    def sides(self, cells: Ints) -> list[Bools]:
+        """Which of the cells it trains on, and which it tests."""
+        cells = _pooled(cells, self.chosen)
+        return [
+            np.asarray(((side[::2, None] <= cells) & (cells < side[1::2, None])).any(axis=0))
+            for side in (self.train, self.test)
+        ]
 
 
 def over_rows(
@@ -92,31 +103,38 @@ def as_cells(splits: Round | None, n_rows: int) -> CellRound:
 
 def training_factors(
     source: Source, origin: Origin, splits: CellRound
-) -> Iterator[tuple[Ints, Floats]]:
-    """Ranges of cells and a factor of the weighted rows: for all rows, and then for each split."""
+) -> Iterator[tuple[Split, Floats]]:
+    """All rows and then each split, with a factor of the weighted training rows."""
 
     def factor(chosen: Ints | None) -> _Factors:
         work = partial(_factor_cells, origin, chosen)
         return over_rows(source, origin, work, _Factors.merge, splits.cells)
 
+    chosen = None
     if splits.n_cells > _FEW_CELLS and splits.is_partition:
         whole = factor(np.empty(0, np.int64)).values[:, : origin.n_terms]
         norms = np.maximum(np.linalg.norm(whole, axis=0), 1e-150)
         _, values, vectors = np.linalg.svd(whole / norms, full_matrices=False)
         work = partial(_influential_cells, origin, (vectors / norms).T / np.maximum(values, 1e-13))
         chosen = over_rows(source, origin, work, np.union1d, splits.cells)
-        factors = factor(chosen)
         ranges = CellRound.partition(splits.cells, splits.n_cells, chosen).ranges.copy()
-        ranges[:, 2] = -1  # The cell that stands for all the others.
+        ranges[:, 2] = -1
+        ranges = np.vstack([ranges, [-1, 0, -1, splits.n_cells, 0, 0]])  # The others, as tested.
     else:
-        factors, ranges = factor(None), splits.ranges
-    for edges in [np.array([-1, splits.n_cells] * 2), *ranges]:
-        yield edges, np.asarray(np.linalg.qr(factors.values[within(factors.cells, edges[2:])], "r"))
+        ranges = splits.ranges
+    ranges = np.vstack([[-1, splits.n_cells, -1, splits.n_cells, 0, 0], ranges])
+    factors = factor(chosen)
+    for split in (Split(edges[2:], edges[:2], chosen) for edges in ranges):
+        yield split, np.asarray(np.linalg.qr(factors.values[split.sides(factors.cells)[0]], "r"))
 
 
 def _factor_cells(origin: Origin, chosen: Ints | None, rows: Rows) -> _Factors:
-    cells = rows.cells if chosen is None else np.where(np.isin(rows.cells, chosen), rows.cells, -1)
+    cells = _pooled(rows.cells, chosen)
     return _Factors(rows.values[:0], cells[:0]).merge(_Factors(rows.weighted(origin), cells))
+
+
+def _pooled(cells: Ints, chosen: Ints | None) -> Ints:
+    return cells if chosen is None else np.where(np.isin(cells, chosen), cells, -1)
 
 
 def _influential_cells(origin: Origin, whitener: Floats, rows: Rows) -> Ints:

@@ -29,17 +29,22 @@ class Yardstick(NamedTuple):
         return np.where(self.typical > 0, self.typical, 1.0)
 
 
+class Yardsticks(NamedTuple):
+    of_origin: Yardstick
+    of_smallest: Yardstick
+
+
 def read_rows(table: Table, span: tuple[int, int]) -> Floats:
     ones = np.ones((span[1] - span[0], 1))
     return np.hstack([ones, table.read_features(*span), table.read_targets(*span)])
 
 
-def yardsticks(few: Table, origin: Origin) -> list[Yardstick]:
+def yardsticks(few: Table, origin: Origin) -> Yardsticks:
     """From the origin, and from the smallest of a ``few`` rows."""
     rows = read_rows(few, (0, few.n_rows))
     smallest = rows[np.log1p(np.abs(rows)).sum(axis=1).argmin()]
     centres = [np.append(0.0, each[1 : rows.shape[1]]) for each in (origin.shift, smallest)]
-    return [Yardstick(centre, _typical(np.abs(rows - centre))) for centre in centres]
+    return Yardsticks(*(Yardstick(at, _typical(np.abs(rows - at))) for at in centres))
 
 
 def uneven_columns(store: SummaryStore) -> Bools:

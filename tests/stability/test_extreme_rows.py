@@ -48,10 +48,11 @@ def test_fill_values_in_many_rows_or_few_columns(every, columns):
 
 
 @pytest.mark.parametrize("give", [lambda X, y: (X, y), as_stream], ids=["array", "stream"])
-def test_a_weight_that_swamps_the_others(give):
+@pytest.mark.parametrize("method", ["kfold", "loo"])
+def test_a_weight_that_swamps_the_others(give, method):
     weights = np.where(np.arange(60) == 7, 1e30, 1)
     with pytest.raises(ValueError, match="sample_weight is so large in row 7"):
-        cross_validate(*give(*reference.make_data()), sample_weight=weights)
+        cross_validate(*give(*reference.make_data()), sample_weight=weights, method=method)
 
 
 @pytest.mark.parametrize("kind", ["one column", "apart", "no weight", "decay", "heavy half"])
