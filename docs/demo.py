@@ -28,3 +28,10 @@ for method in ("holdout", "kfold", "loo"):
     start = time.perf_counter()
     score = fastcv.cross_validate(X, y, method=method).score
     print(f"{method:>10}  mse {score:.4f} in {1000 * (time.perf_counter() - start):.0f} ms")
+
+print("\nLogistic regression on the same rows, for whether y is positive")
+for method in ("kfold", "loo"):
+    fastcv.cross_validate(X[:1000], y[:1000] > 0, fastcv.Logistic(), method=method)
+    start = time.perf_counter()
+    score = fastcv.cross_validate(X, y > 0, fastcv.Logistic(), method=method).score
+    print(f"{method:>10}  log loss {score:.4f} in {1000 * (time.perf_counter() - start):.0f} ms")

@@ -21,6 +21,7 @@ from fastcv.folds import (
     make_folds,
     train_test_split,
 )
+from fastcv.models.glm import Logistic, Poisson
 from fastcv.models.lasso import ElasticNet, Lasso
 from fastcv.models.lda import LDA
 from fastcv.models.pls import PLS
@@ -49,6 +50,8 @@ __all__ = [
     "Lasso",
     "LeaveOneGroupOut",
     "LeaveOneOut",
+    "Logistic",
+    "Poisson",
     "RepeatedKFold",
     "RepeatedStratifiedKFold",
     "Ridge",

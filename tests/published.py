@@ -56,10 +56,14 @@ def reproduce(row, folder):
     return result.pooled_score * factor
 
 
+def rounds_to(found, printed):
+    return abs(found - float(printed)) <= 10.0 ** Decimal(printed).as_tuple().exponent / 2
+
+
 def published_checks(folder):
     for row in pd.read_csv(folder / "published.csv", dtype=str).itertuples():
-        found, last_digit = reproduce(row, folder), 10.0 ** Decimal(row.value).as_tuple().exponent
-        is_right = abs(found - float(row.value)) <= last_digit / 2
+        found = reproduce(row, folder)
+        is_right = rounds_to(found, row.value)
         yield is_right, f"{row.file} {row.model} {row.method}: {found:.7g}, published {row.value}"
 
 
@@ -110,9 +114,34 @@ def prostate_checks(folder):
     yield 0.07 < p_value < 0.11, f"prostate.csv one predictor or three: median p {p_value:.3f}"
 
 
+def glm_checks(folder):
+    """Against R's ``glm``, converged to 1e-14, and refitted for each row that is left out."""
+    weekly, default, warpbreaks = (
+        pd.read_csv(folder / f"{name}.csv") for name in ("weekly", "default", "warpbreaks")
+    )
+    model = fastcv.Logistic(0, columns=["Lag1", "Lag2"])
+    names = ["accuracy", "log_loss", "brier"]
+    scores = fastcv.cross_validate(weekly, "Direction", model, method="loo", metric=names).metrics
+    X = default[["balance", "income"]].assign(student=default["student"] == "Yes")
+    fit = fastcv.cross_validate(X, default["default"], fastcv.Logistic(0))
+    model = fastcv.Poisson(0, columns=["wool", "tension"])
+    deviance = fastcv.cross_validate(warpbreaks, "breaks", model, method="loo").score
+    for name, found, value in [
+        ("weekly.csv loo accuracy", scores["accuracy"].score, "0.550045914"),
+        ("weekly.csv loo log loss", scores["log_loss"].score, "0.686065328"),
+        ("weekly.csv loo Brier", scores["brier"].score, "0.246453590"),
+        ("default.csv intercept", fit.intercept, "-10.8690452"),
+        ("default.csv balance", fit.coef[0], "5.73650527e-3"),
+        ("default.csv income", fit.coef[1], "3.03345012e-6"),
+        ("default.csv student", fit.coef[2], "-0.646775808"),
+        ("warpbreaks.csv loo deviance", deviance, "4.57870605"),
+    ]:
+        yield rounds_to(found, value), f"{name}: {found:.10g}, glm {value}"
+
+
 def main(folder):
     verdicts = []
-    for checks in (published_checks, nist_checks, auto_checks, prostate_checks):
+    for checks in (published_checks, nist_checks, auto_checks, prostate_checks, glm_checks):
         for is_right, line in checks(folder):
             print("ok  " if is_right else "FAIL", line)
             verdicts.append(bool(is_right))

@@ -9,13 +9,13 @@ import numpy as np
 from fastcv.data.dataset import DataRequirements, Dataset, Roles
 from fastcv.data.kinds import is_frame
 from fastcv.data.load import load
-from fastcv.errors import InputError, InputTypeError
+from fastcv.errors import InputError, InputTypeError, RefusalError
 from fastcv.folds import Folds, RowRound, given_folds, make_folds
 from fastcv.folds.given import follows_row_order, is_splitter, reads_y
 from fastcv.models.base import LinearModel
 from fastcv.models.model_list import list_models
 from fastcv.models.responses import PROBABILITY, VALUE
-from fastcv.models.stand_ins import why_not_with_weights
+from fastcv.models.stand_ins import why_not_on_refused_data, why_not_with_weights
 from fastcv.scoring.choice import RULES
 from fastcv.scoring.metric_set import MetricSet, find_metrics, set_of
 from fastcv.scoring.metrics import METRICS
@@ -95,19 +95,13 @@ class Request:
         )
         if roles.stratify is True or roles.stratify is False:
             roles = roles._replace(stratify=None)
-        target = "numbers" if models.columns or self.metrics.reads_numbers else "anything"
-        required = DataRequirements(
-            models.columns, "classes" if classifies else target, models.has_estimators, by_y
-        )
-        if models.has_estimators:
-            foreign = (each for each in models.listed if each.given is not each.linear)
-            required = required._replace(stand_ins=any(each.linear is not None for each in foreign))
-        if roles.times is None and (
-            options.method == "timeseries" or (given and follows_row_order(options.cv))
-        ):
-            required = required._replace(in_row_order=True)
-        data = load(X, roles, required)
-        self.data = data
+        try:
+            self.data = data = self._load(X, roles, classifies, by_y)
+        except RefusalError:
+            self.models = models.without_stand_ins(why_not_on_refused_data)
+            if len(self.models.columns) == len(models.columns):
+                raise
+            self.data = data = self._load(X, roles, classifies, by_y)
         if given:
             self.folds = self._given_folds(insisted, nests)
         else:
@@ -125,6 +119,22 @@ class Request:
                 groups=data.groups,
                 times=data.times,
             )
+
+    def _load(self, X: Any, roles: Roles, classifies: bool, by_y: bool) -> Dataset:
+        models, options = self.models, self.options
+        target = "numbers" if models.columns or self.metrics.reads_numbers else "anything"
+        required = DataRequirements(
+            models.columns, "classes" if classifies else target, models.has_estimators, by_y
+        )
+        if models.has_estimators:
+            foreign = (each for each in models.listed if each.given is not each.linear)
+            required = required._replace(stand_ins=any(each.linear is not None for each in foreign))
+        if roles.times is None and (
+            options.method == "timeseries"
+            or (options.cv is not None and follows_row_order(options.cv))
+        ):
+            required = required._replace(in_row_order=True)
+        return load(X, roles, required)
 
     def _check_choice(self, rule: str, choosing: bool) -> None:
         if rule not in RULES:

@@ -12,8 +12,8 @@ _IN_FULL, _MOST_LISTED = 2, 50
 _DROP_MISSING = "Pass --drop-missing to leave out the rows that lack a value, or --drop the column."
 _ADVICE = {
     "numbers": (
-        "For labels pass --categorical or, if they are the target, --model lda or "
-        "ridge-classifier; for decimal commas, --decimal ','; for a cell that marks a missing "
+        "For labels pass --categorical or, if they are the target, --model "
+        "logistic; for decimal commas, --decimal ','; for a cell that marks a missing "
         "value, --missing with its text. Otherwise write plain numbers, with no units or thousands "
         "separators, or --drop the column."
     ),

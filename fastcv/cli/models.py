@@ -15,6 +15,8 @@ MODELS = {
     "pls": "PLS",
     "ridge-classifier": "RidgeClassifier",
     "lda": "LDA",
+    "logistic": "Logistic",
+    "poisson": "Poisson",
 }
 
 

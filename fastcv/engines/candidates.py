@@ -99,8 +99,9 @@ class CandidateSet:
         for place, (engine, numbers) in enumerate(self.engines):
             try:
                 parts.append(evaluate(engine, numbers))
-            except NotClosedFormError:
-                self.listed[numbers[0]] = self.listed[numbers[0]].refitted(CUT_OFF_REASON)
+            except NotClosedFormError as error:
+                reason = str(error) or CUT_OFF_REASON
+                self.listed[numbers[0]] = self.listed[numbers[0]].refitted(reason)
                 self.engines[place] = (engine := self._refit_engine(numbers[0]), numbers)
                 parts.append(evaluate(engine, numbers))
         if len(parts) == 1:

@@ -4,6 +4,8 @@ from fastcv.engines.base import Engine, Job
 from fastcv.engines.blocks import BlockEngine
 from fastcv.engines.dual import DualEngine
 from fastcv.engines.leverages import LeverageEngine
+from fastcv.engines.newton import NewtonEngine
+from fastcv.engines.newton_rows import NewtonRowEngine
 from fastcv.engines.refit import RefitEngine
 from fastcv.engines.summaries import SummaryEngine
 from fastcv.engines.wide_pls import WidePLSEngine
@@ -11,6 +13,8 @@ from fastcv.models.base import LinearModel
 
 # The first that supports a request takes it.
 ENGINES: tuple[type[Engine], ...] = (
+    NewtonRowEngine,
+    NewtonEngine,
     DualEngine,
     WidePLSEngine,
     LeverageEngine,

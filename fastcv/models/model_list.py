@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from fastcv.errors import InputError
 from fastcv.models.base import LinearModel
 from fastcv.models.estimators import check_estimator, gives, is_classifier
+from fastcv.models.glm import GLM
 from fastcv.models.responses import LOG_ODDS, PROBABILITY, VALUE
 from fastcv.models.ridge import OLS
 from fastcv.models.stand_ins import stand_in
@@ -43,6 +44,13 @@ class ModelList(NamedTuple):
     @property
     def per_target(self) -> bool:
         return any(getattr(each.linear, "alpha_per_target", False) for each in self.listed)
+
+    @property
+    def default_metric(self) -> str:
+        """Models that all maximise one likelihood are scored by it."""
+        if all(isinstance(each.given, GLM) for each in self.listed):
+            return "log_loss" if self.classifies else "poisson_deviance"
+        return "accuracy" if self.classifies else "mse"
 
     def lacking(self, form: str) -> Any:
         """The first model that cannot predict in a form from `responses`, or None."""

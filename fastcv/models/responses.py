@@ -20,7 +20,8 @@ VALUE, CLASS, PROBABILITY, DECISION, SCORE = "value", "class", "probability", "d
 METHODS = {VALUE: "predict", PROBABILITY: "predict_proba", DECISION: "decision_function"}
 
 # What a model's outputs are. Log odds are log probabilities, up to a term common to a row.
-IDENTITY, LOG_ODDS = "identity", "log odds"
+# Numbers are measured from the origin's y, but their logs are not.
+IDENTITY, LOG, LOG_ODDS = "identity", "log", "log odds"
 
 
 def largest_output(outputs: Floats) -> Ints:
@@ -30,6 +31,9 @@ def largest_output(outputs: Floats) -> Ints:
 
 def respond(form: str, outputs: Floats, link: str, classes: NDArray[Any] | None) -> NDArray[Any]:
     """Predictions in one of the forms, from outputs whose last axis has the targets."""
+    if link == LOG:
+        with np.errstate(over="ignore"):  # As for rows that are not tested.
+            return np.exp(outputs)
     if classes is None:
         return outputs
     if form in (VALUE, CLASS):

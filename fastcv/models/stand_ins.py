@@ -14,6 +14,7 @@ import numpy as np
 from fastcv.data.arrays import is_sparse
 from fastcv.models.base import Fit, LinearModel, NotClosedFormError
 from fastcv.models.estimators import routes_metadata
+from fastcv.models.glm import GLM, Logistic, Poisson, is_class_weight
 from fastcv.models.lasso import ElasticNet, Lasso
 from fastcv.models.ridge import OLS, Ridge, RidgeClassifier
 from fastcv.models.solvers.hat import Hat
@@ -30,6 +31,7 @@ CUT_OFF_REASON = (
 )
 _UNKNOWN = "fastcv has no closed form for it"
 _WIDEST = 500  # On wide data with more columns, refitting a lasso is quicker than summarising.
+_FEW_COEFFICIENTS, _FEW_CLASSES = 50, 10
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,6 +67,40 @@ class _CutOffOLS(OLS):
         if room > 0.5:
             raise NotClosedFormError
         return hat._replace(margin=max(hat.margin, room))
+
+
+def is_quicker_than_refits(n_rows: int, n_columns: int, n_outputs: int) -> bool:
+    """Whether Newton's method is. Its Hessians cost the square of the number of coefficients."""
+    most = min(max(_FEW_COEFFICIENTS, n_rows / 30), _WIDEST)
+    return (n_columns + 1) * n_outputs <= most and n_outputs <= _FEW_CLASSES
+
+
+@dataclass(frozen=True, repr=False)
+class _StandInGLM(GLM):
+    stands_in: ClassVar[bool] = True
+
+    def check_size(self, n_rows: int, n_columns: int, n_targets: int) -> None:
+        if not is_quicker_than_refits(n_rows, n_columns, n_targets):
+            raise NotClosedFormError("that is quicker for so many coefficients")
+
+
+@dataclass(frozen=True, repr=False)
+class _LogisticRegression(_StandInGLM, Logistic):
+    pass
+
+
+@dataclass(frozen=True, repr=False)
+class _PoissonRegressor(_StandInGLM, Poisson):
+    penalises_mean_loss: ClassVar[bool] = True
+
+
+def _logistic_regression(
+    C: float, l1_ratio: Any, penalty: Any, solver: str, **settings: Any
+) -> LinearModel | str:
+    share = {"l2": 0.0, None: 0.0, "l1": 1.0}.get(penalty, l1_ratio)
+    if share is None or (share and solver != "saga"):
+        return f"its solver={solver!r} does not take this penalty"
+    return _LogisticRegression(0.0 if penalty is None else 1 / C, share, **settings)
 
 
 def _is_flag(value: Any) -> bool:
@@ -112,7 +148,32 @@ _LEAST_SQUARES = _SHARED | {
     "tol": _number(0, 1e-3),  # The dual form's own check covers cut-offs up to this.
     "n_jobs": lambda count: count is None or isinstance(count, Integral),
 }
+_LIKELIHOOD = {
+    "fit_intercept": _is_flag,
+    "tol": _number(0, 1e-4),
+    "max_iter": _number(100, kind=Integral),
+    "warm_start": _is_flag,
+}
+_POISSON = _LIKELIHOOD | {
+    "alpha": _number(0, sys.float_info.max),
+    "solver": _one_of("lbfgs", "newton-cholesky"),
+}
+_LOGISTIC = _LIKELIHOOD | _SEED | {
+    "C": _number(sys.float_info.min),
+    "l1_ratio": lambda share: share is None or _number(0, 1)(share),
+    "penalty": _one_of("deprecated", "l1", "l2", "elasticnet", None),
+    "class_weight": is_class_weight,
+    # liblinear penalises the intercept.
+    "solver": _one_of("lbfgs", "newton-cg", "newton-cholesky", "sag", "saga"),
+    "n_jobs": _LEAST_SQUARES["n_jobs"],
+}  # fmt: skip
 _RECOGNISED = {
+    "LogisticRegression": _Recognised(
+        _logistic_regression,
+        {name: name for name in ("C", "l1_ratio", "penalty", "solver", "class_weight")},
+        _LOGISTIC,
+    ),
+    "PoissonRegressor": _Recognised(_PoissonRegressor, {"alpha": "alpha"}, _POISSON),
     "LinearRegression": _Recognised(_CutOffOLS, {"cutoff": "tol"}, _LEAST_SQUARES),
     "Ridge": _Recognised(Ridge, {"alpha": "alpha"}, _RIDGE),
     "Lasso": _Recognised(Lasso, {"alpha": "alpha"}, _LASSO),
@@ -135,7 +196,7 @@ def stand_in(estimator: Any) -> LinearModel | str:
     if reason := _odd_setting(estimator, understood):
         return reason
     settings = {ours: getattr(estimator, theirs) for ours, theirs in passed.items()}
-    twin: LinearModel = model(**settings, fit_intercept=estimator.fit_intercept)
+    twin: LinearModel | str = model(**settings, fit_intercept=estimator.fit_intercept)
     return twin
 
 
@@ -188,6 +249,11 @@ def why_not_on(X: Any, shape: tuple[int, int], model: LinearModel) -> str:
     if model.max_columns is not None and shape[1] > min(model.max_columns, max(shape[0], _WIDEST)):
         return "that is quicker on so many columns"
     return ""
+
+
+def why_not_on_refused_data(estimator: Any) -> str:
+    """Why an estimator is to judge for itself X or y that we refuse; empty if it is not."""
+    return "fastcv's own model refuses this data" * isinstance(stand_in(estimator), GLM)
 
 
 def why_not_with_weights(estimator: Any) -> str:

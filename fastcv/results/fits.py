@@ -15,6 +15,7 @@ from fastcv.data.source import Spans, map_rows
 from fastcv.data.table import Table
 from fastcv.models.estimators import estimator_response, take_columns
 from fastcv.models.outputs import ONE_SPLIT, piece_rows, predict, row_effort
+from fastcv.models.responses import LOG
 from fastcv.runtime.blas import single_threaded_blas
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.simd import padded
@@ -71,7 +72,7 @@ class LinearFit(NamedTuple):
         n_terms = self.n_terms
         coefs, shift = np.zeros((*self.coefs.shape[:2], padded(n_terms))), np.zeros(padded(n_terms))
         coefs[:, :, :n_terms], shift[:n_terms] = self.coefs[:, :, :n_terms], self.shift[:n_terms]
-        coefs[:, :, 0] += self.shift[n_terms:] - target_shift
+        coefs[:, :, 0] += 0.0 if self.link == LOG else self.shift[n_terms:] - target_shift
         return coefs, shift
 
     def apply(self, X: Any, schema: Schema | None, finish: Finish) -> NDArray[Any]:

@@ -18,8 +18,8 @@ from fastcv.data.schema import Schema
 from fastcv.errors import InputError
 from fastcv.folds import Folds, PairRound
 from fastcv.folds.sizes import exact_size
-from fastcv.models.responses import VALUE
-from fastcv.results.fits import Fit, LinearFit, fit_from_state, fit_to_state
+from fastcv.models.responses import VALUE, respond
+from fastcv.results.fits import Finish, Fit, LinearFit, fit_from_state, fit_to_state
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.scoring.held_out import HeldOut
 
@@ -88,13 +88,18 @@ class Calibration(NamedTuple):
         residuals = np.take_along_axis(self.residuals, order, axis=0)
         finish = partial(_bounds, residuals.T, self.splits[order].T, k)
         if isinstance(self.fits[0], LinearFit) and len(self.fits) == 1:
-            return self.fits[0].apply(X, schema, finish)
+            values = _values_of(self.fits[0])
+            return self.fits[0].apply(X, schema, lambda outputs: finish(values(outputs)))
         return finish(np.hstack([_outputs(fit, X, schema) for fit in self.fits]))
+
+
+def _values_of(fit: LinearFit) -> Finish:
+    return partial(respond, VALUE, link=fit.link, classes=None)
 
 
 def _outputs(fit: Fit, X: Any, schema: Schema | None) -> Floats:
     if isinstance(fit, LinearFit):
-        return fit.apply(X, schema, np.asarray)
+        return fit.apply(X, schema, _values_of(fit))
     values = fit.responses(columns_for_estimator(X, schema), [VALUE], None)[VALUE]
     return values.reshape(len(values), 1, -1)
 

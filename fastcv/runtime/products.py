@@ -245,3 +245,32 @@ def multiply_tile(
         dtrmm(LEFT, LOWER, NO, NO, depth, n_rows, 1.0, at(right, lag), n_out, at(out, lag), n_out)
     else:
         dgemm(NO, NO, n_out, n_rows, depth, 1.0, right, n_out, tile, width, 0.0, out, n_out)
+
+
+@inner
+def add_product(
+    out: Pointer,
+    left: Pointer,
+    right: Pointer,
+    shape: tuple[int, int, int],
+    steps: tuple[int, int, int],
+    ahead: int,
+    n_bytes: int,
+) -> None:
+    """Add ``left @ right`` to ``out``, and prefetch ``n_bytes`` from the address ``ahead`` on.
+
+    ``shape`` is an even number of rows, the depth, and a number of columns in whole vectors.
+    ``steps`` has the distance between rows in each of the three matrices.
+    """
+    (height, depth, n_columns), (out_step, left_step, right_step) = shape, steps
+    group = GROUP * LANES
+    n_steps = depth * ((height + LANES - 1) // LANES) * ((n_columns + group - 1) // group)
+    pace = (n_bytes + n_steps - 1) // n_steps
+    for j in range(0, n_columns, group):
+        for i in range(0, height, LANES):
+            place, rows, strip = at(out, i * out_step + j), at(left, i * left_step), at(right, j)
+            block = Block(
+                place, out_step, rows, left_step, 1, strip, right_step, depth, ahead, pace, 0
+            )
+            _add_even_block(min(LANES, height - i), min(GROUP, (n_columns - j) // LANES), block)
+            ahead += depth * pace

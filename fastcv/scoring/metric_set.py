@@ -66,7 +66,7 @@ def set_of(*metrics: Metric) -> MetricSet:
 def find_metrics(given: Any, greater_is_better: bool | None, models: ModelList) -> MetricSet:
     """``greater_is_better`` is for the first metric."""
     if given is None and greater_is_better is None:
-        return set_of(METRICS["accuracy" if models.classifies else "mse"])
+        return set_of(METRICS[models.default_metric])
     if isinstance(given, Mapping):
         metrics = [replace(_find(each, models), name=str(name)) for name, each in given.items()]
     else:
@@ -90,7 +90,7 @@ def find_metrics(given: Any, greater_is_better: bool | None, models: ModelList) 
 
 def _find(given: Any, models: ModelList) -> Metric:
     if given is None:
-        given = "accuracy" if models.classifies else "mse"
+        given = models.default_metric
     if isinstance(given, str) and (named := METRICS.get(given) or NEGATED.get(given)):
         _check_kind(named, models)
         metric = named
@@ -110,7 +110,7 @@ def _find(given: Any, models: ModelList) -> Metric:
         what = "probabilities" if metric.reads == PROBABILITY else "a score for each class"
         raise InputError(
             f"metric={metric.name!r} needs {what}, which {type(model).__name__} does not give. "
-            "Use a model that does, such as fastcv.LDA(), or another metric."
+            "Use a model that does, such as fastcv.Logistic(), or another metric."
         )
     return metric
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fastcv.data.table import Table
 from fastcv.design.origin import Origin
-from fastcv.models.responses import VALUE, largest_output, respond
+from fastcv.models.responses import LOG, VALUE, largest_output, respond
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.scoring.held_out import HeldOut
 from fastcv.scoring.losses import COMPILED_LOSSES, GIVEN, add_losses, squared_error
@@ -120,6 +120,9 @@ class Scorer:
         each candidate's.
         """
         options, predictions = self.options, {}
+        if links[0] == LOG:  # Such models share no pass with others.
+            means = respond(VALUE, outputs[:, :, None], LOG, None)
+            return self.add_predictions(tally, table, span, splits, {VALUE: means})
         if options.keeps or not options.metrics.are_compiled:
             shift = self.origin.target_shift
             absolute = outputs.reshape(len(outputs), -1, len(shift)) + shift

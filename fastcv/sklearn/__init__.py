@@ -5,5 +5,6 @@ Whatever has no closed form here is handed to scikit-learn itself.
 
 from fastcv.sklearn.estimators import LassoCV, RidgeCV
 from fastcv.sklearn.functions import cross_val_predict, cross_val_score
+from fastcv.sklearn.logistic import LogisticRegressionCV
 
-__all__ = ["LassoCV", "RidgeCV", "cross_val_predict", "cross_val_score"]
+__all__ = ["LassoCV", "LogisticRegressionCV", "RidgeCV", "cross_val_predict", "cross_val_score"]

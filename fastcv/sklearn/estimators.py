@@ -13,9 +13,9 @@ from fastcv.api.request import Outputs, Request, SplitOptions
 from fastcv.data.arrays import numeric_array
 from fastcv.data.dataset import Roles
 from fastcv.engines.base import Job
-from fastcv.engines.candidates import CandidateSet
+from fastcv.engines.candidates import CandidateSet, Evaluation
 from fastcv.folds import Folds
-from fastcv.models.base import GridData, LinearModel
+from fastcv.models.base import GridData
 from fastcv.models.estimators import routes_metadata
 from fastcv.models.lasso import Lasso
 from fastcv.models.ridge import Ridge
@@ -23,7 +23,6 @@ from fastcv.models.stand_ins import why_not_on
 from fastcv.results.fits import LinearFit
 from fastcv.runtime.compile import Floats
 from fastcv.runtime.threads import count_jobs, with_threads
-from fastcv.scoring.scores import Scores
 from fastcv.sklearn import terms
 from fastcv.sklearn.terms import HANDED_OVER, leave_to_sklearn_if, linear_model
 from fastcv.summaries.moments import Moments
@@ -43,7 +42,7 @@ class RidgeCV(linear_model.RidgeCV):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Choose ``alpha_``, and fit to all rows with it."""
-        return _fit(self, super().fit, X, y, sample_weight, params)  # type: ignore[no-any-return]
+        return fit_or_hand_over(self, super().fit, X, y, sample_weight, params)  # type: ignore[no-any-return]
 
     def _closed_form(self, y: Any) -> Ridge:
         leave_to_sklearn_if(
@@ -56,7 +55,7 @@ class RidgeCV(linear_model.RidgeCV):  # type: ignore[misc]
         per_target = self.alpha_per_target and y.ndim == 2
         default = "neg_mean_squared_error" if cv is None else "r2"
         metric, sign = terms.metric_and_sign(self.scoring, default)
-        candidates, scores = _score_path(X, y, weights, model, metric, cv)
+        candidates, ((scores,), *_) = score_path(X, y, weights, model, metric, cv)
         if cv is not None:
             merits = sign * scores.by_split.mean(axis=1)
         else:
@@ -89,7 +88,7 @@ class LassoCV(linear_model.LassoCV):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Choose ``alpha_``, and fit to all rows with it."""
-        return _fit(self, super().fit, X, y, sample_weight, params)  # type: ignore[no-any-return]
+        return fit_or_hand_over(self, super().fit, X, y, sample_weight, params)  # type: ignore[no-any-return]
 
     def _closed_form(self, y: Any) -> Lasso:
         leave_to_sklearn_if(self.positive or self.verbose or y.ndim > 1)
@@ -102,7 +101,7 @@ class LassoCV(linear_model.LassoCV):  # type: ignore[misc]
         return Lasso(np.sort(alphas)[::-1], fit_intercept=self.fit_intercept)
 
     def _fit_closed_form(self, model: Lasso, X: Any, y: Any, weights: Any, cv: Any) -> None:
-        candidates, scores = _score_path(X, y, weights, model, "mse", cv)
+        candidates, ((scores,), *_) = score_path(X, y, weights, model, "mse", cv)
         leave_to_sklearn_if(np.isnan(scores.by_split).any())
         best = scores.by_split.mean(axis=1).argmin()
         self.alphas_ = np.array(candidates.listed[0].given.path_values)
@@ -138,7 +137,7 @@ class _GridLasso(Lasso):
         return np.geomspace(largest, largest * self.eps, self.size)
 
 
-def _fit(
+def fit_or_hand_over(
     estimator: Any,
     own_fit: Callable[..., Any],
     X: Any,
@@ -159,8 +158,8 @@ def _fit(
         model = estimator._closed_form(targets)
         leave_to_sklearn_if(why_not_on(features, features.shape, model))
         leave_to_sklearn_if(len(features) < 2)
-        if cv is not None or isinstance(estimator, LassoCV):
-            cv = terms.drawn(cv, features, targets)
+        if cv is not None or not isinstance(estimator, RidgeCV):
+            cv = terms.drawn(cv, features, targets, classifies=model.is_classifier)
         work = partial(estimator._fit_closed_form, model, features, targets, numbers, cv)
         with_threads(count_jobs(getattr(estimator, "n_jobs", None) or -1), work)
         return estimator
@@ -173,9 +172,9 @@ def _fit(
         estimator.cv = given
 
 
-def _score_path(
-    X: Any, y: Any, weights: Floats | None, model: LinearModel, metric: str, cv: Any
-) -> tuple[CandidateSet, Scores]:
+def score_path(
+    X: Any, y: Any, weights: Any, model: Any, metric: str, cv: Any, keeps_fits: bool = False
+) -> tuple[CandidateSet, Evaluation]:
     """Score on the splits of ``cv``, or by leave-one-out for None, and leave the choice open."""
     options = SplitOptions("loo" if cv is None else "kfold", None, None, None, None, None, 0, cv)
     request = Request(X, Roles(y, weights), model, options, metric, None, "best", nests=False)
@@ -184,8 +183,9 @@ def _score_path(
     if cv is not None and scoring.max_slots:  # Each row needs its own score.
         folds = Folds.from_labels(np.arange(folds.n_rows))
         scoring = request.scoring(data, folds, True, Outputs(), is_inner=True)
-    candidates = CandidateSet(Job(data, folds, scoring), request.models.listed)
-    return candidates, candidates.evaluate().scores[0]
+    job = Job(data, folds, scoring._replace(keeps_fits=keeps_fits))
+    candidates = CandidateSet(job, request.models.listed)
+    return candidates, candidates.evaluate()
 
 
 def _fit_all_rows(candidates: CandidateSet, places: Any) -> tuple[Floats, Any]:

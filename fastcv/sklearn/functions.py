@@ -7,6 +7,7 @@ import numpy as np
 
 from fastcv.api.verbs import cross_validate
 from fastcv.models.estimators import routes_metadata
+from fastcv.models.responses import LOG
 from fastcv.models.stand_ins import stand_in, why_not_on
 from fastcv.results.cv_result import CVResult
 from fastcv.sklearn import terms
@@ -46,6 +47,7 @@ def cross_val_score(
     with suppress(*HANDED_OVER):
         leave_to_sklearn_if(params or verbose)
         request = _ClosedFormRequest.of(estimator, X, y, groups, scoring)
+        leave_to_sklearn_if(scoring is None and request.link == LOG)  # Its own score is not R².
         splits = request.splits(cv)
         cv = terms.to_hand_over(cv, splits)
         result = request.run(splits, n_jobs)
@@ -125,6 +127,7 @@ class _ClosedFormRequest(NamedTuple):
     metric: str
     sign: int
     classifies: bool
+    link: str
 
     @classmethod
     def of(cls, estimator: Any, X: Any, y: Any, groups: Any, scoring: Any = None) -> Self:
@@ -136,7 +139,7 @@ class _ClosedFormRequest(NamedTuple):
         leave_to_sklearn_if(classifies and y.shape[1:] not in ((), (1,)))
         leave_to_sklearn_if(classifies and y.dtype.kind == "f" and (y != np.floor(y)).any())
         metric, sign = terms.metric_and_sign(scoring, "accuracy" if classifies else "r2")
-        return cls(estimator, X, y, groups, metric, sign, classifies)
+        return cls(estimator, X, y, groups, metric, sign, classifies, model.link)
 
     def splits(self, cv: Any) -> Any:
         return terms.drawn(cv, self.X, self.y, self.groups, self.classifies)

@@ -87,7 +87,7 @@ def test_options_mean_what_they_do_in_the_library(read, frame, options, same):
 @pytest.mark.parametrize("name", MODELS)
 def test_every_model_runs(read, name):
     model = getattr(fastcv, MODELS[name])()
-    frame = FRAME.assign(y=COLUMNS["kind"]) if model.is_classifier else FRAME
+    frame = FRAME.assign(y=COLUMNS["kind"] if model.is_classifier else FRAME["y"].abs())
     expected = fastcv.cross_validate(frame, "y", model, n_splits=2).score
     assert read(frame, "--model", name, "--n-splits", "2")["score"] == pytest.approx(expected, 1e-8)
 

@@ -59,19 +59,37 @@ def descend(train: Summaries, moments: Moments, penalties: Floats) -> Floats:
     Each training set must have a total weight of 1.
     """
     n_sets, n_targets, p = moments.cross.shape
-    slopes = np.zeros((n_sets, len(penalties) * n_targets, p))
     factors, noise = np.empty((n_sets, p + n_targets, 0)), np.empty((n_sets, 0))
     if train.factored:
         factors, noise = factor_rows(train, moments).swapaxes(1, 2).copy(), moments.noise
     norms = np.sqrt(moments.stats[:, MAGNITUDE])
-    data = (moments.symmetric_gram(), moments.cross, factors, norms, noise, penalties)
+    return _solve((moments.symmetric_gram(), moments.cross, factors, norms, noise, penalties))
+
+
+def descend_on_roots(roots: Floats, targets: Floats) -> Floats:
+    """Slopes (n, p) for ``l1 = 1``, with X in ``roots`` (n, p, p) and y in ``targets`` (n, p)."""
+    columns = np.concatenate([roots.mT, targets[:, None]], axis=1)
+    products, norms = (
+        (columns[:, :-1] @ roots, targets[:, None] @ roots),
+        np.linalg.norm(columns, axis=2),
+    )
+    rest = norms, 4 * EPSILON * norms, np.array([[1.0, 0.0]])
+    try:
+        return _solve((*products, np.empty((*norms.shape, 0)), *rest))[:, 0]
+    except TooFewDigitsError:
+        return _solve((*products, np.ascontiguousarray(columns), *rest))[:, 0]
+
+
+def _solve(data: tuple[Floats, Floats, Floats, Floats, Floats, Floats]) -> Floats:
+    (n_sets, n_targets, p), factors, penalties = data[1].shape, data[2], data[5]
+    slopes = np.zeros((n_sets, len(penalties) * n_targets, p))
     vectors = np.empty((N_VECTORS, max(p, factors.shape[2])))
     state = (np.zeros(4, np.int64), np.empty(p, np.int64), np.empty((p, p)), vectors)
     while (status := _descend(*data, *state, slopes)) == _WORKING:
         checkpoint()
     if status == _SOLVED:
         return slopes
-    if not train.factored:
+    if not factors.size:
         raise TooFewDigitsError
     raise np.linalg.LinAlgError(
         "The lasso did not converge: alpha is too small for columns this close to dependent. "

@@ -1,0 +1,1 @@
+"""The likelihoods that Newton's method maximises, one to a file."""
