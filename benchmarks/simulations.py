@@ -6,7 +6,7 @@ known: 1, plus the squared errors of its coefficients and intercept.
 
 import numpy as np
 from matplotlib.figure import Figure
-from scipy import stats
+from scipy import signal, stats
 
 import fastcv
 from benchmarks.pages import DOCS, fill, table
@@ -86,6 +86,27 @@ def false_positives():
     return table(["method", "2 candidates", "10 candidates", "2 candidates, plain t-test"], rows)
 
 
+def false_positives_in_time():
+    def rates(memory, options):
+        model, alarms = fastcv.OLS(columns=[[0], [1]]), []
+        for shocks in np.random.default_rng(0).normal(size=(N_RUNS, 500, 3)):
+            series = signal.lfilter([np.sqrt(1 - memory**2)], [1, -memory], shocks, axis=0)[100:]
+            found = fastcv.select(series[:, :2], series @ [0.5, 0.5, 1], model, **options)
+            alarms.append([found.compare().p_values.min(), stats.ttest_rel(*found.fold_scores)[1]])
+        return [f"{rate:.1%}" for rate in np.mean(np.array(alarms) < 0.05, axis=0)]
+
+    methods = {
+        "5 forecasts": {"method": "timeseries"},
+        "200 forecasts of one row": {"method": "timeseries", "n_splits": 200, "test_size": 1},
+        "blocked 10-fold, `gap=10`": {"method": "blocked", "gap": 10},
+    }
+    rows = [
+        [name, rates(0, options)[0], rates(0.5, options)[0], *rates(0.9, options)]
+        for name, options in methods.items()
+    ]
+    return table(["method", "autocorrelation 0", "0.5", "0.9", "0.9, plain t-test"], rows)
+
+
 def optimism():
     model, slopes = fastcv.OLS(columns=[[i] for i in range(50)]), np.zeros(50)
     results = [fastcv.cross_validate(X, y, model) for X, y in samples(40, slopes, 500)]
@@ -123,5 +144,6 @@ if __name__ == "__main__":
     fill(DOCS / "methods.md", "coverage", coverage())
     fill(DOCS / "predicting.md", "coverage", prediction_coverage())
     fill(DOCS / "choosing.md", "false positives", false_positives())
+    fill(DOCS / "choosing.md", "false positives in time", false_positives_in_time())
     fill(DOCS / "choosing.md", "optimism", optimism())
     draw_bias_and_variance()

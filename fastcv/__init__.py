@@ -5,6 +5,7 @@ from fastcv.api.verbs import cross_validate, select
 from fastcv.data.chunked.stream import Stream
 from fastcv.errors import FitError
 from fastcv.folds import (
+    BlockedKFold,
     Folds,
     GroupKFold,
     GroupShuffleSplit,
@@ -39,6 +40,7 @@ __all__ = [
     "LDA",
     "OLS",
     "PLS",
+    "BlockedKFold",
     "CVResult",
     "Comparison",
     "ElasticNet",

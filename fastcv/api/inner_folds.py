@@ -33,13 +33,14 @@ class InnerFolds:
         if options.cv is not None:
             _refuse_leaks(outer, data)
         self.inner, self.reads_X = inner, reads_X(inner)
-        self.ordered = outer.ordered or data.times is not None
+        self.blocked = outer.method == "blocked"
+        self.ordered = not self.blocked and (outer.ordered or data.times is not None)
         self.seed = outer.random_state if options.cv is None else choose_seed(options.random_state)
         self.by_y = outer.stratified and data.stratify is None
         is_count = inner is None or isinstance(inner, Integral)
         layout = self.layout = find_layout(outer, options.cv, data.times, data.groups)
         if request.insists_on_strata and not (outer.stratified and options.cv is None):
-            if self.ordered or layout.gap or not is_count:
+            if self.ordered or self.blocked or layout.gap or not is_count:
                 raise InputError(
                     "Neither the outer nor the inner splits can use stratify. Leave it out."
                 )
@@ -47,7 +48,9 @@ class InnerFolds:
                 self.layout = Layout("blocked strata")
         # Given training sets may be in any order, and a gap must not be counted across a seam.
         self.gap_is_measured = outer.method == "given" and layout.kind != "shuffled"
-        if self.gap_is_measured or (layout.kind == "blocked" and layout.gap):
+        if self.blocked and data.times is not None:
+            data.row_numbers = order_times(data.times, outer.n_rows).codes
+        elif self.gap_is_measured or (layout.kind == "blocked" and layout.gap):
             data.row_numbers = np.arange(outer.n_rows)
         if self.by_y or reads_y(inner):
             data.hold_y()
@@ -69,6 +72,11 @@ class InnerFolds:
                 f"The outer splits keep time order, but inner={self.inner!r} would train on the "
                 "future. Use a number of splits, or TimeSeriesSplit."
             )
+        if self.blocked and not folds.in_time_order:
+            raise InputError(
+                f"The outer splits are blocks of time, but inner={self.inner!r} would train on "
+                "each test row's neighbours. Use a number of splits, or BlockedKFold."
+            )
         return folds
 
     def _split(self, data: Dataset) -> Folds:
@@ -87,15 +95,15 @@ class InnerFolds:
                 return self._split_in(n_splits, gap, data)
         return self._split_in(*last, data)
 
-    def _default_sizes(self) -> list[tuple[int, int | None]]:
+    def _default_sizes(self) -> list[tuple[int, Any]]:
         """The numbers of splits and the gaps to try, best first."""
-        gaps = [self.layout.gap]
+        gaps: list[Any] = [self.layout.gap]
         while self.gap_is_measured and (gap := gaps[-1]):  # It may only be rows that went unused.
             gaps.append(gap // 2 or None)
         fewest = 1 if self.layout.kind == "forward" else 2
         return [(count, gap) for gap in gaps for count in range(DEFAULT_SPLITS, fewest - 1, -1)]
 
-    def _split_in(self, n_splits: int, gap: int | None, data: Dataset) -> Folds:
+    def _split_in(self, n_splits: int, gap: Any, data: Dataset) -> Folds:
         n_rows, (kind, _, most) = data.source.n_rows, self.layout
         stratify = data.y if self.by_y else data.stratify
         if kind == "shuffled":
@@ -110,9 +118,12 @@ class InnerFolds:
             strata = read_strata(stratify, "stratify", n_rows, integers_are_classes=self.by_y)
             deal = schemes.kfold(n_rows, n_splits, strata, None, shuffle=False)
             folds = Folds(n_rows, (deal(0),), Provenance("stratified", stratified=True))
+        elif kind == "blocked" and isinstance(gap, str):
+            folds = make_folds(n_rows, "blocked", n_splits=n_splits, gap=gap, times=data.times)
         elif kind == "blocked":
             blocks = blocked_round(n_rows, n_splits, gap or 0, data.row_numbers)
-            folds = Folds(n_rows, (blocks,), Provenance("kfold", window=(gap, None)))
+            method = "blocked" if self.blocked else "kfold"
+            folds = Folds(n_rows, (blocks,), Provenance(method, window=(gap, None)))
         else:
             times = data.row_numbers if data.times is None else data.times
             folds = make_folds(
@@ -161,6 +172,10 @@ def _refuse_leaks(outer: Folds, data: Dataset) -> None:
     """Given splits were not made from the groups and times, so they must be checked."""
     groups = None if data.groups is None else encode_labels(data.groups, "groups")
     ranks = None if data.times is None else order_times(data.times, outer.n_rows).codes
+    if ranks is None and (captions := outer.captions) and captions.role == "time":
+        has_duration = any(isinstance(size, str) for size in outer.window)
+        if has_duration or (np.diff(captions.rows) < 0).any():
+            raise InputError("cv was made from times, which the inner splits need too. Pass times.")
     if groups is None and ranks is None:
         return
     for split, (train, test) in enumerate(outer):
@@ -173,7 +188,15 @@ def _refuse_leaks(outer: Folds, data: Dataset) -> None:
                 f"Split {split} of cv has group {group!r} on both sides. Leave cv out, or make it "
                 "from the same groups."
             )
-        if ranks is not None and ranks[train].max() >= ranks[test].min():
+        if ranks is None:
+            continue
+        is_late = ranks[train] >= ranks[test].min()
+        if outer.method == "blocked" and (is_late & (ranks[train] <= ranks[test].max())).any():
+            raise InputError(
+                f"Split {split} of cv trains on times among its test rows'. Leave cv out, and use "
+                'method="blocked".'
+            )
+        if outer.method != "blocked" and is_late.any():
             raise InputError(
                 f"Split {split} of cv trains on times that are not before its test rows'. Leave cv "
                 'out, and use method="timeseries".'

@@ -11,6 +11,8 @@ from fastcv.data.kinds import is_frame
 from fastcv.data.load import load
 from fastcv.errors import InputError, InputTypeError, RefusalError
 from fastcv.folds import Folds, RowRound, given_folds, make_folds
+from fastcv.folds.durations import Size
+from fastcv.folds.folds import TIME_METHODS
 from fastcv.folds.given import follows_row_order, is_splitter, reads_y
 from fastcv.models.base import LinearModel
 from fastcv.models.model_list import list_models
@@ -24,16 +26,16 @@ from fastcv.scoring.scorer import ScoringOptions
 MOST_FOLD_COEFS = 10_000  # Splits. Past this, keeping each one's fit would double the time.
 _MOST_BATCHES = 256  # They stand in for folds when candidates are compared under leave-one-out.
 _POOLED_ACCURACY = replace(METRICS["accuracy"], pooled=True)
-_UNSTRATIFIED = ("loo", "timeseries")
+_UNSTRATIFIED = ("loo", *TIME_METHODS)
 
 
 class SplitOptions(NamedTuple):
     method: str
     n_splits: int | None
     n_repeats: int | None
-    test_size: float | None
-    gap: int | None
-    max_train_size: int | None
+    test_size: float | Size
+    gap: Size
+    max_train_size: Size
     random_state: Any
     cv: Any
 
@@ -130,7 +132,7 @@ class Request:
             foreign = (each for each in models.listed if each.given is not each.linear)
             required = required._replace(stand_ins=any(each.linear is not None for each in foreign))
         if roles.times is None and (
-            options.method == "timeseries"
+            options.method in TIME_METHODS
             or (options.cv is not None and follows_row_order(options.cv))
         ):
             required = required._replace(in_row_order=True)

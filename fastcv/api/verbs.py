@@ -7,6 +7,7 @@ from fastcv.api.request import Outputs, Request, SplitOptions, refuse_without_ca
 from fastcv.api.runs import choose, nest, score_alone
 from fastcv.data.dataset import Roles
 from fastcv.errors import InputError
+from fastcv.folds.durations import Size
 from fastcv.results.cv_result import CVResult
 from fastcv.results.selection import Selection
 from fastcv.runtime import progress as progress_bar
@@ -25,9 +26,9 @@ def cross_validate(
     method: str = "kfold",
     n_splits: int | None = None,
     n_repeats: int | None = None,
-    test_size: float | None = None,
-    gap: int | None = None,
-    max_train_size: int | None = None,
+    test_size: float | Size = None,
+    gap: Size = None,
+    max_train_size: Size = None,
     random_state: Any = 0,
     cv: Any = None,
     stratify: Any = None,
@@ -58,7 +59,8 @@ def cross_validate(
         One or two dimensions.
     model : model, estimator, or a list or dict of them, default ``OLS()``
         Anything else with ``fit`` and ``predict`` is refitted on each split.
-    method : {"kfold", "holdout", "stratified", "repeated", "loo", "nested", "timeseries"}
+    method : str, default "kfold"
+        Or "holdout", "stratified", "repeated", "loo", "nested", "timeseries" or "blocked".
     n_splits, n_repeats, test_size, gap, max_train_size, random_state
         As for `make_folds`.
     cv : Folds, splitter, iterable of (train, test) pairs, or int, optional
@@ -131,9 +133,9 @@ def select(
     method: str = "kfold",
     n_splits: int | None = None,
     n_repeats: int | None = None,
-    test_size: float | None = None,
-    gap: int | None = None,
-    max_train_size: int | None = None,
+    test_size: float | Size = None,
+    gap: Size = None,
+    max_train_size: Size = None,
     random_state: Any = 0,
     cv: Any = None,
     stratify: Any = None,

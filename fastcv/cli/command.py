@@ -26,6 +26,7 @@ from fastcv.cli.output import write_held_out, write_new
 from fastcv.cli.rows import Rows
 from fastcv.cli.text_file import MISSING, TextFormat
 from fastcv.errors import InputError, RefusalError
+from fastcv.folds.folds import TIME_METHODS
 from fastcv.folds.methods import METHODS
 from fastcv.runtime.extras import require
 
@@ -47,8 +48,15 @@ class _Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def _size(text: str) -> float:
-    return int(text) if text.isdecimal() else float(text)
+def _size(text: str) -> float | str:
+    """A count, a share, or else a duration, which the library reads."""
+    try:
+        return int(text) if text.removeprefix("-").isdecimal() else float(text)
+    except ValueError:
+        return text
+
+
+_sized = partial(Option, parser=_size, metavar="SIZE")
 
 
 @app.command(cls=_Command, no_args_is_help=True)
@@ -84,12 +92,16 @@ def run(
     n_splits: Annotated[int | None, Option(help="The number of folds.")] = None,
     n_repeats: Annotated[int | None, Option(help="How often to shuffle and split.")] = None,
     test_size: Annotated[
-        float | None,
-        Option(parser=_size, metavar="SIZE", help="A count or a share, for holdout or timeseries."),
+        Any, _sized(help="A count or a share; for timeseries, also a duration such as 30d.")
     ] = None,
-    gap: Annotated[int | None, Option(help="The times left out before each test set.")] = None,
+    gap: Annotated[
+        Any, _sized(help="The times, or the duration, left out beside each test set.")
+    ] = None,
+    max_train_size: Annotated[
+        Any, _sized(help="The most times, or the longest duration, that timeseries trains on.")
+    ] = None,
     groups: Annotated[str | None, _column(help="Keep rows with the same value together.")] = None,
-    times: Annotated[str | None, _column(help="Order the rows, for --method timeseries.")] = None,
+    times: Annotated[str | None, _column(help="Order the rows, for timeseries or blocked.")] = None,
     date_format: Annotated[
         str | None, Option(metavar="FORMAT", help="How --times is written, as in %d/%m/%Y.")
     ] = None,
@@ -118,7 +130,7 @@ def run(
         names = listed(model) or ["ols"]
         models = make_models(names, listed(alpha), listed(n_components), standardize)
         files = open_files(inputs, TextFormat(skip_rows, decimal, encoding, missing or MISSING))
-        if method == "timeseries" and times is None:
+        if method in TIME_METHODS and times is None:
             times = files[0].time_index  # The rows need not be stored in its order.
 
         columns, roles = choose_columns(
@@ -148,6 +160,7 @@ def run(
             n_repeats=n_repeats,
             test_size=test_size,
             gap=gap,
+            max_train_size=max_train_size,
             groups=roles.get("--groups"),
             times=roles.get("--times"),
             sample_weight=roles.get("--weights"),

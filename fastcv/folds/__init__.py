@@ -18,11 +18,17 @@ from fastcv.folds.splitters.kfold import (
     StratifiedGroupKFold,
     StratifiedKFold,
 )
-from fastcv.folds.splitters.seedless import LeaveOneGroupOut, LeaveOneOut, TimeSeriesSplit
+from fastcv.folds.splitters.seedless import (
+    BlockedKFold,
+    LeaveOneGroupOut,
+    LeaveOneOut,
+    TimeSeriesSplit,
+)
 from fastcv.folds.splitters.train_test import train_test_split
 
 __all__ = [
     "METHODS",
+    "BlockedKFold",
     "CellRound",
     "Encoded",
     "Folds",

@@ -17,6 +17,8 @@ from fastcv.folds.strata import warn_user
 from fastcv.runtime.compile import Ints
 from fastcv.storage import FORMAT, check_format
 
+TIME_METHODS = ("timeseries", "blocked")
+
 
 class Provenance(NamedTuple):
     """How splits were made, as far as that is known."""
@@ -27,13 +29,13 @@ class Provenance(NamedTuple):
     grouped: bool = False
     ordered: bool = False
     leave_one_out: bool = False
-    window: tuple[int | None, int | None] = (None, None)
+    window: tuple[int | str | None, int | str | None] = (None, None)
 
     @classmethod
     def of(cls, method: str, stratified: bool, grouped: bool) -> "Provenance":
         """The provenance of a named method."""
         ordered, leave_one_out = method == "timeseries", method == "loo"
-        shuffled = not (ordered or leave_one_out)
+        shuffled = not (method in TIME_METHODS or leave_one_out)
         return cls(method, shuffled, stratified, grouped, ordered, leave_one_out)
 
 
@@ -157,13 +159,18 @@ class Folds:
         return self._provenance.ordered
 
     @property
+    def in_time_order(self) -> bool:
+        """Whether the test sets are stretches of time: the splits are `ordered`, or blocked."""
+        return self.ordered or self.method == "blocked"
+
+    @property
     def leave_one_out(self) -> bool:
         """Whether each row, or each group, is a test set."""
         return self._provenance.leave_one_out
 
     @property
-    def window(self) -> tuple[int | None, int | None]:
-        """The ``gap`` and ``max_train_size`` of time-series splits, where they were given."""
+    def window(self) -> tuple[int | str | None, int | str | None]:
+        """The ``gap`` and ``max_train_size`` of splits in time, with durations as text."""
         return self._provenance.window
 
     @property
@@ -225,6 +232,7 @@ class Folds:
             kind = "given" if provenance.method == "given" else "time-series"
             return f"{n_splits} {kind} split{'s' * (n_splits > 1)}{gap}"
         words = ["stratified"] * provenance.stratified + ["grouped"] * provenance.grouped
+        words += ["blocked"] * (provenance.method == "blocked")
         if provenance.method == "holdout":
             words = [*(words or ["random"]), "hold-out"]
         else:

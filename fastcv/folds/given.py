@@ -11,7 +11,12 @@ from fastcv.folds.encoding import Encoded, encode_combinations
 from fastcv.folds.folds import Folds, Provenance
 from fastcv.folds.packing import checked_pairs, pack_splits
 from fastcv.folds.splitters.base import Splitter
-from fastcv.folds.splitters.seedless import LeaveOneGroupOut, LeaveOneOut, TimeSeriesSplit
+from fastcv.folds.splitters.seedless import (
+    BlockedKFold,
+    LeaveOneGroupOut,
+    LeaveOneOut,
+    TimeSeriesSplit,
+)
 from fastcv.runtime.extras import sklearn_name
 
 # Our twins of these give the same splits without making each one's index arrays.
@@ -103,7 +108,7 @@ def reads_y(cv: Any) -> bool:
 
 def follows_row_order(cv: Any) -> bool:
     """Whether ``cv`` takes the order of the rows as that of time."""
-    return isinstance(cv, TimeSeriesSplit) or sklearn_name(cv) == "TimeSeriesSplit"
+    return isinstance(cv, TimeSeriesSplit | BlockedKFold) or sklearn_name(cv) == "TimeSeriesSplit"
 
 
 def _is_ours(cv: Any) -> TypeGuard[Splitter]:

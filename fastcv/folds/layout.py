@@ -20,13 +20,15 @@ class Layout(NamedTuple):
     """
 
     kind: Literal["shuffled", "forward", "blocked", "blocked strata"]
-    gap: int | None = None
-    max_train_size: int | None = None
+    gap: int | str | None = None
+    max_train_size: int | str | None = None
 
 
 def find_layout(folds: Folds, cv: Any, times: Any, groups: Any) -> Layout:
     """The layout of ``folds``, which were made from ``cv`` if that is not None."""
     is_given = folds.method == "given"
+    if folds.method == "blocked":
+        return Layout("blocked", folds.window[0] or None)
     if times is not None and (is_given or is_splitter(cv)):
         return _forward_layout(folds, order_times(times, folds.n_rows).codes)
     if folds.ordered or times is not None:

@@ -3,18 +3,17 @@
 import functools
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from fastcv.errors import InputError
 from fastcv.folds import schemes
+from fastcv.folds.durations import Size, in_words
 from fastcv.folds.encoding import Encoded, encode_groups
-from fastcv.folds.folds import Folds, Provenance
+from fastcv.folds.folds import TIME_METHODS, Folds, Provenance
 from fastcv.folds.generator import RandomState, choose_seed, repeat_seed
 from fastcv.folds.roles import Captions
 from fastcv.folds.rounds import Round
 from fastcv.folds.sizes import whole_number
 from fastcv.folds.strata import read_strata
-from fastcv.folds.time_order import forecast_spans, order_times, span_round
+from fastcv.folds.time_order import blocked_spans, distinct_times, forecast_spans, span_round
 
 
 class _Method(NamedTuple):
@@ -32,6 +31,7 @@ _METHODS = {
     "loo": _Method(("groups",)),
     "nested": _Method(_KFOLD_OPTIONS),
     "timeseries": _Method(("n_splits", "test_size", "gap", "max_train_size", "times"), n_splits=5),
+    "blocked": _Method(("n_splits", "gap", "times")),
 }
 METHODS = tuple(_METHODS)
 _OPTIONS = (
@@ -52,9 +52,9 @@ def make_folds(
     *,
     n_splits: int | None = None,
     n_repeats: int | None = None,
-    test_size: float | None = None,
-    gap: int | None = None,
-    max_train_size: int | None = None,
+    test_size: float | Size = None,
+    gap: Size = None,
+    max_train_size: Size = None,
     random_state: RandomState = 0,
     stratify: Any = None,
     groups: Any = None,
@@ -67,18 +67,21 @@ def make_folds(
     Parameters
     ----------
     n_rows : int
-    method : {"kfold", "holdout", "stratified", "repeated", "loo", "nested", "timeseries"}
+    method : str, default "kfold"
+        Or "holdout", "stratified", "repeated", "loo", "nested", "timeseries" or "blocked".
         ``"nested"`` gives the outer folds, which are those of ``"kfold"``.
+        ``"timeseries"`` trains before each test block, and ``"blocked"`` on both sides.
     n_splits : int, optional
         The number of folds: 10 by default, and 5 for ``"timeseries"``.
     n_repeats : int, optional
         How many times to shuffle and split: once by default, and 10 times for ``"repeated"``.
-    test_size : int or float, optional
+    test_size : int, float or duration, optional
         A count, or a fraction that is rounded up. For ``"holdout"`` it counts rows, or groups if
         there are any, and is 0.25 by default. For ``"timeseries"`` it counts distinct times.
-    gap, max_train_size : int, optional
-        For ``"timeseries"``: the distinct times left out before each test set, and the most to
-        train on.
+    gap, max_train_size : int or duration, optional
+        The distinct times left out beside each test set and, for ``"timeseries"``, the most to
+        train on. With dates as ``times``, these and ``test_size`` may be durations: a
+        ``timedelta``, or text such as ``"30 days"`` or ``"6 months"``.
     random_state : int, NumPy generator or None, default 0
         The same seed gives the same folds on any machine. ``None`` draws a seed, which
         `Folds.random_state` records.
@@ -89,7 +92,7 @@ def make_folds(
         No group is on both sides of a split, and ``"loo"`` leaves one group out. With several
         columns, each distinct row is a group.
     times : array-like, optional
-        Orders the rows for ``"timeseries"``. Equal times stay together.
+        Orders the rows for ``"timeseries"`` and ``"blocked"``. Equal times stay together.
 
     Returns
     -------
@@ -132,14 +135,16 @@ def make_folds(
 
     least = 1 if method == "timeseries" else 2
     n_splits = defaults.n_splits if n_splits is None else whole_number(n_splits, "n_splits", least)
-    if method == "timeseries":
-        ranks, distinct = (None, range(n_rows)) if times is None else order_times(times, n_rows)
-        unit = "rows" if ranks is None else "distinct times"
-        spans = forecast_spans(len(distinct), unit, n_splits, test_size, gap, max_train_size)
+    if method in TIME_METHODS:
+        ranks, distinct = distinct_times(times, n_rows)
+        window = in_words(gap, "gap"), in_words(max_train_size, "max_train_size")
+        if method == "blocked":
+            spans = blocked_spans(distinct, n_splits, window[0])
+        else:
+            spans = forecast_spans(distinct, n_splits, in_words(test_size, "test_size"), *window)
         if ranks is not None:
-            dates = np.asarray(distinct)
-            captions = Captions.of("time", Encoded(ranks, dates), dates[spans[:, 0]])
-        provenance = provenance._replace(window=(gap, max_train_size))
+            captions = Captions.of("time", Encoded(ranks, distinct), distinct[spans[:, 0]])
+        provenance = provenance._replace(window=window)
         rounds = (span_round(spans, len(distinct), ranks),)
         return Folds(n_rows, rounds, provenance, seed, None, None, captions)
 
@@ -175,7 +180,7 @@ def _check_request(method: str, given_bits: int) -> tuple[_Method, Provenance]:
 
 
 def _way_out(method: str, option: str) -> str:
-    if (method, option) == ("timeseries", "groups"):
+    if method in TIME_METHODS and option == "groups":
         return "To keep the rows of one period together, pass the periods as times."
     users = [f'"{name}"' for name, known in _METHODS.items() if option in known.options]
     return f"Leave it out, or use a method that takes it: {', '.join(users)}."

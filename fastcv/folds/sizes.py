@@ -5,14 +5,18 @@ from fractions import Fraction
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from fastcv.errors import InputError
+
+_NOT_COUNTS = (bool, np.timedelta64)  # Both pass for integers.
 
 
 def whole_number(value: Any, name: str, least: int) -> int:
     """``value``, which must be an integer of at least ``least``."""
     if type(value) is int and value >= least:
         return value
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+    if isinstance(value, _NOT_COUNTS) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name}={value!r} must be an integer of at least {least}.")
     return int(value)
 
@@ -34,7 +38,7 @@ def exact_size(size: Any, name: str, total: int, round_up: bool) -> int:
         if isinstance(size, (float, Real)) and 0 < float(size) < 1:
             top, bottom = _as_written(size)  # type: ignore[arg-type]
             return (top * total + round_up * (bottom - 1)) // bottom
-    elif int(size) >= 1 and not isinstance(size, bool):
+    elif not isinstance(size, _NOT_COUNTS) and int(size) >= 1:
         return int(size)
     raise InputError(
         f"{name}={size!r} must be a count of at least 1, or a fraction between 0 and 1."

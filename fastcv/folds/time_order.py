@@ -9,9 +9,10 @@ import numpy as np
 
 from fastcv.errors import InputError
 from fastcv.folds.cells import RunCells, even_sizes, label_type, look_up, running_total
+from fastcv.folds.durations import Length
 from fastcv.folds.encoding import Encoded, encode_rows
 from fastcv.folds.rounds import CellRound
-from fastcv.folds.sizes import check_enough, exact_size, whole_number
+from fastcv.folds.sizes import exact_size, whole_number
 from fastcv.runtime.compile import Ints
 
 # NumPy would also read any run of digits as a year, and words such as "now".
@@ -36,60 +37,96 @@ def span_round(spans: Ints, n_units: int, unit_of_row: Ints | None = None) -> Ce
 
 
 def forecast_spans(
-    n_times: int, unit: str, n_splits: int, test_size: Any, gap: Any, max_train_size: Any
+    times: Any, n_splits: int, test_size: Any, gap: Any, max_train_size: Any
 ) -> Ints:
-    """Test the last ``n_splits`` blocks of times in turn, training on the times before each."""
-    gap = 0 if gap is None else whole_number(gap, "gap", 0)
+    """Test the last ``n_splits`` blocks of times in turn, training on the times before each.
+
+    ``times`` is from `distinct_times`, and durations are from `in_words`.
+    """
+    n_times, gap = len(times), _checked(gap, "gap", 0) or 0
     if test_size is None:
-        n_test = max(1, n_times // (n_splits + 1))
-    else:
-        n_test = exact_size(test_size, "test_size", n_times, round_up=True)
-    if (needed := n_splits * n_test + gap + 1) > n_times:
+        test_size = max(1, n_times // (n_splits + 1))
+    elif not isinstance(test_size, str):
+        test_size = exact_size(test_size, "test_size", n_times, round_up=True)
+    starts = Length.of(test_size, "test_size", times).last_blocks(n_splits)
+    ends = Length.of(gap, "gap", times).find(starts, -1, "left")
+    if len(starts) < n_splits or ends[0] == 0:
+        if isinstance(test_size, str) or isinstance(gap, str):
+            lack = f"more times than the {n_times} from {times[0]} to {times[-1]}"
+        else:
+            unit = "rows" if isinstance(times, range) else "distinct times"
+            lack = f"at least {n_splits * test_size + gap + 1} {unit}, but there are {n_times}"
         raise InputError(
-            f"n_splits={n_splits} with test_size={n_test} and gap={gap} needs at least {needed} "
-            f"{unit}, but there are {n_times}. Lower n_splits, test_size or gap."
+            f"n_splits={n_splits} with test_size={test_size!r} and gap={gap!r} needs {lack}. "
+            "Lower n_splits, test_size or gap."
         )
     spans = np.zeros((n_splits, 6), np.int64)
-    spans[:, 0] = np.arange(n_times - n_splits * n_test, n_times, n_test)
-    spans[:, 1] = spans[:, 0] + n_test
-    spans[:, 3:] = spans[:, :1] - gap
-    if max_train_size is not None:
-        window = min(whole_number(max_train_size, "max_train_size", 1), n_times)
-        spans[:, 2] = np.maximum(spans[:, 3] - window, 0)
+    spans[:, 0], spans[:, 1], spans[:, 3:] = starts, np.append(starts[1:], n_times), ends[:, None]
+    if (window := _checked(max_train_size, "max_train_size", 1)) is not None:
+        spans[:, 2] = Length.of(window, "max_train_size", times).find(ends - 1, -1, "right")
     return spans
 
 
-def blocked_round(n_rows: int, n_splits: int, gap: int, positions: Ints | None = None) -> CellRound:
-    """Test contiguous blocks in turn, training on the rows more than ``gap`` away on either side.
+def blocked_spans(times: Any, n_splits: int, gap: Any, positions: Ints | None = None) -> Ints:
+    """Test contiguous blocks in turn, training on the times more than ``gap`` away on either side.
 
-    ``positions`` places the rows on the line along which ``gap`` is measured; it may have holes
-    and ties. By default they are the rows' own numbers.
+    ``positions``, if given, has each time's place in a longer series, in which ``gap`` counts.
     """
-    ranks, distinct = (None, None) if positions is None else encode_rows(positions, "times", n_rows)
-    n_units = n_rows if distinct is None else len(distinct)
-    check_enough(n_splits, n_units, grouped=False)
-    bounds = running_total(even_sizes(n_units, n_splits))
-    starts, stops = bounds[:-1], bounds[1:]
-    if distinct is None:
-        before, after = np.maximum(starts - gap, 0), np.minimum(stops + gap, n_units)
-    else:
-        before = distinct.searchsorted(distinct[starts] - gap)
-        after = distinct.searchsorted(distinct[stops - 1] + gap, "right")
-    if ((before == 0) & (after == n_units)).any():
+    n_times, gap = len(times), _checked(gap, "gap", 0) or 0
+    if n_splits > n_times:
+        unit = "rows" if isinstance(times, range) else "distinct times"
         raise InputError(
-            f"gap={gap} leaves one of {n_splits} blocks with nothing to train on. "
+            f"n_splits={n_splits} needs at least {n_splits} {unit}, but there are {n_times}. "
+            "Lower n_splits."
+        )
+    bounds = running_total(even_sizes(n_times, n_splits))
+    starts, stops = bounds[:-1], bounds[1:]
+    length = Length.of(gap, "gap", times) if positions is None else Length(gap, n_times, positions)
+    before, after = length.find(starts, -1, "left"), length.find(stops - 1, 1, "right")
+    if ((before == 0) & (after == n_times)).any():
+        raise InputError(
+            f"gap={gap!r} leaves one of {n_splits} blocks with nothing to train on. "
             "Lower gap, or raise n_splits."
         )
-    spans = np.stack(np.broadcast_arrays(starts, stops, 0, before, after, n_units), axis=1)
-    return span_round(spans, n_units, ranks)
+    return np.stack(np.broadcast_arrays(starts, stops, 0, before, after, n_times), axis=1)
+
+
+def blocked_round(n_rows: int, n_splits: int, gap: int, positions: Ints | None = None) -> CellRound:
+    """`blocked_spans` of rows at ``positions`` along a line, which may have holes and ties."""
+    ranks, distinct = distinct_times(positions, n_rows)
+    spans = blocked_spans(distinct, n_splits, gap, None if ranks is None else distinct)
+    return span_round(spans, len(distinct), ranks)
+
+
+def _checked(size: Any, name: str, least: int) -> Any:
+    return size if size is None or isinstance(size, str) else whole_number(size, name, least)
+
+
+def distinct_times(times: Any, n_rows: int) -> tuple[Ints | None, Any]:
+    """`order_times`, with text read as dates. With no times, each row is one: a ``range``."""
+    if times is None:
+        return None, range(n_rows)
+    ranks, distinct = order_times(times, n_rows)
+    return ranks, _parse_dates(distinct) if _is_text(distinct) and not _is_ranked(
+        times
+    ) else distinct
+
+
+def _is_ranked(times: Any) -> bool:
+    """Whether ``times`` is an ordered pandas categorical."""
+    return bool(getattr(getattr(times, "dtype", None), "ordered", False))
+
+
+def _is_text(levels: Any) -> bool:
+    return levels.dtype.kind in "SUT" or isinstance(levels[0], str | bytes)
 
 
 def order_times(times: Any, n_rows: int) -> Encoded:
     """Each row's place among the distinct times, and those times in order."""
     codes, levels = encoded = encode_rows(times, "times", n_rows)
-    if getattr(getattr(times, "dtype", None), "ordered", False):  # An ordered pandas categorical.
+    if _is_ranked(times):
         places = times.dtype.categories.get_indexer(levels)
-    elif levels.dtype.kind in "SUT" or isinstance(levels[0], str | bytes):
+    elif _is_text(levels):
         places = _parse_dates(levels)
     else:
         _check_comparable(levels)

@@ -256,7 +256,7 @@ class Result(Reported):
             " to ".join(f"{size:,}" for size in dict.fromkeys(_extremes(sizes)))
             for sizes in (folds.train_sizes, folds.test_sizes)
         )
-        random = folds.random_state is not None and not (folds.leave_one_out or folds.ordered)
+        random = folds.random_state is not None and not (folds.leave_one_out or folds.in_time_order)
         seed = f", random_state={folds.random_state}" if random else ""
         route = ", by the stable route" if self._record.is_stable else ""
         return [

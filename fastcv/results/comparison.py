@@ -3,6 +3,11 @@
 Training sets overlap, so fold scores are correlated and a plain t-test is far too eager. Nadeau and
 Bengio's correction takes the variance of the mean of J differences as
 ``s^2 (1/J + n_test/n_train)``. Bonferroni's correction then covers all the comparisons at once.
+
+In time order, neighbouring differences are correlated instead. Diebold and Mariano's test divides
+their mean by its long-run standard error. Here that is the root mean square of the B slowest cosine
+components of the J differences, over ``sqrt(J)``, and the quotient has Student's t with B degrees
+of freedom. With B = J - 1 it is the plain t-test. Blocked folds take both corrections.
 """
 
 from dataclasses import dataclass, fields
@@ -16,6 +21,14 @@ from fastcv.runtime.compile import Floats
 from fastcv.scoring.scores import Scores
 
 LEVEL = 0.95
+_FEWEST_COMPONENTS = 4
+_NOTES = {
+    None: "No valid test is known for these splits, so these are the differences alone.",
+    "Nadeau-Bengio": "Corrected for overlapping training sets, and for the number of comparisons.",
+    "Diebold-Mariano": (
+        "Diebold and Mariano's test, corrected for autocorrelation and the number of comparisons."
+    ),
+}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -32,6 +45,7 @@ class Comparison(Reported):
         Together they cover with 95% confidence. None where no valid test is known.
     p_values : ndarray of shape (candidates,), or None
         Two-sided, and adjusted for the number of comparisons. The baseline's own is 1.
+    test : {"Nadeau-Bengio", "Diebold-Mariano"} or None
     """
 
     names: list[Any]
@@ -40,6 +54,7 @@ class Comparison(Reported):
     differences: Floats
     intervals: Floats | None = None
     p_values: Floats | None = None
+    test: str | None = None
     _shown: dict[int, str] | None = None  # The candidates in the report, with their labels.
 
     def to_dict(self) -> dict[str, Any]:
@@ -52,10 +67,8 @@ class Comparison(Reported):
             self._shown or dict(enumerate(self.names)),
         )
         header, rows = ["candidate", "difference"], []
-        note = "No valid test is known for these splits, so these are the differences alone."
         if self.p_values is not None:
             header += [f"{LEVEL:.0%} interval", "p-value"]
-            note = "Corrected for overlapping training sets, and for the number of comparisons."
         for index, name in shown.items():
             cells = [number(self.differences[index], 4)]
             if self.intervals is not None and self.p_values is not None:
@@ -65,7 +78,9 @@ class Comparison(Reported):
                 cells = ["baseline", *[""] * (len(cells) - 1)]
             rows.append([str(name), *cells])
         table = [header, *around(rows, int(np.searchsorted(list(shown), baseline)))]
-        return Report(f"{self.metric} minus that of {self.baseline}", (), [table], [note])
+        return Report(
+            f"{self.metric} minus that of {self.baseline}", (), [table], [_NOTES[self.test]]
+        )
 
 
 def compare(
@@ -81,12 +96,19 @@ def compare(
 
     differences, values = scores.score - scores.score[baseline], scores.influences.T
     described = (list(names), names[baseline], scores.name, differences)
-    if folds.ordered or len(values) < 2:
+    # Forecasts whose test sets overlap do not form one series.
+    if len(values) < 2 or (folds.ordered and folds.n_repeats > 1):
         return Comparison(*described, _shown=shown)
-    overlap = 1 + len(folds) * folds.test_sizes.mean() / folds.train_sizes.mean()
-    errors = (values - values[:, [baseline]]).std(axis=0, ddof=1) * np.sqrt(overlap / len(values))
+    values = values - values[:, [baseline]]
+    if folds.in_time_order:
+        test, (variances, freedom) = "Diebold-Mariano", _long_run_variances(values)
+    else:
+        test, variances, freedom = "Nadeau-Bengio", values.var(axis=0, ddof=1), len(values) - 1
+    overlap = (
+        0 if folds.ordered else len(folds) * folds.test_sizes.mean() / folds.train_sizes.mean()
+    )
+    errors = np.sqrt(variances * (1 + overlap) / len(values))
     n_tests = max(1, n_rivals * (len(names) - n_rivals) + n_rivals * (n_rivals - 1) // 2)
-    freedom = len(values) - 1
     reach = errors * stdtrit(freedom, 1 - (1 - LEVEL) / (2 * n_tests))
     with np.errstate(divide="ignore", invalid="ignore"):
         statistics = np.abs(differences) / errors
@@ -94,4 +116,13 @@ def compare(
     statistics[np.abs(differences) <= 1e-10 * abs(scores.score[baseline])] = 0.0
     p_values = np.minimum(1.0, 2 * n_tests * stdtr(freedom, -statistics))
     intervals = np.stack([differences - reach, differences + reach], axis=1)
-    return Comparison(*described, intervals, p_values, shown)
+    return Comparison(*described, intervals, p_values, test, shown)
+
+
+def _long_run_variances(series: Floats) -> tuple[Floats, int]:
+    """Of each column, with their degrees of freedom."""
+    from scipy.fft import dct
+
+    # More components give a sharper test, and fewer allow for longer memory.
+    count = min(len(series) - 1, max(_FEWEST_COMPONENTS, int(0.4 * len(series) ** (2 / 3))))
+    return np.mean(dct(series, axis=0, norm="ortho")[1 : 1 + count] ** 2, axis=0), count

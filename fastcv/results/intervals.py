@@ -39,7 +39,8 @@ def check_exchangeable(data: Dataset, folds: Folds, classifies: bool) -> None:
         "a classifier, which predicts no number. Use predict_proba": classifies
         or data.classes is not None,
         "groups: rows of one group are not independent": folds.grouped or data.groups is not None,
-        "time order: the future need not be like the past": folds.ordered or data.times is not None,
+        "time order: the future need not be like the past": folds.in_time_order
+        or data.times is not None,
         "sample_weight: weighted rows are not interchangeable": data.source.sample().weights
         is not None,
         "these splits. Use k-fold, leave-one-out or a hold-out": isinstance(first, PairRound)

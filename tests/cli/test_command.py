@@ -54,6 +54,18 @@ LONG_IDS = [f"1234567890123456789{each:02}" for each in np.arange(240) % 12]
             "--method timeseries --test-size 1 --gap 9",
             {"method": "timeseries", "test_size": 1, "gap": 9},
         ),
+        (
+            FRAME.assign(n=COLUMNS["day"]),
+            "--times n --method timeseries --test-size 1w --gap 3d --max-train-size 1mo",
+            {
+                "times": "n",
+                "method": "timeseries",
+                "test_size": "7 days",
+                "gap": "3 days",
+                "max_train_size": "1 month",
+            },
+        ),
+        (FRAME, "--method blocked --gap 9", {"method": "blocked", "gap": 9}),
         (FRAME, "--model pls --n-components 2", {"model": fastcv.PLS(2)}),
         (
             FRAME,

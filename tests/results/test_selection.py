@@ -109,9 +109,11 @@ def test_comparison_is_the_corrected_t_test(options):
         assert_allclose(comparison.intervals[0], differences.mean() + np.array([-reach, reach]))
 
 
-@pytest.mark.parametrize("method", ["timeseries", "holdout"])
-def test_differences_alone_where_no_test_is_valid(method):
-    found = select(X, y, Ridge([1, 100]), method=method)
+@pytest.mark.parametrize(
+    "options", [{"method": "timeseries", "n_splits": 1}, {"method": "holdout"}]
+)
+def test_differences_alone_where_no_test_is_valid(options):
+    found = select(X, y, Ridge([1, 100]), **options)
     comparison = found.compare()
     assert_allclose(comparison.differences, found.scores - found.scores[0])
     assert comparison.p_values is comparison.intervals is None
@@ -176,3 +178,28 @@ def test_a_family_as_the_baseline_allows_for_its_tuning():
     assert family.p_values[0] == pytest.approx(single.p_values[0] * 6 / 3)
     unnamed = select(X, NOISY, [OLS(columns=[]), Ridge([1, 10, 1e3])], method="repeated")
     assert_allclose(unnamed.compare("ridge").p_values, family.p_values)
+
+
+@pytest.mark.parametrize(
+    ("options", "n_components", "overlap"),
+    [
+        ({"method": "timeseries"}, 4, 0),
+        ({"method": "timeseries", "n_splits": 150, "test_size": 1}, 11, 0),
+        ({"method": "blocked"}, 4, 10 / 9),
+    ],
+)
+def test_time_order_gets_diebold_and_marianos_test(options, n_components, overlap):
+    data = reference.make_data(200)
+    found = select(*data, OLS(columns=[[0, 1], [0, 2]]), **options)
+    series = found.fold_scores[1] - found.fold_scores[0]
+    times, count = np.arange(len(series)) + 0.5, len(series)
+    waves = np.cos(np.pi * np.outer(np.arange(1, n_components + 1), times) / count)
+    error = np.sqrt(np.mean((waves @ series) ** 2) * 2 * (1 + overlap)) / count
+    comparison = found.compare(0)
+    assert comparison.test == "Diebold-Mariano"
+    assert "Diebold" in repr(comparison)
+    expected = 2 * stats.t.sf(abs(series.mean()) / error, n_components)
+    assert comparison.p_values[1] == pytest.approx(expected)
+    assert_allclose(
+        comparison.intervals[1], stats.t.interval(0.95, n_components, series.mean(), error)
+    )

@@ -52,5 +52,5 @@ def check_row_order(times: Mapping[Any, NDArray[Any]]) -> None:
         raise InputError(
             f"The index has {times[name][row]} in row {row}, after {times[name][row - 1]}, so "
             "splitting in row order would train on the future. Sort the rows by time, or use "
-            f'method="timeseries" with times={argument}.'
+            f'method="timeseries" or "blocked" with times={argument}.'
         )

@@ -4,12 +4,13 @@ import sys
 from typing import Any
 
 from fastcv.folds import schemes
+from fastcv.folds.durations import in_words
 from fastcv.folds.encoding import Encoded, encode_combinations, encode_labels
 from fastcv.folds.sizes import whole_number
 from fastcv.folds.splitters.base import GroupSplitter, Splitter
 from fastcv.folds.strata import Strata
 from fastcv.folds.take import count_rows_to_split
-from fastcv.folds.time_order import forecast_spans, span_round
+from fastcv.folds.time_order import blocked_round, forecast_spans, span_round
 
 
 class _LeaveOutSplitter(Splitter):
@@ -92,6 +93,34 @@ class TimeSeriesSplit(Splitter):
         self.gap = whole_number(gap, "gap", 0)
 
     def _scheme(self, n_rows: int, strata: Strata | None, groups: Encoded | None) -> schemes.Dealer:
-        sizes = self.test_size, self.gap, self.max_train_size
-        only_round = span_round(forecast_spans(n_rows, "rows", self.n_splits, *sizes), n_rows)
+        test_size, most = self.test_size, self.max_train_size
+        sizes = in_words(test_size, "test_size"), self.gap, in_words(most, "max_train_size")
+        only_round = span_round(forecast_spans(range(n_rows), self.n_splits, *sizes), n_rows)
+        return lambda _: only_round
+
+
+class BlockedKFold(Splitter):
+    """Test contiguous blocks of rows in turn, training on both sides of each.
+
+    Parameters
+    ----------
+    n_splits : int, default 5
+    gap : int, default 0
+        The rows left out on each side of the test block.
+
+    Examples
+    --------
+    >>> from fastcv import BlockedKFold
+    >>> [train.tolist() for train, _ in BlockedKFold(3, gap=1).split(range(6))]
+    [[3, 4, 5], [0, 5], [0, 1, 2]]
+    """
+
+    _method = "blocked"
+
+    def __init__(self, n_splits: int = 5, *, gap: int = 0) -> None:
+        self.n_splits = whole_number(n_splits, "n_splits", 2)
+        self.gap = whole_number(gap, "gap", 0)
+
+    def _scheme(self, n_rows: int, strata: Strata | None, groups: Encoded | None) -> schemes.Dealer:
+        only_round = blocked_round(n_rows, self.n_splits, self.gap)
         return lambda _: only_round
