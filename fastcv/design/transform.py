@@ -68,7 +68,10 @@ class Transform(NamedTuple):
         weight = float(weights.sum())
         means = weights @ rows / weight * self.centres
         rows -= means
-        squares = np.einsum("i,ij,ij->j", weights, rows, rows)
+        if weights.min() == weights.max():  # Twice as quick.
+            squares = np.einsum("ij,ij->j", rows, rows) * weights[0]
+        else:
+            squares = np.einsum("i,ij,ij->j", weights, rows, rows)
         fitted = self.fit(ColumnSums(weight, means, squares, shift), origin)
         if (fitted.scales != 1).any():
             rows /= fitted.scales
