@@ -111,10 +111,24 @@ def optimism():
     model, slopes = fastcv.OLS(columns=[[i] for i in range(50)]), np.zeros(50)
     results = [fastcv.cross_validate(X, y, model) for X, y in samples(40, slopes, 500)]
     errors = np.array([[r.selection.scores.min(), r.score, true_error(r, slopes)] for r in results])
-    cells = [f"{each.mean():.2f} ± {stats.sem(each):.2f}" for each in errors.T]
+    cells = means_with_errors(errors)
     return table(
         ["the winner's score in `select`", "nested `cross_validate`", "the true error"], [cells]
     )
+
+
+def selection_leak():
+    errors, slopes = [], np.zeros(200)
+    for X, y in samples(50, slopes, 300):
+        honest = fastcv.cross_validate(X, y, fastcv.Stepwise(5))
+        leaky = fastcv.cross_validate(X[:, honest.coef != 0], y)
+        errors.append([leaky.score, honest.score, true_error(honest, slopes)])
+    header = ["selected on all rows, then cross-validated", "`Stepwise(5)`", "the true error"]
+    return table(header, [means_with_errors(errors)])
+
+
+def means_with_errors(runs):
+    return [f"{each.mean():.2f} ± {stats.sem(each):.2f}" for each in np.transpose(runs)]
 
 
 def draw_bias_and_variance():
@@ -146,4 +160,5 @@ if __name__ == "__main__":
     fill(DOCS / "choosing.md", "false positives", false_positives())
     fill(DOCS / "choosing.md", "false positives in time", false_positives_in_time())
     fill(DOCS / "choosing.md", "optimism", optimism())
+    fill(DOCS / "questions.md", "leak", selection_leak())
     draw_bias_and_variance()

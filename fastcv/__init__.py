@@ -27,6 +27,7 @@ from fastcv.models.lasso import ElasticNet, Lasso
 from fastcv.models.lda import LDA
 from fastcv.models.pls import PLS
 from fastcv.models.ridge import OLS, Ridge, RidgeClassifier
+from fastcv.models.stepwise import Stepwise
 from fastcv.results.comparison import Comparison
 from fastcv.results.cv_result import CVResult
 from fastcv.results.format_1 import add_placeholders
@@ -60,6 +61,7 @@ __all__ = [
     "RidgeClassifier",
     "Selection",
     "ShuffleSplit",
+    "Stepwise",
     "StratifiedGroupKFold",
     "StratifiedKFold",
     "StratifiedShuffleSplit",

@@ -195,7 +195,9 @@ class Request:
             and not self.models.lacking(PROBABILITY)
         ):
             keeps += (PROBABILITY,)
-        has_fold_coefs = not (is_inner or folds.leave_one_out or n_splits > MOST_FOLD_COEFS)
+        has_fold_coefs = not (is_inner or n_splits > MOST_FOLD_COEFS) and (
+            not folds.leave_one_out or self.models.selects_features
+        )
         return ScoringOptions(
             metrics,
             data.classes,

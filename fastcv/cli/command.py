@@ -82,6 +82,9 @@ def run(
     n_components: Annotated[
         Texts, Option(metavar="M,N,...", help="The components of pls, or candidates for them.")
     ] = None,
+    n_features: Annotated[
+        Texts, Option(metavar="M,N,...", help="How many columns stepwise picks, or candidates.")
+    ] = None,
     standardize: Annotated[
         bool, Option("--standardize", help="Scale the columns within each training set.")
     ] = False,
@@ -128,7 +131,9 @@ def run(
         inputs = [file] if predict is None else [file, predict]
         check_outputs({"--plot": plot, "--predictions": predictions, "--output": output}, inputs)
         names = listed(model) or ["ols"]
-        models = make_models(names, listed(alpha), listed(n_components), standardize)
+        models = make_models(
+            names, standardize, alpha=alpha, n_components=n_components, n_features=n_features
+        )
         files = open_files(inputs, TextFormat(skip_rows, decimal, encoding, missing or MISSING))
         if method in TIME_METHODS and times is None:
             times = files[0].time_index  # The rows need not be stored in its order.

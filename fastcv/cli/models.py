@@ -13,11 +13,19 @@ MODELS = {
     "lasso": "Lasso",
     "elastic-net": "ElasticNet",
     "pls": "PLS",
+    "stepwise": "Stepwise",
     "ridge-classifier": "RidgeClassifier",
     "lda": "LDA",
     "logistic": "Logistic",
     "poisson": "Poisson",
 }
+# What each setting is, a model that has it, and the type of its values.
+_SETTINGS = {
+    "alpha": ("penalty", "ridge", float),
+    "n_components": ("components", "pls", int),
+    "n_features": ("selection of features", "stepwise", int),
+}
+_RULES = {float: "numbers, as in 0.5 or 0.1,1,10", int: "whole numbers, as in 3 or 1,2,5"}
 
 
 def listed(values: Sequence[str] | None) -> list[str]:
@@ -27,26 +35,23 @@ def listed(values: Sequence[str] | None) -> list[str]:
 
 
 def make_models(
-    names: Sequence[str], alphas: Sequence[str], n_components: Sequence[str], standardize: bool
+    names: Sequence[str], standardize: bool, **options: Sequence[str] | None
 ) -> dict[str, Any]:
-    """Each model by its name. A setting goes to those of the models that have it."""
+    """Each model by its name. A setting in ``options`` goes to those of the models that have it."""
     for name in names:
         if name not in MODELS:
             raise InputError(f"--model {name!r} is unknown. Use one of: {', '.join(MODELS)}.")
     kinds = {name: getattr(fastcv, MODELS[name]) for name in names}
     paths, given = {kind.path_setting for kind in kinds.values()}, f"--model {','.join(names)}"
     settings = {}
-    if alphas:
-        if "alpha" not in paths:
-            raise InputError(f"{given} has no penalty. Leave --alpha out, or use --model ridge.")
-        settings["alpha"] = _numbers("--alpha", alphas, float, "numbers, as in 0.5 or 0.1,1,10")
-    if n_components:
-        if "n_components" not in paths:
-            raise InputError(
-                f"{given} has no components. Leave --n-components out, or use --model pls."
-            )
-        rule = "whole numbers, as in 3 or 1,2,5"
-        settings["n_components"] = _numbers("--n-components", n_components, int, rule)
+    for setting, values in options.items():
+        if texts := listed(values):
+            (meaning, example, kind), option = _SETTINGS[setting], f"--{setting.replace('_', '-')}"
+            if setting not in paths:
+                raise InputError(
+                    f"{given} has no {meaning}. Leave {option} out, or use --model {example}."
+                )
+            settings[setting] = _numbers(option, texts, kind, _RULES[kind])
     return {
         name: kind(
             standardize=standardize,

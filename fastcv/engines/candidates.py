@@ -72,6 +72,10 @@ class CandidateSet:
             paths = [
                 _placed(self.listed[n].linear, features[n], own_store.features) for n in numbers
             ]
+            if (schema := data.features) is not None:
+                paths = [
+                    p.for_frame(schema, features[n]) for p, n in zip(paths, numbers, strict=True)
+                ]
             self.engines.append((self._with_grids(kind(job, own_store, paths), numbers), numbers))
 
     def _store(self, features: Positions, is_wide: bool = False) -> SummaryStore:

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
 
+from fastcv.data.schema import Schema
 from fastcv.design.transform import Transform
 from fastcv.errors import InputError, InputTypeError
 from fastcv.models.responses import IDENTITY
@@ -78,6 +79,10 @@ class LinearModel:
     """Whether knowing ``Summaries.nulls`` can save a fit from needing factors."""
     factors_targets: ClassVar[bool] = False
     """Whether the stable route must factor the targets too; see ``Summaries.stored``."""
+    selects_features: ClassVar[bool] = False
+    """Whether results say how often each feature was chosen."""
+    fits_targets_apart: ClassVar[bool] = False
+    """Whether each target is fitted as it would be alone, on a grid that does not depend on y."""
     max_columns: ClassVar[int | None] = None
 
     design: Transform = field(init=False, compare=False)
@@ -177,6 +182,10 @@ class LinearModel:
     def candidate(self, value: Any) -> Self:
         """The model with single settings, for one value on this path."""
         return self.along(value)
+
+    def for_frame(self, schema: Schema, features: Sequence[int] | None) -> "LinearModel":
+        """This path as engines fit it to some of a frame's features, or to all."""
+        return self
 
     def complexity(self, value: Any) -> tuple[float, float]:
         """Orders candidates on as many columns, simplest first: components, then penalty."""

@@ -52,6 +52,10 @@ class ModelList(NamedTuple):
             return "log_loss" if self.classifies else "poisson_deviance"
         return "accuracy" if self.classifies else "mse"
 
+    @property
+    def selects_features(self) -> bool:
+        return any(each.linear and each.linear.selects_features for each in self.listed)
+
     def lacking(self, form: str) -> Any:
         """The first model that cannot predict in a form from `responses`, or None."""
         return next((each.given for each in self.listed if not _gives(each.given, form)), None)

@@ -13,6 +13,7 @@ from fastcv.models.estimators import gives
 from fastcv.models.responses import LOG_ODDS, PROBABILITY, VALUE, respond
 from fastcv.results.fits import EstimatorFit, LinearFit
 from fastcv.results.format_1 import migrate
+from fastcv.results.frequencies import column_frequencies, frequency_table
 from fastcv.results.intervals import check_level
 from fastcv.results.record import Record
 from fastcv.results.report import Reported, around, number, plain
@@ -119,6 +120,17 @@ class Result(Reported):
         """``intercept`` for each split, where there are ``fold_coefs``."""
         return self._by_split[1]  # type: ignore[no-any-return]
 
+    @lazy
+    def feature_frequencies(self) -> dict[str, float] | None:
+        """For `Stepwise`: the share of the splits' fits that used each column, largest first."""
+        record = self._record
+        if not getattr(self.model, "selects_features", False):
+            return None
+        coefs, _ = self._in_user_units(record.fold_fits)
+        return (
+            None if coefs is None else column_frequencies(coefs, self.feature_names, record.schema)
+        )
+
     @property
     def predictions(self) -> NDArray[Any] | None:
         """On request: held-out predictions, NaN for a row never tested, by repeat if repeated."""
@@ -217,8 +229,8 @@ class Result(Reported):
             "test_sizes": _extremes(folds.test_sizes),
         }
         names = ("metric", *self._fields, "metrics", "predictions", "probabilities", "model",
-                 "coef", "intercept", "feature_names", "classes", "random_state",
-                 "engine")  # fmt: skip
+                 "coef", "intercept", "feature_names", "feature_frequencies", "classes",
+                 "random_state", "engine")  # fmt: skip
         values = {name: plain(getattr(self, name)) for name in names}
         return {**values, "folds": splits, "notes": self._notes()}
 
@@ -265,12 +277,17 @@ class Result(Reported):
             ("engine", self.engine + route),
         ]
 
+    def _model_tables(self) -> list[list[list[str]]]:
+        return [frequency_table(self.feature_frequencies), self._coefficient_table()]
+
     def _coefficient_table(self) -> list[list[str]]:
         if self.coef is None or self.coef.ndim > 1:
             return []
         values = np.hstack([self.intercept or 0.0, self.coef])
         terms = zip(["(intercept)", *self.feature_names], values, strict=True)
-        return [["term", "coefficient"], *around([[name, number(b)] for name, b in terms], 0)]
+        shows_zeros = not getattr(self.model, "selects_features", False)
+        rows = [[name, number(value)] for name, value in terms if value or shows_zeros]
+        return [["term", "coefficient"], *around(rows, 0)]
 
 
 def _extremes(sizes: Ints) -> list[int]:

@@ -54,12 +54,19 @@ class Comparison(Reported):
     differences: Floats
     intervals: Floats | None = None
     p_values: Floats | None = None
-    test: str | None = None
+    _in_time_order: bool = False
     _shown: dict[int, str] | None = None  # The candidates in the report, with their labels.
+
+    @property
+    def test(self) -> str | None:
+        if self.p_values is None:
+            return None
+        return "Diebold-Mariano" if self._in_time_order else "Nadeau-Bengio"
 
     def to_dict(self) -> dict[str, Any]:
         """The comparison as plain values that are valid JSON."""
-        return {field.name: plain(getattr(self, field.name)) for field in fields(self)[:-1]}
+        names = [field.name for field in fields(self) if not field.name.startswith("_")]
+        return {name: plain(getattr(self, name)) for name in [*names, "test"]}
 
     def _report(self) -> Report:
         baseline, shown = (
@@ -101,9 +108,9 @@ def compare(
         return Comparison(*described, _shown=shown)
     values = values - values[:, [baseline]]
     if folds.in_time_order:
-        test, (variances, freedom) = "Diebold-Mariano", _long_run_variances(values)
+        variances, freedom = _long_run_variances(values)
     else:
-        test, variances, freedom = "Nadeau-Bengio", values.var(axis=0, ddof=1), len(values) - 1
+        variances, freedom = values.var(axis=0, ddof=1), len(values) - 1
     overlap = (
         0 if folds.ordered else len(folds) * folds.test_sizes.mean() / folds.train_sizes.mean()
     )
@@ -116,7 +123,7 @@ def compare(
     statistics[np.abs(differences) <= 1e-10 * abs(scores.score[baseline])] = 0.0
     p_values = np.minimum(1.0, 2 * n_tests * stdtr(freedom, -statistics))
     intervals = np.stack([differences - reach, differences + reach], axis=1)
-    return Comparison(*described, intervals, p_values, test, shown)
+    return Comparison(*described, intervals, p_values, folds.in_time_order, shown)
 
 
 def _long_run_variances(series: Floats) -> tuple[Floats, int]:

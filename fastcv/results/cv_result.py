@@ -162,7 +162,7 @@ class CVResult(Result):
         if number(self.pooled_score) != number(self.score):
             facts.append(("pooled", number(self.pooled_score)))
         error = f" ± {number(self.std_error, 3)} (standard error)" * (not np.isnan(self.std_error))
-        tables = [self._metric_table(), self._coefficient_table()]
+        tables = [self._metric_table(), *self._model_tables()]
         return Report(f"{self.metric} {number(self.score)}{error}", facts, tables, self._notes())
 
     def _metric_table(self) -> list[list[str]]:

@@ -295,5 +295,5 @@ class Selection(Result):
         choice = self.best_name if np.ndim(self.best_index) == 0 else "an alpha per target"
         title = f"Chose {choice} among {count:,}, by {self.metric} (rule={self.rule!r})"
         caution = "The winner's score is optimistic. cross_validate gives an honest one."
-        tables = [[header, *around(rows, shown.index(self._winner))], self._coefficient_table()]
+        tables = [[header, *around(rows, shown.index(self._winner))], *self._model_tables()]
         return Report(title, self._split_lines(), tables, self._notes() + [caution] * (count > 1))

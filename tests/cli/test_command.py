@@ -66,6 +66,7 @@ LONG_IDS = [f"1234567890123456789{each:02}" for each in np.arange(240) % 12]
             },
         ),
         (FRAME, "--method blocked --gap 9", {"method": "blocked", "gap": 9}),
+        (FRAME, "--model stepwise --n-features 1,2", {"model": fastcv.Stepwise([1, 2])}),
         (FRAME, "--model pls --n-components 2", {"model": fastcv.PLS(2)}),
         (
             FRAME,
