@@ -15,7 +15,7 @@ from fastcv.models.model_list import ListedModel
 from fastcv.models.responses import PROBABILITY, VALUE
 from fastcv.models.stand_ins import with_coefficients
 from fastcv.results.cv_result import CVResult
-from fastcv.results.fits import EstimatorFit, Fit, LinearFit
+from fastcv.results.fits import DeferredFit, EstimatorFit, Fit, LinearFit
 from fastcv.results.intervals import Calibration, check_exchangeable
 from fastcv.results.record import Record
 from fastcv.results.selection import Selection
@@ -117,8 +117,9 @@ def _select(request: Request, job: Job) -> tuple[Selection, Choice]:
         path, fit = None, path or candidates.fit(number, place)[0]
     record = _record(request, candidates, evaluation, choice.model, fit, best)
     record.estimator = _estimator(job, listed, fit)
-    for fits in evaluation.fold_fits.get(number, ())[:1]:
-        record.fold_fits = [fits.of_candidates(place)] if isinstance(fits, LinearFit) else None
+    fits: Any = evaluation.fold_fits.get(number, [None])[0]
+    if isinstance(fits, LinearFit | DeferredFit):
+        record.fold_fits = [fits.of_candidates(place)]
     keyed = [(each.key, each.given) for each in candidates.listed]
     return Selection(record, keyed, best, request.rule, path), choice
 

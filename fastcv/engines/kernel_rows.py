@@ -76,9 +76,9 @@ class KernelRows(RowSpace):
                 kernel if self.table.weights is None else kernel * np.outer(self.roots, self.roots)
             )
 
-    def _from_projections(self, projections: Floats) -> Floats:
+    def _from_shrunk(self, shrunk: Floats) -> Floats:
         n_features, origin = self.table.n_features, self.origin
-        duals = self._shrunk(projections) @ self.vectors.T * self.roots
+        duals = shrunk @ self.vectors.T * self.roots
         slopes = np.empty((1, len(duals), n_features))
         stats = np.empty((1, N_STATS, n_features + origin.n_targets))
         stats[0, CENTRE, n_features:] = np.average(self.truth, axis=0, weights=self.roots**2)

@@ -61,30 +61,27 @@ class RowSpace:
 
     def coefficients(self) -> Floats:
         """The path's coefficients on all the rows."""
-        return self._from_projections(np.tile(self.projections.T, (len(self.alphas), 1)))
+        shrunk = self.projections.T / (self.eigenvalues + self.alphas[:, None, None])
+        return self._from_shrunk(np.concatenate(shrunk))
 
-    def coefficients_without(self, tests: list[Any], outputs: Floats) -> Floats:
-        """The path's coefficients without each set of rows, from the rows' held-out ``outputs``.
+    def coefficients_without(self, tests: list[Any], outputs: Floats, chosen: Ints) -> Floats:
+        """Some outputs' coefficients without each set of rows, from the held-out ``outputs``.
 
         Leaving rows out fits as if their y were replaced by its held-out prediction.
         """
-        truth = np.tile(self.truth, len(self.alphas))
-        changes = (outputs - truth) * self.roots[:, None]
-        whole = np.tile(self.projections.T, (len(self.alphas), 1))
-        projections = np.vstack([whole + changes[test].T @ self.vectors[test] for test in tests])
-        coefs = self._from_projections(projections).reshape(len(tests), len(whole), -1)
+        places, targets = np.divmod(chosen, self.origin.n_targets)
+        changes = (outputs[:, chosen] - self.truth[:, targets]) * self.roots[:, None]
+        whole, divisors = self.projections.T[targets], self.eigenvalues + self.alphas[places, None]
+        shrunk = [(whole + changes[test].T @ self.vectors[test]) / divisors for test in tests]
+        coefs = self._from_shrunk(np.vstack(shrunk)).reshape(len(tests), len(chosen), -1)
         if self.model.fit_intercept:
             levels = np.array([self.roots[test] @ changes[test] for test in tests])
             coefs[:, :, 0] += levels / (self.roots @ self.roots)
         return coefs
 
-    def _from_projections(self, projections: Floats) -> Floats:
-        """Coefficients for rows of U'y, which run through the alphas and targets, repeatedly."""
+    def _from_shrunk(self, shrunk: Floats) -> Floats:
+        """Coefficients for rows of ``U'y / (e + alpha)``, which run through the targets."""
         raise NotImplementedError
-
-    def _shrunk(self, projections: Floats) -> Floats:
-        alphas = np.resize(self.alphas.repeat(self.origin.n_targets), len(projections))
-        return projections / (self.eigenvalues + alphas[:, None])
 
     def _gains(self) -> Floats:
         """``1 / (e + alpha)``, up to a factor per alpha. Shape (alphas, rank)."""
@@ -136,8 +133,8 @@ class StableRows(RowSpace):
         untracked = reduced._replace(rotated=reduced.rotated[:, : self.origin.n_targets])
         return self.model.solve(self.problem._replace(reduced=untracked))
 
-    def _from_projections(self, projections: Floats) -> Floats:
-        slopes = self.problem.reduced.expand(self._directions @ self._shrunk(projections).T)
+    def _from_shrunk(self, shrunk: Floats) -> Floats:
+        slopes = self.problem.reduced.expand(self._directions @ shrunk.T)
         return self.problem.coefficients(slopes.T)
 
     @lazy

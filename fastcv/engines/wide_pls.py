@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import qr
+from scipy.linalg.lapack import dormqr
 
 from fastcv.data.checks import refuse_bad_values
 from fastcv.design.origin import read_shifted
@@ -60,7 +61,10 @@ class WidePLSEngine(WideEngine):
         if self.store.factored:
             rows = self._rows[train] * np.sqrt(self.weights[train])[:, None]
             return model.solve(problem_from_rows(rows, origin, model.design))
-        slopes, levels = self._fit(self._X, train, model)
+        return self._as_coefficients(*self._fit(self._X, train, model), model)
+
+    def _as_coefficients(self, slopes: Floats, levels: Floats, model: PLS) -> Floats:
+        origin = self.store.origin
         coefs = np.zeros((len(slopes), origin.width))
         coefs[:, 1 : origin.n_terms] = slopes
         coefs[:, 0] = levels if model.design.centres else levels + slopes @ origin.feature_shift
@@ -68,20 +72,17 @@ class WidePLSEngine(WideEngine):
 
     def run_round(self, splits: Round, fits_total: bool) -> Outcome:
         scorer, (model,), pairs = self.scorer, self.models, list(splits.pairs())
-        n_steps, keeps_fits = (
-            min(max(model.path_values), self.table.n_rows),
-            scorer.options.keeps_fits,
-        )
-        needs_columns = keeps_fits or self.store.factored
-        X = self._X if needs_columns else self._columns_for(len(pairs) * n_steps)
+        n_steps = min(max(model.path_values), self.table.n_rows)
+        X = self._X if self.store.factored else self._columns_for(len(pairs) * n_steps)
+        keeps_fits = scorer.options.keeps_fits
 
-        def predict(pair: tuple[Ints, Ints]) -> tuple[Floats, Floats | None]:
+        def predict(pair: tuple[Ints, Ints]) -> tuple[Floats, Any]:
             train, test = pair
             if X is self._X:
                 coefs = self._coefficients(train, model)
                 return self._rows[test] @ coefs.T, coefs if keeps_fits else None
             slopes, levels = self._fit(X, self._with_weight(train), model)
-            return X[test] @ slopes.T + levels, None
+            return X[test] @ slopes.T + levels, (slopes, levels) if keeps_fits else None
 
         spans = cut_rows(len(pairs), 12 * n_steps * X.size)
         parts = parallel_map(lambda span: list(map(predict, pairs[slice(*span)])), spans)
@@ -91,7 +92,13 @@ class WidePLSEngine(WideEngine):
         part, table = scorer.new_tally(len(pairs), len(self.links)), self.table.take(tested)
         scorer.add_outputs(part, table, (0, len(tested)), owners, np.vstack(outputs), self.links)
         tally = scorer.new_tally(len(pairs), len(self.links)).add(part, rows=tested)
-        return Outcome(tally, NO_RANK, np.array(fits) if keeps_fits else None)
+        if not keeps_fits:
+            return Outcome(tally)
+        if X is self._X:
+            return Outcome(tally, NO_RANK, np.array(fits))
+        slopes, levels = map(np.concatenate, zip(*fits, strict=True))
+        coefs = self._as_coefficients(self._rotate_back(slopes), levels, model)
+        return Outcome(tally, NO_RANK, coefs.reshape(len(pairs), -1, coefs.shape[1]))
 
     def _columns_for(self, n_steps: int) -> Floats:
         """X, or its rotation if that costs less than it saves on so many components."""
@@ -99,10 +106,20 @@ class WidePLSEngine(WideEngine):
         if self.models[0].standardize or 16 * n_steps < len(X):
             return X
         if self._rotated is None:
-            squares = np.einsum("i,ij,ij->j", self.weights, X, X)
+            squares, self._rotated = np.einsum("i,ij,ij->j", self.weights, X, X), X
             is_blurred = (squares > 0) & (squares < squares.max() / _SIMILAR_SQUARES)
-            self._rotated = X if is_blurred.any() else qr(X.T, mode="raw", check_finite=False)[1].T
+            if not is_blurred.any():
+                self._reflectors, triangle = qr(X.T, mode="raw", check_finite=False)
+                self._rotated = triangle.T
         return self._rotated
+
+    def _rotate_back(self, slopes: Floats) -> Floats:
+        """Slopes for the columns of X, from those for its rotation."""
+        padded = np.zeros((len(slopes), self._X.shape[1]))
+        padded[:, : slopes.shape[1]] = slopes
+        work = 64 * (len(slopes) + 65)
+        back: Floats = dormqr("L", "N", *self._reflectors, padded.T, work, overwrite_c=True)[0]
+        return back.T
 
     def _fit(self, X: Floats, train: Ints, model: PLS) -> tuple[Floats, Floats]:
         """Slopes for the columns of ``X``, and the outputs where those are zero."""

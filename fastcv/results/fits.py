@@ -52,8 +52,8 @@ class LinearFit(NamedTuple):
 
     def of_candidates(self, chosen: Any) -> "LinearFit":
         """From fits along a path, those of one candidate, or of one for each target."""
-        n_targets = len(self.shift) - self.n_terms
-        return self._replace(coefs=self.coefs[:, chosen * n_targets + np.arange(n_targets)])
+        outputs = candidate_outputs(chosen, len(self.shift) - self.n_terms)
+        return self._replace(coefs=self.coefs[:, outputs])
 
     def in_user_units(self) -> tuple[Floats, Floats]:
         """Slopes (fits, outputs, n_features), zero where unused, and intercepts (fits, outputs)."""
@@ -102,6 +102,17 @@ class LinearFit(NamedTuple):
         with single_threaded_blas:
             map_rows(table, fill, operator.add, row_effort(*sizes), piece_rows(*sizes))
         return results
+
+
+class DeferredFit(NamedTuple):
+    """Fits along a path, of which only the chosen ones get computed. It is never stored."""
+
+    of_candidates: Callable[[Any], LinearFit]
+
+
+def candidate_outputs(chosen: Any, n_targets: int) -> Any:
+    """The places, among a path's outputs, of one candidate, or of one for each target."""
+    return chosen * n_targets + np.arange(n_targets)
 
 
 class EstimatorFit(NamedTuple):

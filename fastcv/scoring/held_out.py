@@ -42,6 +42,9 @@ def in_row_order(
     rounds: Sequence[HeldOut], values: Sequence[NDArray[Any]], folds: Folds, are_labels: bool
 ) -> NDArray[Any]:
     """Each round's ``values`` by row: NaN where a row is never tested, by repeat if repeated."""
+    rows = rounds[0].rows
+    if len(rounds) == 1 and len(rows) == folds.n_rows and (rows[1:] > rows[:-1]).all():
+        return values[0]
     tested, layers, layer = np.zeros((folds.n_repeats, folds.n_rows), bool), list[int](), 0
     for held in rounds:
         if layers and (len(rounds) == len(tested) or tested[layer][held.rows].any()):

@@ -174,6 +174,24 @@ def test_fold_coefficients_are_those_of_the_training_rows_alone(shape, model, n_
             assert_allclose(result.fold_intercepts[split], alone.intercept, atol=1e-9)
 
 
+@pytest.mark.parametrize(
+    "model",
+    [Ridge([1e4, 30.0, 0.1]), Ridge([1e4, 30.0, 0.1], alpha_per_target=True), PLS([1, 4])],
+    ids=["ridge", "ridge per target", "PLS"],
+)
+@pytest.mark.parametrize("options", [{}, {"method": "repeated", "n_repeats": 2}])
+def test_a_wide_choice_has_the_fold_coefficients_of_its_winner(model, options):
+    X, y = reference.make_data(30, 50, 2)
+    y[:, 1] = np.random.default_rng(3).normal(size=30)
+    found = select(X, y, model, sample_weight=WEIGHTS[:30], **options)
+    winners = [found.candidates[best] for best in np.broadcast_to(found.best_index, 2)]
+    for split, (train, _) in enumerate(found.folds):
+        for target, winner in enumerate(winners):
+            alone = cross_validate(X[train], y[train], winner, sample_weight=WEIGHTS[train])
+            assert_allclose(found.fold_coefs[split, target], alone.coef[target], atol=1e-10)
+            assert found.fold_intercepts[split, target] == pytest.approx(alone.intercept[target])
+
+
 def test_training_scores_of_candidates_and_of_a_nested_choice():
     models = [Ridge([1.0, 50.0]), KNeighborsRegressor(1)]
     found = select(X, y, models, n_splits=3, return_train_score=True, metric=["mse", "r2"])
