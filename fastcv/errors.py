@@ -1,5 +1,7 @@
 """The errors with which fastcv refuses a request. Any other error from it is a bug."""
 
+from numpy.linalg import LinAlgError
+
 
 class RefusalError(Exception):
     """A request that fastcv will not answer. The message names the cause and the way out."""
@@ -11,6 +13,10 @@ class InputError(RefusalError, ValueError):
 
 class InputTypeError(RefusalError, TypeError):
     """An argument is the wrong kind of thing."""
+
+
+class ConvergenceError(RefusalError, LinAlgError):
+    """A solver could not reach the digits that are promised."""
 
 
 class MemoryLimitError(RefusalError, MemoryError):

@@ -22,7 +22,7 @@ from fastcv.models.ridge import Ridge
 from fastcv.models.stand_ins import why_not_on
 from fastcv.results.fits import LinearFit
 from fastcv.runtime.compile import Floats
-from fastcv.runtime.threads import count_jobs, with_threads
+from fastcv.runtime.threads import count_jobs, team_size, with_threads
 from fastcv.sklearn import terms
 from fastcv.sklearn.terms import HANDED_OVER, leave_to_sklearn_if, linear_model
 from fastcv.summaries.moments import Moments
@@ -161,7 +161,7 @@ def fit_or_hand_over(
         if cv is not None or not isinstance(estimator, RidgeCV):
             cv = terms.drawn(cv, features, targets, classifies=model.is_classifier)
         work = partial(estimator._fit_closed_form, model, features, targets, numbers, cv)
-        with_threads(count_jobs(getattr(estimator, "n_jobs", None) or -1), work)
+        with_threads(count_jobs(getattr(estimator, "n_jobs", None) or team_size()), work)
         return estimator
     # Left to its grid search, bad input would be reported as so many failed fits.
     terms.validation.validate_data(estimator, X, y, accept_sparse=["csr", "csc"], multi_output=True)

@@ -16,6 +16,7 @@ import math
 import numpy as np
 
 from fastcv.design.transform import EPSILON, MAGNITUDE
+from fastcv.errors import ConvergenceError
 from fastcv.models.solvers.active_set import (
     N_FACTORED,
     N_MEMBERS,
@@ -91,7 +92,7 @@ def _solve(data: tuple[Floats, Floats, Floats, Floats, Floats, Floats]) -> Float
         return slopes
     if not factors.size:
         raise TooFewDigitsError
-    raise np.linalg.LinAlgError(
+    raise ConvergenceError(
         "The lasso did not converge: alpha is too small for columns this close to dependent. "
         "Use a larger alpha, or alpha=0 for least squares."
     )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack, qr, solve_triangular
 
+from fastcv.errors import ConvergenceError
 from fastcv.models.solvers.cholesky import solve_in_place
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.summaries.dependence import Reduced
@@ -42,7 +43,7 @@ def graded_svd(factor: Floats) -> tuple[Floats, Floats, Floats]:
     # One-sided Jacobi is slower, but blind to the scale of rows and columns.
     values, left, right, scales, _, info = lapack.dgejsv(factor, joba=2, jobr=0, jobp=0)
     if info != 0:
-        raise np.linalg.LinAlgError("The singular value decomposition did not converge.")
+        raise ConvergenceError("The singular value decomposition did not converge.")
     return left, values * (scales[0] / scales[1]), right
 
 
