@@ -114,6 +114,8 @@ class InnerFolds:
                 stratify=stratify,
                 groups=data.groups,
             )
+        if kind == "blocked" and stratify is not None and not (gap or self.blocked):
+            kind = kind if _blocks_hold_every_class(stratify, n_splits) else "blocked strata"
         if kind == "blocked strata":
             strata = read_strata(stratify, "stratify", n_rows, integers_are_classes=self.by_y)
             deal = schemes.kfold(n_rows, n_splits, strata, None, shuffle=False)
@@ -150,6 +152,12 @@ def _check_inner(inner: Any, outer: Folds, data: Dataset) -> None:
             f"inner ({type(inner).__name__}) ignores groups, so a group could be on both sides "
             "of an inner split. Use a number of folds, or a group splitter."
         )
+
+
+def _blocks_hold_every_class(classes: Any, n_splits: int) -> bool:
+    codes, levels = encode_labels(classes, "stratify")
+    blocks = np.array_split(codes, n_splits)
+    return all(np.bincount(block, minlength=len(levels)).all() for block in blocks)
 
 
 def _purge_groups(folds: Folds, groups: Any) -> Folds:

@@ -1,5 +1,6 @@
 """Carry out a checked request: score one model, choose among several, or nest that choice."""
 
+import copy
 import warnings
 from typing import Any
 
@@ -67,6 +68,8 @@ def choose(request: Request, outputs: Outputs, n_refits: int) -> Selection:
     if outputs.predictions or outputs.intervals or (lacks_coefs and not request.models.per_target):
         if listed.given is listed.linear:
             listed = ListedModel(record.model, record.model)
+        request = copy.copy(request)  # The winner may have probabilities that its rivals lack.
+        request.models = request.models._replace(listed=(listed,))
         again = _job(request, outputs._replace(train_scores=False), n_refits)
         evaluation = CandidateSet(again, [listed]).evaluate()
         record.fold_fits = evaluation.fold_fits.get(0)

@@ -47,6 +47,10 @@ def map_new_rows(
 
 def columns_for_estimator(X: Any, schema: Schema | None) -> Any:
     """A frame cut to the columns that an outside estimator was fitted on, in their order."""
+    if isinstance(X, Stream):
+        raise InputError(
+            "An outside estimator needs X in memory. Call predict on each of the stream's chunks."
+        )
     if schema is None or schema.estimator_columns is None or not is_frame(X):
         return X
     from fastcv.data.frames.frame import Frame

@@ -72,6 +72,7 @@ def _measure_blocks(folds: Folds) -> Layout:
         after += skipped[steps < 0].tolist()
         most_runs = max(most_runs, n_runs)
     gap = max(min(before, default=0), min(after, default=0))
-    if not gap and (most_runs > 1 or folds.test_sizes.max() == 1):
+    # A lone test set at the end is often just a test file that was appended to a training file.
+    if not gap and (most_runs > 1 or folds.test_sizes.max() == 1 or len(folds) == 1):
         return Layout("shuffled")
     return Layout("blocked" if after else "forward", gap or None)

@@ -1,6 +1,7 @@
 """Check the numbers that size a split."""
 
 import functools
+import reprlib
 from fractions import Fraction
 from numbers import Integral, Real
 from typing import Any
@@ -17,7 +18,8 @@ def whole_number(value: Any, name: str, least: int) -> int:
     if type(value) is int and value >= least:
         return value
     if isinstance(value, _NOT_COUNTS) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name}={value!r} must be an integer of at least {least}.")
+        shown = f"<{type(value).__name__}>" if getattr(value, "ndim", 0) else reprlib.repr(value)
+        raise InputError(f"{name}={shown} must be an integer of at least {least}.")
     return int(value)
 
 

@@ -255,7 +255,9 @@ class Result(Reported):
                 "The accuracy, {:.4g}, is no better than always predicting the largest class, "
                 "{:.4g}.".format(*record.accuracies)
             )
-        if any(scores.unexplained[self._winner] < _NEARLY_EXACT for scores in record.scores):
+        accuracy, majority = record.accuracies or (0.0, 0.0)
+        shares = [scores.unexplained[self._winner] for scores in record.scores]
+        if majority < accuracy == 1 or any(share < _NEARLY_EXACT for share in shares):
             notes.append(
                 "The held-out predictions are almost exact. Check that no column holds the target, "
                 "or was computed from it."

@@ -9,7 +9,7 @@ from typing import Any
 
 from fastcv.errors import InputError
 from fastcv.models.model_list import ModelList
-from fastcv.models.responses import CLASS, METHODS, PROBABILITY, VALUE
+from fastcv.models.responses import CLASS, METHODS, PROBABILITY, SCORE, VALUE
 from fastcv.scoring import foreign, set_functions
 from fastcv.scoring.losses import COMPILED_LOSSES, squared_error
 from fastcv.scoring.metrics import METRICS, NEGATED, Metric
@@ -99,6 +99,8 @@ def _find(given: Any, models: ModelList) -> Metric:
         metric = foreign.scorer_metric(scorer, str(given), forms)
     elif callable(given):
         metric = foreign.function_metric(given, None)
+        if metric.reads == SCORE and not (models.classifies or models.any_kind):
+            metric = Metric(metric.name, None, function=given)  # Predicted numbers rank rows too.
     else:
         close = difflib.get_close_matches(str(given), METRICS, 1, 0.75)
         raise InputError(

@@ -111,6 +111,7 @@ def test_unshuffled_strata_stay_unshuffled(library):
         model_selection.ShuffleSplit(3, test_size=1, random_state=0),
         model_selection.ShuffleSplit(2, test_size=3, train_size=9, random_state=0),
         model_selection.LeaveOneOut(),
+        fastcv.Folds.from_test_mask(ROWS >= 90),
         list(model_selection.StratifiedKFold(4).split(X, ROWS // 40)),
     ],
 )
@@ -128,6 +129,14 @@ def test_groups_stay_whole_in_inner_splits_of_any_layout(outer):
     assert len(seen) > 8
     for train, test in seen:
         assert not set(groups[list(train)]) & set(groups[list(test)])
+
+
+@pytest.mark.parametrize(("rare", "stratified"), [(ROWS % 40 < 8, True), (ROWS % 4 < 1, False)])
+def test_contiguous_inner_splits_are_stratified_only_if_they_would_lack_a_class(rare, stratified):
+    model = fastcv.RidgeClassifier(ALPHAS)
+    result = fastcv.cross_validate(X, rare, model, cv=fastcv.KFold(3), metric="roc_auc")
+    splitter = fastcv.StratifiedKFold(5) if stratified else fastcv.KFold(5)
+    assert as_set(result.selection.folds) == as_set(splitter.split(X, rare))
 
 
 def test_strata_cannot_be_kept_beside_a_gap():

@@ -137,6 +137,25 @@ def test_a_function_of_probabilities_or_scores_gets_them(function, name, labels)
     assert_allclose(result.fold_scores, abs(by_refits(model, classes_of(2), result.folds, scoring)))
 
 
+def test_a_regressor_ranks_rows_by_its_predictions():
+    truth = (y > 2) * 1.0
+    options = {"metric": metrics.roc_auc_score, "n_splits": 3, "return_predictions": True}
+    result = cross_validate(X, truth, Ridge(1.0), **options)
+    expected = [metrics.roc_auc_score(truth[t], result.predictions[t]) for _, t in result.folds]
+    assert_allclose(result.fold_scores, expected)
+
+
+def test_a_winner_has_probabilities_although_its_rivals_have_none():
+    found = select(X, y > 2, [LDA(), RidgeClassifier(1e9)], return_predictions=True)
+    alone = cross_validate(X, y > 2, LDA(), return_predictions=True)
+    assert_allclose(found.probabilities, alone.probabilities)
+
+
+def test_a_classifier_that_is_never_wrong_is_noted():
+    assert "almost exact" in str(cross_validate(np.c_[X, y > 2], y > 2, RidgeClassifier(1.0)))
+    assert "almost exact" not in str(cross_validate(X[:, 0], y > 2, RidgeClassifier(1.0)))
+
+
 def test_a_function_that_names_its_positive_class():
     first = partial(metrics.average_precision_score, pos_label=0)
     result = cross_validate(X, classes_of(2), LDA(), n_splits=3, metric=first)
@@ -178,7 +197,7 @@ def test_a_decision_function_is_not_mistaken_for_probabilities():
         (SVC(), y > 2, metrics.brier_score_loss, "needs probabilities, which SVC"),
         ([LDA(), SVC()], y > 2, "neg_log_loss", "needs probabilities, which SVC"),
         (GaussianNB(), y > 2, metrics.hinge_loss, "needs a score for each class"),
-        (None, y, metrics.roc_auc_score, "needs a score for each class, which OLS"),
+        (None, y > 2, metrics.brier_score_loss, "needs probabilities, which OLS"),
         (None, np.round(y), "mape", "needs a y with no zeros"),
         (None, y, "poisson_deviance", "never negative, and predictions above zero"),
         (None, y, [], "metric is empty"),
