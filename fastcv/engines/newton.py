@@ -1,6 +1,7 @@
 """Logistic and Poisson regression: all training sets are fitted in full, and share each pass."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ from fastcv.models.base import LinearModel, NotClosedFormError
 from fastcv.models.glm import GLM
 from fastcv.models.responses import LOG
 from fastcv.models.solvers.coordinates import Coordinates
-from fastcv.models.solvers.newton import TOLERANCE, Newton, NoMinimumError
+from fastcv.models.solvers.newton import Newton, NoMinimumError
 from fastcv.results.fits import LinearFit
 from fastcv.runtime.blas import single_threaded_blas
 from fastcv.runtime.compile import Floats, Ints
@@ -26,7 +27,7 @@ from fastcv.runtime.progress import tracked
 from fastcv.summaries.store import SummaryStore
 
 MOST_WORK = 2e12  # Rows, times coefficients, times fits, for fits that leave out one row each.
-_ROUGHLY = 0.02  # The fit to all rows need be no closer than the training sets' are to it.
+_SMALL = 1 << 19  # Values in a pass. Up to here, a rough fit first costs more than it saves.
 _BATCH_VALUES = 1 << 23  # In the Hessians of one batch.
 _MOST_FITS = 256
 
@@ -43,6 +44,11 @@ class NewtonEngine(ClosedFormEngine):
         self._total: Floats | None = None
         self._n_done = 0
         self._is_checked = False
+        if isinstance(rows := store.source, Table) and not isinstance(rows.targets, np.ndarray):
+            # Classes are otherwise coded afresh in each pass, and picked rows of X copied.
+            store.source = Table(
+                rows.features, rows.targets[:], rows.weights, rows.offset, rows.picks
+            )
 
     @staticmethod
     def supports(model: LinearModel | None, n_columns: int, job: Job) -> bool:
@@ -149,13 +155,12 @@ class NewtonEngine(ClosedFormEngine):
         if model.stands_in and not sets.present.all():
             raise NotClosedFormError("a training set lacks a class")
         try:
-            if start is None and len(names) > 1:
-                whole, alpha = self._sets(sets.source), model.path_values[_strongest(model)]
-                try:
-                    start = _follow_path(model.along(alpha), whole, None, _ROUGHLY)[0, 0]
-                except NoMinimumError as error:
-                    raise NoMinimumError(-1, error.proved) from None
-            return _follow_path(model, sets, start, TOLERANCE)
+            if (
+                start is None
+                and sets.source.n_rows * sets.present.size * sets.summaries.origin.width > _SMALL
+            ):
+                start = _rough_fit(model, sets if len(names) == 1 else self._sets(sets.source))
+            return _follow_path(model, sets, start)
         except NoMinimumError as error:
             verdict = "has no maximum" if error.proved else "reached no maximum. It seems that"
             raise InputError(
@@ -184,15 +189,27 @@ def _strongest(model: GLM) -> int:
     return int(np.argmax(model.path_values))
 
 
-def _follow_path(model: GLM, sets: TrainingSets, start: Floats | None, tolerance: float) -> Floats:
+def _rough_fit(model: GLM, whole: TrainingSets) -> Floats:
+    """For the strongest penalty. It need be no closer to the fit than a training set's own is."""
+    total, share, alpha = whole.summaries, model.l1_share, max(model.path_values)
+    coordinates = Coordinates(total, model.design, whole.present, alpha * share > 0)
+    newton = Newton(whole, coordinates, None, guesses=True)
+    penalties = model.penalties(alpha, total.weights, total.origin)
+    tolerance = min(0.02, math.sqrt(total.origin.n_terms / whole.source.n_rows))
+    try:
+        (coefs,) = newton.minimise(share * penalties, (1 - share) * penalties, tolerance)
+    except NoMinimumError as error:
+        raise NoMinimumError(-1, error.proved) from None
+    coefs[:, 0] += whole.levels[0]
+    return coefs
+
+
+def _follow_path(model: GLM, sets: TrainingSets, start: Floats | None) -> Floats:
     """Fit the strongest penalty first, and each of the others from the last."""
     summaries, share, fits = sets.summaries, model.l1_share, {}
-    coefs = np.zeros((*sets.present.shape, summaries.origin.n_terms))
-    if start is None:
-        means = np.where(sets.means > 0, sets.means, 1.0)
-        coefs[:, :, 0] = sets.family.null_outputs(means)
-    else:
-        coefs[:] = start
+    coefs = None
+    if start is not None:
+        coefs = np.tile(start, (len(summaries), 1, 1))
         coefs[:, :, 0] -= sets.levels[-1]
     alphas = sorted(set(model.path_values), reverse=True)
     for is_sparse, stretch in itertools.groupby(alphas, lambda alpha: alpha * share > 0):
@@ -200,7 +217,7 @@ def _follow_path(model: GLM, sets: TrainingSets, start: Floats | None, tolerance
         newton = Newton(sets, coordinates, coefs)
         for alpha in stretch:
             penalties = model.penalties(alpha, summaries.weights, summaries.origin)
-            coefs = newton.minimise(share * penalties, (1 - share) * penalties, tolerance)
+            coefs = newton.minimise(share * penalties, (1 - share) * penalties)
             if model.fit_intercept:
                 coefs[:, :, :1] = coordinates.centred(coefs[:, :, :1])
             fits[alpha] = coefs

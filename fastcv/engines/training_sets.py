@@ -1,5 +1,6 @@
 """The passes over the rows that Newton's method makes, for a batch of training sets."""
 
+import copy
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from fastcv.engines.base import refuse_weightless_rows
 from fastcv.folds import CellRound
 from fastcv.models.classes import NEVER
 from fastcv.models.families.base import Family
+from fastcv.models.families.gradients import RUN
 from fastcv.models.glm import GLM
 from fastcv.models.responses import largest_output
 from fastcv.models.solvers.newton import Evaluated
@@ -106,28 +108,47 @@ class TrainingSets:
             whole.T / whole[0, 0] if store.factored else mirrored(np.triu(whole)) / whole[0, 0]
         )
 
+    def null_fits(self) -> Floats:
+        """The best coefficients with no slopes."""
+        coefs = np.zeros((*self.present.shape, self.summaries.origin.n_terms))
+        coefs[:, :, 0] = self.family.null_outputs(np.where(self.means > 0, self.means, 1.0))
+        return coefs
+
+    def guess_hessians(self, coefs: Floats) -> list[Summaries]:
+        plain = self.summaries
+        curvatures = self.family.curvatures((coefs[:, :, 0] + self.levels).T)
+        factors = np.sqrt(curvatures) if plain.factored else curvatures
+        return [
+            Summaries(plain.matrices * each[:, None, None], plain.origin, plain.factored)
+            for each in factors
+        ]
+
     def mean_squares(self, coefs: Floats) -> Any:
         products = coefs @ self._whole
-        return np.abs(np.vecdot(products, products if self.is_factored else coefs).sum(axis=1))
+        return np.abs(np.vecdot(products, products if self.is_factored else coefs).sum(axis=-1))
 
     def evaluate(self, coefs: Floats, fits: Bools, own: Bools, shares: bool) -> Evaluated:
         n_sets, n_outputs, n_terms = coefs.shape
         ranks = fits + 2 * own
         ranks[-1] += shares
-        order = np.argsort(-ranks, kind="stable")[: np.count_nonzero(fits)]
+        order = (-ranks).argsort(kind="stable")[: np.count_nonzero(fits)]
         n_own, height = int(np.count_nonzero(own)), len(order) * n_outputs
         stacked = np.zeros((height + height % 2, n_terms))
-        stacked[:height] = coefs[order].reshape(height, n_terms)
-        stacked[:height, 0] += self.levels[order].ravel()
+        stacked[:height] = coefs.take(order, 0).reshape(height, n_terms)
+        stacked[:height, 0] += self.levels.take(order, 0).ravel()
         n_cells = self._n_cells * shares
-        given = _Fits(stacked, self._ranges[order], self.class_weights[order], n_own, n_cells)
+        ranges, class_weights = self._ranges.take(order, 0), self.class_weights.take(order, 0)
+        given = _Fits(stacked, ranges, class_weights, n_own, n_cells)
 
         n_pairs, width = len(self.directions), self.reader.origin.width
-        effort = (height + 4) * (2 * n_terms + 300)
-        effort += (n_own + shares) * n_pairs * 2 * row_effort(n_terms, width)
+        effort = (height + 4) * (2 * n_terms + 100)
+        effort += (n_own + shares) * n_pairs * row_effort(n_terms, width)
         span_rows = min(_SPAN_VALUES // (n_pairs + n_outputs * (n_own + 4)), _SPAN_WORK // effort)
         span_rows = max(256, min(span_rows, max(_SPAN_VALUES // width, 16 * width)))
-        least_rows = 2 * (n_cells + n_own) * n_terms + 96
+        # A block must repay the summaries that it makes, and the Python that calls its kernels.
+        least_rows = max(
+            2 * (n_cells + n_own) * n_terms, min(span_rows, self.source.n_rows // 4), RUN
+        )
         work = partial(self.reader.sums, given)
         sums = map_rows(self.source, work, _Sums.add, effort, span_rows, least_rows, self._cells)
 
@@ -169,6 +190,10 @@ class RowReader:
     ) -> None:
         self.family, self.origin, self._factored = family, origin, factored
         self.weighs_classes = weighs_classes
+        self._unit_origin = origin  # For weights that are in its unit already.
+        if origin.weight_unit != 1:
+            self._unit_origin = copy.copy(origin)
+            self._unit_origin.weight_unit = 1.0
         self.shift = origin.shift.copy()
         self.shift[origin.n_terms :] = 0.0
 
@@ -197,15 +222,16 @@ class RowReader:
     def _summarise(
         self, fits: _Fits, table: Table, span: tuple[int, int], labels: Any, outputs: Floats
     ) -> list[Summaries]:
-        origin, rows, found = self.origin, table.rows(*span), []
-        features, targets = [panel[rows] for panel in table.features], table.targets[rows]
+        origin, found = self._unit_origin, []
+        rows = table.rows(*span)
+        weighted = Table([panel[rows] for panel in table.features], table.targets[rows])
         for fit, own in enumerate(outputs.reshape(-1, origin.n_targets, outputs.shape[1])):
             is_shared = fit == fits.n_own
-            weights = _weights(fits, fit, labels, all_cells=is_shared) * origin.weight_unit
+            weights = _weights(fits, fit, labels, all_cells=is_shared)
             cells = labels[1] if is_shared and len(labels[1]) else None
             n_cells = fits.n_cells if is_shared else 1
             for curvatures in self.family.curvatures(own):
-                weighted = Table(features, targets, curvatures * weights)
+                weighted.weights = curvatures * weights
                 found.append(summarise(origin, n_cells, self._factored, weighted, cells))
         return found
 

@@ -40,8 +40,19 @@ def respond(form: str, outputs: Floats, link: str, classes: NDArray[Any] | None)
         codes = largest_output(outputs)
         return codes if form == CLASS else classes[codes]
     if form == PROBABILITY or (form == SCORE and link == LOG_ODDS and len(classes) > 2):
-        if len(classes) == 2:
-            outputs = np.concatenate([np.zeros_like(outputs), outputs], axis=-1)
-        odds = np.exp(outputs - outputs.max(axis=-1, keepdims=True))
-        outputs = odds / odds.sum(axis=-1, keepdims=True)
+        return _probabilities(outputs)
     return outputs
+
+
+def _probabilities(outputs: Floats) -> Floats:
+    """NumPy is slow along a short last axis, so the work is done with the classes first."""
+    by_class = np.moveaxis(outputs, -1, 0)
+    odds = (
+        np.concatenate([np.zeros_like(by_class), by_class])
+        if len(by_class) == 1
+        else by_class.copy()
+    )
+    odds -= odds.max(axis=0)
+    np.exp(odds, out=odds)
+    odds /= odds.sum(axis=0)
+    return np.moveaxis(odds, 0, -1)

@@ -62,14 +62,14 @@ class Coordinates:
         self.is_free = (free_terms[:, :, None] & free_outputs[:, None]).reshape(n_sets, -1)
 
     def coefficients(self, parameters: Floats) -> Floats:
-        coefs = parameters.reshape(len(parameters), self._n_terms, -1).mT
+        coefs = parameters.reshape(*parameters.shape[:-1], self._n_terms, -1).mT
         if self._contrasts is not None:
             coefs = self._contrasts @ coefs
         if self._basis is not None:
             coefs = coefs @ self._basis.mT
         coefs = coefs * self._gains[:, None]
         if self._centres is not None:
-            coefs[:, :, 0] = -np.vecdot(coefs, self._centres)
+            coefs[..., 0] = -np.vecdot(coefs, self._centres)
         return coefs
 
     def nearest(self, coefs: Floats) -> Floats:

@@ -4,14 +4,29 @@ A step's accuracy sets only the speed of convergence, since every gradient is ex
 may be far worse conditioned than a closed form could bear.
 """
 
-import numpy as np
-from scipy.linalg import solve_triangular
+import math
+from typing import Any
 
+import numpy as np
+
+from fastcv.models.solvers.active_set import solve_transposed
 from fastcv.models.solvers.descent import descend_on_roots
 from fastcv.runtime.blas import LOWER, NO, dpotrf, dtrtri
-from fastcv.runtime.compile import Bools, Floats, Indices, Matrix, OutStack, Stack, kernel
-from fastcv.runtime.memory import at
+from fastcv.runtime.compile import (
+    Bools,
+    Floats,
+    Indices,
+    Ints,
+    Matrix,
+    OutMatrix,
+    OutStack,
+    Stack,
+    Vector,
+    kernel,
+)
+from fastcv.runtime.memory import at, keep_alive
 from fastcv.runtime.threads import cut_rows, parallel_map
+from fastcv.runtime.vectors import dot, subtract
 from fastcv.summaries.summary import TooFewDigitsError
 
 _MAX_GROWTH = 1e11  # Of rounding errors in a step from cross-products.
@@ -27,6 +42,9 @@ class Steps:
         self.l2, self._is_factored = l2, is_factored
         self._triangles = np.zeros((*l2.shape, l2.shape[1]))
         self.growth = np.ones(len(l2))
+
+    def penalties(self, parameters: Floats) -> Any:
+        return np.vecdot(self.l2 * parameters, parameters) / 2
 
     def renew(self, hessians: Floats, fits: Bools) -> None:
         """Take up some fits' Hessians, which lack the penalty. They are roots, if factored."""
@@ -74,18 +92,11 @@ class SmoothSteps(Steps):
 
     def propose(self, parameters: Floats, gradients: Floats, fits: Bools) -> tuple[Floats, Floats]:
         whitened = (-gradients[:, None] @ self._triangles)[:, 0]
-        self._whitened, self._squares = whitened, np.vecdot(whitened, whitened)
-        return (self._triangles @ whitened[:, :, None])[:, :, 0], self._squares
+        self._whitened = whitened
+        return (self._triangles @ whitened[:, :, None])[:, :, 0], np.vecdot(whitened, whitened)
 
     def learn(self, steps: Floats, lengths: Floats, changes: Floats) -> None:
-        changes = changes + self.l2 * steps
-        found, expected = np.vecdot(steps, changes), lengths**2 * self._squares
-        # Rounding can pass for any curvature.
-        found = np.where((found > 1e-2 * expected) & (found < 1e2 * expected), found, np.inf)
-        along = lengths / np.sqrt(found) / np.sqrt(expected + 1e-300)
-        across = (changes[:, None] @ self._triangles)[:, 0]
-        rows = along[:, None] * self._whitened - across / found[:, None]
-        self._triangles += steps[:, :, None] * rows[:, None]
+        _update(steps, lengths, changes + self.l2 * steps, self._whitened, self._triangles)
 
 
 class SparseSteps(Steps):
@@ -101,21 +112,65 @@ class SparseSteps(Steps):
         self._damping = 1e-20 if is_factored else 1e-10  # Dependent columns leave R singular.
         self.growth /= self._damping
 
+    def penalties(self, parameters: Floats) -> Any:
+        slopes = parameters[:, self._n_intercepts :]
+        return super().penalties(parameters) + self._l1 * np.abs(slopes).sum(axis=1)
+
     def renew(self, hessians: Floats, fits: Bools) -> None:
         self._factor(hessians, fits, self._damping, inverts=False)
 
     def propose(self, parameters: Floats, gradients: Floats, fits: Bools) -> tuple[Floats, Floats]:
-        roots, here, first = self._triangles[fits], parameters[fits], self._n_intercepts
-        pulls = solve_triangular(roots, gradients[fits, :, None], trans="T", check_finite=False)
-        targets = (roots @ here[:, :, None] - pulls)[:, first:, 0]
+        steps, chosen, size = np.zeros_like(parameters), np.flatnonzero(fits), parameters.shape[1]
+
+        def work(span: tuple[int, int]) -> None:
+            own = chosen[slice(*span)]
+            steps[own] = self._solve(own, parameters[own, :, None], gradients[own])[:, :, 0]
+
+        parallel_map(work, cut_rows(len(chosen), 8 * size**3 + 200 * size**2))
+        return steps, ((self._triangles @ steps[:, :, None]) ** 2).sum(axis=(1, 2))
+
+    def _solve(self, fits: Ints, here: Floats, pulls: Floats) -> Floats:
+        roots, first = self._triangles[fits], self._n_intercepts
+        _solve_transposed(roots, pulls)
+        targets = ((roots @ here)[:, :, 0] - pulls)[:, first:]
         scales = 1 / np.sqrt(self._l1[fits, None])  # One penalty then serves all the fits.
         there = descend_on_roots(roots[:, first:, first:] * scales[:, None], targets * scales)
-        moves = (there - here[:, first:])[:, :, None]
-        rest = pulls[:, :first] + roots[:, :first, first:] @ moves
-        moves = np.hstack([-np.linalg.solve(roots[:, :first, :first], rest), moves])
-        steps, squares = np.zeros_like(parameters), np.zeros(len(parameters))
-        steps[fits], squares[fits] = moves[:, :, 0], ((roots @ moves) ** 2).sum(axis=(1, 2))
-        return steps, squares
+        moves = there[:, :, None] - here[:, first:]
+        rest = pulls[:, :first, None] + roots[:, :first, first:] @ moves
+        return np.hstack([-np.linalg.solve(roots[:, :first, :first], rest), moves])
+
+
+@kernel
+def _solve_transposed(roots: Stack, values: OutMatrix) -> None:
+    n_fits, size = values.shape
+    for fit in range(n_fits):
+        solve_transposed(at(roots, fit * size * size), size, at(values, fit * size), size)
+
+
+@kernel
+def _update(
+    steps: Matrix, lengths: Vector, changes: Matrix, whitened: Matrix, roots: OutStack
+) -> None:
+    """Add to each W the outer product that makes ``W W' change = step``.
+
+    A step is its length times ``W @ whitened``.
+    """
+    n_fits, size = steps.shape
+    memory = np.empty(size)
+    row = at(memory, 0)
+    for fit in range(n_fits):
+        step, change, own = at(steps, fit * size), at(changes, fit * size), at(whitened, fit * size)
+        found, expected = dot(step, change, size), lengths[fit] ** 2 * dot(own, own, size)
+        if not 1e-2 * expected < found < 1e2 * expected:  # Rounding can pass for any curvature.
+            continue
+        along = lengths[fit] / math.sqrt(found) / math.sqrt(expected)
+        for j in range(size):
+            row[j] = along * own[j]
+        for i in range(size):
+            subtract(row, change[i] / found, at(roots, (fit * size + i) * size), size)
+        for i in range(size):
+            subtract(at(roots, (fit * size + i) * size), -step[i], row, size)
+    keep_alive(memory)
 
 
 @kernel
