@@ -3,6 +3,7 @@
 from benchmarks.cases import (
     choosing,
     costs,
+    glm,
     inputs,
     linear,
     models,
@@ -14,6 +15,17 @@ from benchmarks.cases import (
 
 CASES = [
     case
-    for module in (linear, choosing, models, questions, predicting, splitters, inputs, costs, parts)
+    for module in (
+        linear,
+        choosing,
+        models,
+        glm,
+        questions,
+        predicting,
+        splitters,
+        inputs,
+        costs,
+        parts,
+    )
     for case in module.CASES
 ]

@@ -197,7 +197,7 @@ def _rough_fit(model: GLM, whole: TrainingSets) -> Floats:
     penalties = model.penalties(alpha, total.weights, total.origin)
     tolerance = min(0.02, math.sqrt(total.origin.n_terms / whole.source.n_rows))
     try:
-        (coefs,) = newton.minimise(share * penalties, (1 - share) * penalties, tolerance)
+        coefs: Floats = newton.minimise(share * penalties, (1 - share) * penalties, tolerance)[0]
     except NoMinimumError as error:
         raise NoMinimumError(-1, error.proved) from None
     coefs[:, 0] += whole.levels[0]

@@ -36,6 +36,8 @@ class Metric:
     loss : function
         Gives each row's loss. The predictions have a candidate on their second axis, and the truth
         is shaped to broadcast against them. ``finish`` turns the losses' sums into scores.
+    loss_of_logs : function
+        The same loss from the predictions' logs, where a model has them. Those never underflow.
     function : function
         Scores one candidate on a whole test set. After class codes it also takes the classes, and
         it gets ``sample_weight=`` if there are weights.
@@ -59,6 +61,7 @@ class Metric:
     greater_is_better: bool | None
     reads: str = VALUE
     loss: Callable[[Any, Any], Any] | None = None
+    loss_of_logs: Callable[[Any, Any], Any] | None = None
     function: Callable[..., Any] | None = None
     finish: Callable[[Floats, Floats], Floats] = mean_loss
     root: bool = False
@@ -91,8 +94,11 @@ def _relative_error(truth: Floats, predicted: Floats) -> Any:
 
 
 def _poisson_deviance(truth: Floats, predicted: Floats) -> Any:
-    logs = np.log(np.where(truth == 0, 1.0, truth)) - np.log(predicted)
-    return 2 * (truth * logs - truth + predicted)
+    return _deviance_of_logs(truth, np.log(predicted))
+
+
+def _deviance_of_logs(truth: Floats, logs: Floats) -> Any:
+    return 2 * (truth * (np.log(truth + (truth == 0)) - logs - 1) + np.exp(logs))
 
 
 def _log_loss(codes: Ints, probabilities: Floats) -> Any:
@@ -125,7 +131,8 @@ METRICS = {
         _error(
             "poisson_deviance",
             _poisson_deviance,
-            requires="a y that is never negative, and predictions above zero",
+            loss_of_logs=_deviance_of_logs,
+            requires="a y that is never negative, and predictions above zero that do not overflow",
         ),
         Metric("r2", True, loss=squared_error, finish=r2, pooled=True, bounds=(-math.inf, 1.0)),
         Metric(

@@ -121,8 +121,9 @@ class Scorer:
         """
         options, predictions = self.options, {}
         if links[0] == LOG:  # Such models share no pass with others.
-            means = respond(VALUE, outputs[:, :, None], LOG, None)
-            return self.add_predictions(tally, table, span, splits, {VALUE: means})
+            logs = outputs[:, :, None]
+            predictions = {VALUE: respond(VALUE, logs, LOG, None), LOG: logs}
+            return self.add_predictions(tally, table, span, splits, predictions)
         if options.keeps or not options.metrics.are_compiled:
             shift = self.origin.target_shift
             absolute = outputs.reshape(len(outputs), -1, len(shift)) + shift
@@ -162,7 +163,7 @@ class Scorer:
                 sums.row_losses.append((rows, row_losses := np.empty(len(truth))))
             kind = COMPILED_LOSSES.get(metric.loss, GIVEN)
             if kind == GIVEN:
-                values = _losses(metric, truth, predictions[metric.reads])
+                values = _losses(metric, truth, predictions)
             elif outputs is None:
                 values = np.array(predictions[VALUE] - origin.target_shift, float, order="C")
                 values = values.reshape(len(truth), -1)
@@ -195,12 +196,15 @@ def _respond_each(form: str, outputs: Floats, links: Sequence[str], classes: Any
     return np.stack(each, axis=1)
 
 
-def _losses(metric: Metric, truth: NDArray[Any], predicted: NDArray[Any]) -> Floats:
+def _losses(metric: Metric, truth: NDArray[Any], predictions: Mapping[str, Any]) -> Floats:
     """(rows, candidates * targets)"""
-    assert metric.loss is not None
+    loss, predicted = metric.loss, predictions[metric.reads]
+    if metric.loss_of_logs and LOG in predictions:
+        loss, predicted = metric.loss_of_logs, predictions[LOG]
+    assert loss is not None
     shape = (len(truth), 1, -1) if predicted.ndim > 2 else (len(truth), 1)
     with np.errstate(all="ignore"):  # Refused once summed, if the row counts.
-        losses = metric.loss(truth.reshape(shape), predicted)
+        losses = loss(truth.reshape(shape), predicted)
     return np.ascontiguousarray(losses, float).reshape(len(truth), -1)
 
 

@@ -75,7 +75,10 @@ def fit(
         _, slopes, roots = _terms(kind, outputs, y)
         gradient = (A.T @ (weights[:, None] * slopes)).ravel() + l2 * b
         rows = np.einsum("i,ij,iab->iajb", np.sqrt(weights), A, roots).reshape(-1, len(b))
-        root = np.vstack([rows, np.diag(np.sqrt(l2))])
+        # Without a lasso, a softmax's coefficients sum to zero. Rounding must not move that sum.
+        sizes = np.linalg.norm(rows, axis=0).reshape(-1, k).max(axis=1)
+        common = np.kron(np.diag(sizes), np.ones(k)) * (k > 1 and not l1.any())
+        root = np.vstack([rows, np.diag(np.sqrt(l2)), common])
         if l1.any():
             step = _lasso_step(root.T @ root, gradient, b, l1)
         else:

@@ -139,6 +139,12 @@ def test_an_outlying_row(factor, alpha):
     assert_as_refits(X, y, Logistic(alpha), n_splits=4)
 
 
+def test_a_prediction_that_underflows_has_its_deviance():
+    X, y = make_data("poisson", 300, 1)
+    X[7], y[7] = -1e5 * np.sign(np.corrcoef(X[:, 0], y)[0, 1]), 2
+    assert assert_as_refits(X, y, Poisson(), n_splits=3).score > 100
+
+
 def test_a_class_of_one_in_a_thousand():
     X, y = make_data("binary", 30_000, level=-7.5)
     assert 15 < y.sum() < 45

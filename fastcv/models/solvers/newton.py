@@ -110,11 +110,15 @@ class Newton:
             moves, squares = steps.propose(self._parameters, self.gradients(steps), active)
             ends = self._parameters + moves
             np.copyto(answers, ends, where=active[:, None])
-            both = passes.mean_squares(coordinates.centred(self._coefs(np.array([moves, ends]))))
-            if not search.judge(*both, squares / passes.information, steps.growth, tolerance):
+            reaches, levels = passes.mean_squares(
+                coordinates.centred(self._coefs(np.array([moves, ends])))
+            )
+            if not search.judge(
+                reaches, levels, squares / passes.information, steps.growth, tolerance
+            ):
                 return self._coefs(answers)
             if may_separate and search.is_slow.any():
-                is_flat = squares < 1e-4 * both[0] * passes.information
+                is_flat = squares < 1e-4 * reaches * passes.information
                 self._refuse_separation(moves, search.is_slow & is_flat)
 
             moves *= search.lengths[:, None]

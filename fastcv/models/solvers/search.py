@@ -1,9 +1,9 @@
 """Each fit's progress under Newton's method: whether to stop, to keep a step, or to shorten it.
 
 A step's *size* is the root mean square of what it changes in the outputs, over all rows. An
-outlying row's output has only so many digits, so that is taken relative to the outputs, and the
-Hessian's norm speaks for the other rows. A fit ends when the steps to come, judged by how fast they
-have shrunk, add up to less than the tolerance.
+outlying row's output has only so many digits, so for outputs past 1e4 the size is relative to them,
+and the Hessian's norm speaks for the other rows. A fit ends when the steps to come, judged by how
+fast they have shrunk, add up to less than the tolerance.
 """
 
 import math
@@ -53,7 +53,7 @@ class Search:
     def accept(self, objectives: Floats, scales: Floats) -> Bools:
         """The fits whose steps did not raise the objective, by more than rounding in its scale."""
         _accept(objectives, scales, self._state, self._flags, self._drift)
-        return self._kept  # type: ignore[no-any-return]
+        return self._kept
 
 
 @kernel
@@ -66,7 +66,7 @@ def _judge(
 ) -> bool:
     (moves, ends, curved), is_any_active = squares, False
     for fit in range(len(moves)):
-        size = math.sqrt(max(moves[fit] / max(ends[fit], 1.0), curved[fit]))
+        size = math.sqrt(max(moves[fit] / max(1e-8 * ends[fit], 1.0), curved[fit]))
         last_size, last_rate = state[_SIZE, fit], state[_RATE, fit]
         rate = size / last_size if last_size > 0.0 else 0.0
         trusted = max(rate, math.sqrt(rate * last_rate), _BEST_RATE) if last_size > 0.0 else 0.99
