@@ -4,6 +4,8 @@ Columns are independent standard normals and the noise has variance 1, so a fit'
 known: 1, plus the squared errors of its coefficients and intercept.
 """
 
+from functools import partial
+
 import numpy as np
 from matplotlib.figure import Figure
 from scipy import signal, stats
@@ -127,6 +129,30 @@ def selection_leak():
     return table(header, [means_with_errors(errors)])
 
 
+def uniform_p_values():
+    """y is unrelated to X, apart from what the rows of a group share."""
+    groups, weights, levels = np.arange(60) // 6, np.logspace(-2, 2, 60), (0.01, 0.05, 0.25, 0.5)
+    test = partial(fastcv.permutation_test, n_permutations=99, n_splits=5)
+    tests = {
+        "least squares": test,
+        "`Stepwise()`, nested": partial(test, model=fastcv.Stepwise()),
+        "groups that differ in X and y": lambda X, y: test(
+            X + groups[:, None], y + groups, groups=groups
+        ),
+        "weights that are precisions": lambda X, y: test(
+            X, y / weights**0.5, sample_weight=weights
+        ),
+        "`LDA()`, stratified, by log-loss": lambda X, y: test(
+            X, y > y.mean(), fastcv.LDA(), metric="log_loss"
+        ),
+    }
+    rows = []
+    for name, own in tests.items():
+        p_values = np.array([own(*data).p_value for data in samples(60, np.zeros(5), N_RUNS // 4)])
+        rows.append([name, *(f"{np.mean(p_values <= level):.1%}" for level in levels)])
+    return table(["test", *(f"{level:.0%}" for level in levels)], rows)
+
+
 def means_with_errors(runs):
     return [f"{each.mean():.2f} ± {stats.sem(each):.2f}" for each in np.transpose(runs)]
 
@@ -161,4 +187,5 @@ if __name__ == "__main__":
     fill(DOCS / "choosing.md", "false positives in time", false_positives_in_time())
     fill(DOCS / "choosing.md", "optimism", optimism())
     fill(DOCS / "questions.md", "leak", selection_leak())
+    fill(DOCS / "questions.md", "uniform", uniform_p_values())
     draw_bias_and_variance()

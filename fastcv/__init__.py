@@ -1,5 +1,7 @@
 """Exact cross-validation for linear models, in closed form and in parallel."""
 
+from fastcv.api.learning import learning_curve
+from fastcv.api.permutation import permutation_test
 from fastcv.api.precompile import precompile
 from fastcv.api.verbs import cross_validate, select
 from fastcv.data.chunked.stream import Stream
@@ -31,6 +33,8 @@ from fastcv.models.stepwise import Stepwise
 from fastcv.results.comparison import Comparison
 from fastcv.results.cv_result import CVResult
 from fastcv.results.format_1 import add_placeholders
+from fastcv.results.learning_curve import LearningCurve
+from fastcv.results.permutation_test import PermutationTest
 from fastcv.results.selection import Selection
 
 add_placeholders()
@@ -51,9 +55,11 @@ __all__ = [
     "GroupShuffleSplit",
     "KFold",
     "Lasso",
+    "LearningCurve",
     "LeaveOneGroupOut",
     "LeaveOneOut",
     "Logistic",
+    "PermutationTest",
     "Poisson",
     "RepeatedKFold",
     "RepeatedStratifiedKFold",
@@ -68,7 +74,9 @@ __all__ = [
     "Stream",
     "TimeSeriesSplit",
     "cross_validate",
+    "learning_curve",
     "make_folds",
+    "permutation_test",
     "precompile",
     "select",
     "train_test_split",

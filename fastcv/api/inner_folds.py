@@ -11,7 +11,6 @@ from fastcv.data.dataset import Dataset
 from fastcv.errors import InputError
 from fastcv.folds import Folds, encode_labels, given_folds, make_folds, schemes, takes_groups
 from fastcv.folds.folds import Provenance
-from fastcv.folds.generator import choose_seed
 from fastcv.folds.given import is_splitter, reads_X, reads_y
 from fastcv.folds.layout import Layout, find_layout
 from fastcv.folds.strata import read_strata
@@ -35,7 +34,7 @@ class InnerFolds:
         self.inner, self.reads_X = inner, reads_X(inner)
         self.blocked = outer.method == "blocked"
         self.ordered = not self.blocked and (outer.ordered or data.times is not None)
-        self.seed = outer.random_state if options.cv is None else choose_seed(options.random_state)
+        self.seed = request.seed()
         self.by_y = outer.stratified and data.stratify is None
         is_count = inner is None or isinstance(inner, Integral)
         layout = self.layout = find_layout(outer, options.cv, data.times, data.groups)

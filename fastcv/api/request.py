@@ -13,6 +13,7 @@ from fastcv.errors import InputError, InputTypeError, RefusalError
 from fastcv.folds import Folds, RowRound, given_folds, make_folds
 from fastcv.folds.durations import Size
 from fastcv.folds.folds import TIME_METHODS
+from fastcv.folds.generator import choose_seed
 from fastcv.folds.given import follows_row_order, is_splitter, reads_y
 from fastcv.models.base import LinearModel
 from fastcv.models.model_list import list_models
@@ -171,6 +172,11 @@ class Request:
             raise InputError("cv keeps groups together, so the inner folds must too. Pass groups.")
         return folds
 
+    def seed(self) -> int:
+        """For what is drawn besides the folds. Unless those were given, it is theirs."""
+        own = self.folds.random_state if self.options.cv is None else None
+        return choose_seed(self.options.random_state) if own is None else own
+
     def scoring(
         self, data: Dataset, folds: Folds, choosing: bool, outputs: Outputs, is_inner: bool = False
     ) -> ScoringOptions:
@@ -235,6 +241,14 @@ def _has_several_labels(y: Any, X: Any) -> bool:
         return len(y) > 1
     shape = () if isinstance(y, list | tuple) and y and isinstance(y[0], tuple) else np.shape(y)
     return shape[1:] not in ((), (1,))
+
+
+def refuse_nesting(method: str, inner: Any) -> None:
+    """For a model that has no candidates."""
+    if method == "nested":
+        refuse_without_candidates('method="nested"')
+    if inner is not None and (type(inner) is not int or inner != 5):
+        refuse_without_candidates("inner")
 
 
 def refuse_without_candidates(option: str) -> None:

@@ -80,17 +80,9 @@ def choose(request: Request, outputs: Outputs, n_refits: int) -> Selection:
 def nest(request: Request, inner: Any, outputs: Outputs, n_refits: int) -> CVResult:
     """Cross-validate the choice itself, by making it afresh in each outer training set."""
     inner_folds, job = InnerFolds(request, inner), _job(request, outputs, n_refits)
-
-    def inner_job(data: Dataset, is_inner: bool) -> Job:
-        folds = inner_folds.folds(data)
-        return Job(data, folds, request.scoring(data, folds, True, _NO_OUTPUTS, is_inner), n_refits)
-
-    def choose_in(data: Dataset, rows: Ints | None) -> Choice:
-        return make_choice(inner_job(data, True)._replace(rows=rows), request.models, request.rule)
-
     # On all rows first, so that bad values are named by their own row.
-    selection, final = _select(request, inner_job(request.data, False))
-    engine = NestedEngine(job, choose_in, inner_folds.reads_X or request.models.has_estimators)
+    selection, final = _select(request, inner_job(request, inner_folds, job.data, n_refits, False))
+    engine = nested_engine(request, inner_folds, job)
     evaluation, chosen = evaluate(engine, [0]), selection._record
     record = _record(request, final.candidates, evaluation, chosen.model, chosen.fit)
     record.engines = {"nested"} | (engine.inner_engines & {"refit"})
@@ -99,10 +91,28 @@ def nest(request: Request, inner: Any, outputs: Outputs, n_refits: int) -> CVRes
     return CVResult(record, selection, engine.chosen)
 
 
+def nested_engine(request: Request, inner_folds: InnerFolds, job: Job) -> NestedEngine:
+    """The engine that makes the request's choice within each of the job's training sets."""
+
+    def choose_in(data: Dataset, rows: Ints | None) -> Choice:
+        own = inner_job(request, inner_folds, data, job.n_refits, True)
+        return make_choice(own._replace(rows=rows), request.models, request.rule)
+
+    return NestedEngine(job, choose_in, inner_folds.reads_X or request.models.has_estimators)
+
+
+def inner_job(
+    request: Request, inner_folds: InnerFolds, data: Dataset, n_refits: int, is_inner: bool
+) -> Job:
+    """The choice on ``data``. ``is_inner`` says that only the winner will be read."""
+    folds = inner_folds.folds(data)
+    return Job(data, folds, request.scoring(data, folds, True, _NO_OUTPUTS, is_inner), n_refits)
+
+
 def _select(request: Request, job: Job) -> tuple[Selection, Choice]:
     data, options = job.data, job.options
     has_one_output = data.source.n_targets == 1
-    n_candidates = sum(_count_candidates(each.linear) for each in request.models.listed)
+    n_candidates = sum(count_candidates(each.linear) for each in request.models.listed)
     n_coefs = n_candidates * len(job.folds) * data.source.n_targets * data.source.n_features
     if n_coefs > _MOST_KEPT_COEFS and not options.scores_training:
         options = options._replace(keeps_fits=False)
@@ -127,7 +137,7 @@ def _select(request: Request, job: Job) -> tuple[Selection, Choice]:
     return Selection(record, keyed, best, request.rule, path), choice
 
 
-def _count_candidates(path: Any) -> int:
+def count_candidates(path: Any) -> int:
     """At most."""
     return 0 if path is None else _LARGEST_GRID if path.needs_grid else len(path.path_values)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from fastcv.api.request import Outputs, Request, SplitOptions, refuse_without_candidates
+from fastcv.api.request import Outputs, Request, SplitOptions, refuse_nesting
 from fastcv.api.runs import choose, nest, score_alone
 from fastcv.data.dataset import Roles
 from fastcv.errors import InputError
@@ -116,13 +116,10 @@ def cross_validate(
         request = Request(X, roles, model, options, metric, greater_is_better, rule, nests=True)
         if request.models.has_choice:
             return nest(request, inner, outputs, n_refits)
-        if method == "nested":
-            refuse_without_candidates('method="nested"')
-        if inner is not None and (type(inner) is not int or inner != 5):
-            refuse_without_candidates("inner")
+        refuse_nesting(method, inner)
         return score_alone(request, outputs, n_refits)
 
-    return _with_settings(run, n_jobs, progress)
+    return with_settings(run, n_jobs, progress)
 
 
 def select(
@@ -186,10 +183,10 @@ def select(
         )
         return choose(request, outputs, n_refits)
 
-    return _with_settings(run, n_jobs, progress)
+    return with_settings(run, n_jobs, progress)
 
 
-def _with_settings(run: Callable[[int], Result], n_jobs: int | None, progress: bool) -> Result:
+def with_settings(run: Callable[[int], Result], n_jobs: int | None, progress: bool) -> Result:
     token = progress_bar.wanted.set(progress is None or bool(progress))
     try:
         if n_jobs is None:

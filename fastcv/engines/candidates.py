@@ -97,6 +97,12 @@ class CandidateSet:
                 self.listed[numbers[place]] = ListedModel(filled, filled, listed.key)
         return engine  # type: ignore[no-any-return]
 
+    def move_to(self, job: Job) -> None:
+        """Take other splits of the same data, of the same kind, and keep what is known of it."""
+        self.job = job
+        for engine, _ in self.engines:
+            engine.job = job
+
     def evaluate(self) -> Evaluation:
         """Score all the candidates."""
         parts = []

@@ -43,6 +43,25 @@ class RunCells:
         return cells
 
 
+class MergedCells:
+    """Cells that are unions of finer ``parts``, which other rounds share: ``table[parts]``."""
+
+    __slots__ = ("_part_sizes", "parts", "table")
+
+    def __init__(self, parts: Ints, part_sizes: Ints, table: Ints) -> None:
+        self.parts, self._part_sizes, self.table = parts, part_sizes, table
+
+    @property
+    def sizes(self) -> Ints:
+        return np.bincount(self.table + 1, self._part_sizes)[1:].astype(np.int64)
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    def __getitem__(self, rows: slice, /) -> Ints:
+        return look_up(self.table.astype(np.int32), self.parts[rows])
+
+
 def slice_bounds(rows: slice, n_rows: int) -> tuple[int, int]:
     """The first row of a slice, and the row after its last."""
     start, stop, step = rows.indices(n_rows)

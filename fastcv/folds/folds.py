@@ -242,7 +242,7 @@ class Folds:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the training and test rows of each split, and return the matplotlib axes."""
-        from fastcv.plots import plot_splits
+        from fastcv.plots.splits import plot_splits
 
         if (captions := self._captions) is None:
             return plot_splits(*thinned_roles(self._rounds, self._n_rows), ax=ax)

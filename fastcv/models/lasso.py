@@ -40,6 +40,10 @@ class _LassoFamily(LinearModel):
         self._check_numbers("alpha")
 
     @property
+    def fits_targets_apart(self) -> bool:  # type: ignore[override]
+        return not self.needs_grid
+
+    @property
     def _l1_share(self) -> float:
         return getattr(self, "l1_ratio", 1.0)
 

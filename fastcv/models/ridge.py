@@ -36,6 +36,7 @@ class RidgeFamily(LinearModel):
     fit_intercept: bool = True
 
     uses_nulls: ClassVar[bool] = True
+    fits_targets_apart: ClassVar[bool] = True
 
     @property
     def has_hat(self) -> bool:  # type: ignore[override]

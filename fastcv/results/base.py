@@ -207,7 +207,7 @@ class Result(Reported):
 
     def plot_predictions(self, ax: Any = None) -> Any:
         """Draw the held-out predictions against the truth. Returns the matplotlib axes."""
-        from fastcv.plots import plot_confusion, plot_predictions
+        from fastcv.plots.scores import plot_confusion, plot_predictions
 
         truth, predictions = self._record.truth, self.predictions
         if truth is None or predictions is None:

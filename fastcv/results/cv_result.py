@@ -119,7 +119,7 @@ class CVResult(Result):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the fold scores, with the score and its error. Returns the matplotlib axes."""
-        from fastcv.plots import plot_fold_scores
+        from fastcv.plots.scores import plot_fold_scores
 
         if self.fold_scores is None:
             raise InputError(

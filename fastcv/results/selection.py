@@ -211,7 +211,7 @@ class Selection(Result):
         Several families get a panel each, and the chosen one's is returned. On an ``ax`` of your
         own, they are compared by their best candidates.
         """
-        from fastcv import plots
+        from fastcv.plots import candidates as plots
 
         panels = {str(family): self._panel(members) for family, members in self._families.items()}
         has_curves = any(panel.setting for panel in panels.values())
@@ -226,7 +226,7 @@ class Selection(Result):
 
     def _panel(self, members: list[int]) -> Any:
         """A curve for each path of a family, or its best candidate if it has no path."""
-        from fastcv.plots import Curve, Panel
+        from fastcv.plots.candidates import Curve, Panel
 
         paths: dict[int, list[int]] = {}
         for index in members:
@@ -249,7 +249,7 @@ class Selection(Result):
 
     def plot_path(self, ax: Any = None) -> Any:
         """Draw the coefficients on all rows along the chosen path. Returns the matplotlib axes."""
-        from fastcv.plots import plot_path
+        from fastcv.plots.candidates import plot_path
 
         _, path, chosen = self._candidates[self._winner]
         if self._path_fit is None or chosen is None or len(path.path_values) < 2:

@@ -5,6 +5,16 @@ Whatever has no closed form here is handed to scikit-learn itself.
 
 from fastcv.sklearn.estimators import LassoCV, RidgeCV
 from fastcv.sklearn.functions import cross_val_predict, cross_val_score
+from fastcv.sklearn.learning import learning_curve
 from fastcv.sklearn.logistic import LogisticRegressionCV
+from fastcv.sklearn.permutation import permutation_test_score
 
-__all__ = ["LassoCV", "LogisticRegressionCV", "RidgeCV", "cross_val_predict", "cross_val_score"]
+__all__ = [
+    "LassoCV",
+    "LogisticRegressionCV",
+    "RidgeCV",
+    "cross_val_predict",
+    "cross_val_score",
+    "learning_curve",
+    "permutation_test_score",
+]

@@ -46,19 +46,11 @@ def cross_val_score(
     """
     with suppress(*HANDED_OVER):
         leave_to_sklearn_if(params or verbose)
-        request = _ClosedFormRequest.of(estimator, X, y, groups, scoring)
-        leave_to_sklearn_if(scoring is None and request.link == LOG)  # Its own score is not R².
+        request = ClosedFormRequest.to_score(estimator, X, y, groups, scoring)
         splits = request.splits(cv)
         cv = terms.to_hand_over(cv, splits)
         result = request.run(splits, n_jobs)
-        scores = result.fold_scores
-        # It has its own R² for a constant y, and its own ROC AUC for many classes.
-        leave_to_sklearn_if(scores is None or np.isnan(scores).any())
-        leave_to_sklearn_if(request.metric == "roc_auc" and len(result.classes) > 2)
-        # For one row we take the root after averaging over the targets, and it does so before.
-        is_by_row = request.y.ndim > 1 and result.folds.leave_one_out
-        leave_to_sklearn_if(request.metric == "rmse" and is_by_row)
-        return request.sign * np.asarray(scores)
+        return request.signed(result.fold_scores, result)
     options = {"groups": groups, "cv": cv, "n_jobs": n_jobs, "verbose": verbose, "params": params}
     return terms.model_selection.cross_val_score(
         estimator,
@@ -101,7 +93,7 @@ def cross_val_predict(
     """
     with suppress(*HANDED_OVER):
         leave_to_sklearn_if(params or verbose or method != "predict")
-        request = _ClosedFormRequest.of(estimator, X, y, groups)
+        request = ClosedFormRequest.of(estimator, X, y, groups)
         # For y of one column, the shape of the predictions varies by estimator.
         leave_to_sklearn_if(request.y.shape[1:] == (1,))
         splits = request.splits(cv)
@@ -117,7 +109,7 @@ def cross_val_predict(
     )
 
 
-class _ClosedFormRequest(NamedTuple):
+class ClosedFormRequest(NamedTuple):
     """A call that passed every check that can be made before any splits are drawn."""
 
     estimator: Any
@@ -141,6 +133,12 @@ class _ClosedFormRequest(NamedTuple):
         metric, sign = terms.metric_and_sign(scoring, "accuracy" if classifies else "r2")
         return cls(estimator, X, y, groups, metric, sign, classifies, model.link)
 
+    @classmethod
+    def to_score(cls, estimator: Any, X: Any, y: Any, groups: Any, scoring: Any) -> Self:
+        request = cls.of(estimator, X, y, groups, scoring)
+        leave_to_sklearn_if(scoring is None and request.link == LOG)  # Its own score is not R².
+        return request
+
     def splits(self, cv: Any) -> Any:
         return terms.drawn(cv, self.X, self.y, self.groups, self.classifies)
 
@@ -148,3 +146,13 @@ class _ClosedFormRequest(NamedTuple):
         groups = None if isinstance(cv, list) else self.groups  # A list was drawn with them.
         options |= {"groups": groups, "metric": self.metric, "n_jobs": n_jobs, "progress": False}
         return cross_validate(self.X, self.y, self.estimator, cv=cv, **options)
+
+    def signed(self, scores: Any, result: CVResult) -> Any:
+        """Some scores by split as scikit-learn's, unless it would give others."""
+        # It has its own R² for a constant y, and its own ROC AUC for many classes.
+        leave_to_sklearn_if(scores is None or np.isnan(scores).any())
+        leave_to_sklearn_if(self.metric == "roc_auc" and len(result.classes) > 2)
+        # For one row we take the root after averaging over the targets, and it does so before.
+        is_by_row = self.y.ndim > 1 and result.folds.leave_one_out
+        leave_to_sklearn_if(self.metric == "rmse" and is_by_row)
+        return self.sign * np.asarray(scores)
