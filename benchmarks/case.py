@@ -14,6 +14,7 @@ class Case:
     ``target`` is the speed-up wanted over the first peer. Peers in ``slow`` are timed once. In a
     ``cost`` case the peer is a baseline with its own result, and ``target`` is the most times its
     time that is allowed. ``shape`` is rows, columns and passes over them, for the floor.
+    Results must agree to ``rtol``. A ``rough`` peer stops short of that, beside one that does not.
     """
 
     section: str
@@ -26,6 +27,7 @@ class Case:
     cost: bool = False
     quick: bool = False
     rtol: float = 1e-8
+    rough: tuple[str, ...] = ()
 
     @property
     def id(self):

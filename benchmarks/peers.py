@@ -2,8 +2,7 @@
 
 import numpy as np
 from cvmatrix.cvmatrix import CVMatrix
-from scipy.linalg import solve_triangular
-from sklearn.linear_model import LinearRegression, RidgeCV
+from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.model_selection import cross_val_score
 
 
@@ -68,16 +67,40 @@ def numpy_holdout(X, y, train, test):
 
 
 def numpy_loo(X, y, alpha):
-    """Leverages from one Cholesky factor."""
+    """Leverages from one Cholesky factor. SciPy's BLAS would fight NumPy's for the cores."""
     X, y = X - X.mean(axis=0), y - y.mean()
     factor = np.linalg.cholesky(X.T @ X + alpha * np.eye(X.shape[1]))
-    whitened = X @ solve_triangular(factor, np.eye(len(factor)), lower=True).T
+    whitened = X @ np.linalg.inv(factor).T
     leverages = np.einsum("ij,ij->i", whitened, whitened) + 1 / len(y)
     return np.mean(((y - whitened @ (y @ whitened)) / (1 - leverages)) ** 2)
 
 
+def numpy_nested(X, y, pairs, alphas):
+    """Ridge, chosen on five contiguous parts of each training set, from their cross-products."""
+    solve_all, scores = ridge_path(alphas), []
+
+    def errors(train, test):
+        means = train[0] / train[0, 0]
+        centred = train - np.outer(train[0], means)
+        slopes = solve_all(centred[1:-1, 1:-1], centred[1:-1, -1:])
+        signs = np.vstack([means[-1] - means[1:-1] @ slopes, slopes, -np.ones(len(alphas))])
+        return (signs * (test @ signs)).sum(axis=0) / test[0, 0]
+
+    for train, test in pairs:
+        *parts, tested = cell_products(X, y, [*np.array_split(train, 5), test])
+        total = sum(parts)
+        best = sum(errors(total - part, part) for part in parts).argmin()
+        scores.append(errors(total, tested)[best])
+    return np.array(scores)
+
+
+def least_squares():
+    """scikit-learn's quickest, by Cholesky. `LinearRegression` takes several times as long."""
+    return Ridge(alpha=0)
+
+
 def sklearn_mse(X, y, pairs, estimator=None):
-    estimator = LinearRegression() if estimator is None else estimator
+    estimator = least_squares() if estimator is None else estimator
     return -cross_val_score(estimator, X, y, cv=pairs, scoring="neg_mean_squared_error")
 
 

@@ -14,10 +14,17 @@ from benchmarks.pages import DOCS, fill, table
 class Run:
     def __init__(self, path):
         saved = json.loads(Path(path).read_text())
-        self.machine, self.seconds = saved["machine_info"], {}
+        self.machine, self.seconds, self.errors = saved["machine_info"], {}, {}
         for each in saved["benchmarks"]:
             times = self.seconds.setdefault(each["group"], {})
-            times[each["extra_info"]["contender"]] = each["stats"]["min"]
+            contender = each["extra_info"]["contender"]
+            times[contender] = each["stats"]["min"]
+            self.errors[each["group"], contender] = each["extra_info"].get("error", 0.0)
+
+    def outcome(self, case, peer):
+        """A peer's time, and its correct digits if they are few."""
+        error, timed = self.errors[case.id, peer], duration(self.seconds[case.id][peer])
+        return f"{peer} {timed}" + (f" ({-math.log10(error):.1f} digits)" if error > 1e-8 else "")
 
     def speed_up(self, case, peer=None):
         """Over ``peer``, or the fastest one."""
@@ -56,7 +63,7 @@ def speed_row(case, native, avx2):
     return [
         case.name,
         duration(seconds["fastcv"]),
-        "; ".join(f"{peer} {duration(seconds[peer])}" for peer in case.peers),
+        "; ".join(native.outcome(case, peer) for peer in case.peers),
         "; ".join(times(native.speed_up(case, peer)) for peer in case.peers),
         f"{case.target:g}×{'' if is_met else ' (missed)'}" if case.target else "",
         duration(native.floor(case)) if case.shape else "",
@@ -86,7 +93,7 @@ def draw_chart(cases, run):
         figure.subplots(1, 2, sharey=True), ("10-fold", "Leave-one-out"), strict=True
     ):
         own = [case for case in cases if case.section == section]
-        colours = {"NumPy": "#8aa9c9", "cross_val_score": "#d9731a"}
+        colours = {"NumPy": "#8aa9c9", "refits of Ridge": "#d9731a"}
         for i, peer in enumerate(own[0].peers):
             height, ratios = 0.8 / len(own[0].peers), [run.speed_up(case, peer) for case in own]
             places = [row - 0.4 + (i + 0.5) * height for row in range(len(own))]
@@ -134,9 +141,8 @@ def main(native, avx2):
         for case in cases
         if case.section in ("10-fold", "Leave-one-out")
         and case.name in ("100 × 5", "1M × 20", "20k × 1,000")
-        for speed in [
-            ", ".join(f"{times(native.speed_up(case, peer))} {peer}" for peer in case.peers)
-        ]
+        for peers in [sorted(case.peers, key=native.seconds[case.id].get)]
+        for speed in [", ".join(f"{times(native.speed_up(case, peer))} {peer}" for peer in peers)]
     ]
     fill(
         DOCS.parent / "README.md",

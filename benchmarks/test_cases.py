@@ -3,6 +3,7 @@
 import time
 from functools import lru_cache
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
@@ -40,5 +41,7 @@ def test_case(benchmark, case, contender):
         call()
         rounds = max(3, min(3000, int(SECONDS_EACH / (time.perf_counter() - start))))
     result = benchmark.pedantic(call, rounds=rounds)
-    if not case.cost:
+    if not (case.cost or contender in case.rough):
         assert_allclose(result, expected, rtol=case.rtol)
+    if not case.cost and case.rtol > 1e-8:
+        benchmark.extra_info["error"] = float(np.abs(np.divide(result, expected) - 1).max())

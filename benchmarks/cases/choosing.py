@@ -58,6 +58,7 @@ def nested(by_loo):
             fastcv.cross_validate(X, y, fastcv.Ridge(ALPHAS), n_splits=5, inner=inner).fold_scores
         ),
         lambda: peers.sklearn_mse(X, y, pairs, peer),
+        *([] if by_loo else [lambda: peers.numpy_nested(X, y, pairs, ALPHAS)]),
     ]
 
 
@@ -97,8 +98,13 @@ CASES = [
         False,
         quick=True,
     ),
-    _case(
-        "nested, 5 × 5-fold, 20 penalties, 100k × 50", partial(nested, False), "RidgeCV(cv=5)", 400
+    Case(
+        "Choosing",
+        "nested, 5 × 5-fold, 20 penalties, 100k × 50",
+        partial(nested, False),
+        ("RidgeCV(cv=5)", "NumPy"),
+        400,
+        ("RidgeCV(cv=5)",),
     ),
     _case(
         "nested, 5-fold × LOO, 20 penalties, 100k × 50",

@@ -122,7 +122,17 @@ def dask_arrays():
             scores.append(((y - design @ coef)[~is_train] ** 2).mean())
         return dask.compute(*scores)
 
-    return [lambda: fastcv.cross_validate(X, y).fold_scores, least_squares_per_fold]
+    def cross_products():
+        blocks = zip(*(each.to_delayed().ravel() for each in (X, y, labels)), strict=True)
+        parts = [dask.delayed(_block_products)(*block) for block in blocks]
+        return peers.leave_cells_out(sum(dask.compute(*parts)))
+
+    return [lambda: fastcv.cross_validate(X, y).fold_scores, least_squares_per_fold, cross_products]
+
+
+def _block_products(X, y, labels):
+    cells = (np.flatnonzero(labels == fold) for fold in range(10))
+    return np.array(list(peers.cell_products(X, y, cells, np.zeros(X.shape[1] + 2))))
 
 
 def _case(name, build, peer, target=None, **others):
@@ -147,5 +157,12 @@ CASES = [
     _case("sparse, 200k × 1,000, 0.5% filled", partial(sparse_matrix, 1000, 0.005), "SciPy"),
     _case("`np.memmap`, 10M × 7", partial(out_of_core, False), "NumPy", shape=(10**7, 7, 1)),
     _case("`Stream`, 10M × 7", partial(out_of_core, True), "NumPy", shape=(10**7, 7, 1)),
-    _case("Dask cluster, 2M × 20", dask_arrays, "dask.array", 10, slow=("dask.array",)),
+    Case(
+        "Inputs and entry points",
+        "Dask cluster, 2M × 20",
+        dask_arrays,
+        ("dask.array.linalg.lstsq", "NumPy on each block"),
+        10,
+        ("dask.array.linalg.lstsq",),
+    ),
 ]

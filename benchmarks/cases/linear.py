@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import cross_val_predict, cross_val_score
 from sklearn.tree import DecisionTreeRegressor
 
@@ -125,7 +124,7 @@ def predictions():
     pairs = list(fastcv.make_folds(len(y)))
     return [
         lambda: fastcv.cross_validate(X, y, return_predictions=True).predictions + 100,
-        lambda: cross_val_predict(LinearRegression(), X, y, cv=pairs) + 100,
+        lambda: cross_val_predict(peers.least_squares(), X, y, cv=pairs) + 100,
     ]
 
 
@@ -146,14 +145,15 @@ TARGETS = {  # Shape: against cvmatrix in 10-fold, and against RidgeCV in LOO.
 }
 UNTUNED = [(1000, 7), (10**7, 7), (30_000, 13), (300_000, 33), (100_000, 97), (30_000, 300)]
 KFOLD, LOO, OTHER = ("cvmatrix", "NumPy"), ("RidgeCV", "NumPy"), "Other shapes, methods and metrics"
+REFITS = "refits of Ridge"
 MEDIUM = partial(regression, 500_000, 13)
 
 
 def _cases():
     for shape, (kfold_target, loo_target) in TARGETS.items():
         data, quick = partial(regression, *shape), np.prod(shape) <= 2e7 and shape[1] < 100
-        slow = ("cross_val_score",) * (shape[0] > 10_000)
-        build, names = partial(kfold_with_sklearn, data), (*KFOLD, "cross_val_score")
+        slow = (REFITS,) * (shape[0] > 10_000)
+        build, names = partial(kfold_with_sklearn, data), (*KFOLD, REFITS)
         yield Case(
             "10-fold", size(*shape), build, names, kfold_target, slow, (*shape, 1), quick=quick
         )
@@ -176,7 +176,7 @@ def _cases():
         *[(f"{k:,}-fold", partial(kfold, MEDIUM, n_splits=k), KFOLD, 1) for k in (2, 50, 1000)],
         ("10-fold, weights", partial(weighted, "kfold"), ("cvmatrix",), 1),
         ("LOO, weights", partial(weighted, "loo"), ("RidgeCV",), 2),
-        ("hold-out", partial(holdout, 500_000), ("NumPy", "cross_val_score"), 1),
+        ("hold-out", partial(holdout, 500_000), ("NumPy", REFITS), 1),
         ("stratified by class", partial(kfold, MEDIUM, stratify=strata), KFOLD, 2),
         ("stratified by y", stratified_by_y, ("NumPy",), 2),
         ("10-fold, 5,000 groups", partial(kfold, MEDIUM, groups=groups), KFOLD, 1),
@@ -184,12 +184,12 @@ def _cases():
         ("MAE", partial(other_metric, "mae"), ("cvmatrix",), 2),
         ("RMSE", partial(other_metric, "rmse"), ("NumPy",), 1),
         ("R²", partial(other_metric, "r2"), ("NumPy",), 1),
-        ("predictions", predictions, ("cross_val_predict",), 2),
+        ("predictions", predictions, (REFITS,), 2),
     ]:
         yield Case(
             OTHER, f"{name}, 500k × 13", build, names, shape=(500_000, 13, passes), quick=True
         )
-    yield Case(OTHER, "hold-out, 100 × 13", partial(holdout, 100), ("NumPy", "cross_val_score"))
+    yield Case(OTHER, "hold-out, 100 × 13", partial(holdout, 100), ("NumPy", REFITS))
     yield Case(
         OTHER,
         "each of 20,000 groups out, 200k × 13",

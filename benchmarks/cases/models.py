@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import warnings
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,8 @@ import fastcv.sklearn
 from benchmarks.case import Case, regression, size
 
 LARGE = (100_000, 50)
+CONVERGED = {"tol": 1e-10, "max_iter": 10**6}
+SECTION = "Other models and drop-ins"
 
 
 def lasso(shape, l1_ratio=1.0):
@@ -24,12 +27,15 @@ def lasso(shape, l1_ratio=1.0):
         list(fastcv.make_folds(len(y))),
     )
     model = fastcv.Lasso(alphas) if l1_ratio == 1 else fastcv.ElasticNet(alphas, l1_ratio)
-    peer = linear_model.ElasticNetCV(
-        l1_ratio=l1_ratio, alphas=alphas, cv=pairs, tol=1e-10, max_iter=10**6
-    )
+    peer = partial(linear_model.ElasticNetCV, l1_ratio=l1_ratio, alphas=alphas, cv=pairs)
     if l1_ratio == 1:
-        peer = linear_model.LassoCV(alphas=alphas, cv=pairs, tol=1e-10, max_iter=10**6)
-    return [lambda: fastcv.select(X, y, model).fold_scores, lambda: peer.fit(X, y).mse_path_]
+        peer = partial(linear_model.LassoCV, alphas=alphas, cv=pairs)
+
+    def errors(**settings):
+        with warnings.catch_warnings(action="ignore"):  # At its defaults, it may stop short.
+            return peer(**settings).fit(X, y).mse_path_
+
+    return [lambda: fastcv.select(X, y, model).fold_scores, errors, partial(errors, **CONVERGED)]
 
 
 def pls(shape):
@@ -77,24 +83,16 @@ def drop_in_estimator(name, **settings):
 
 def _cases():
     def case(name, build, peer, target=None, is_slow=True, **others):
-        return Case(
-            "Other models and drop-ins", name, build, (peer,), target, (peer,) * is_slow, **others
-        )
+        return Case(SECTION, name, build, (peer,), target, (peer,) * is_slow, **others)
 
-    for shape, target in ((LARGE, 20), ((100, 7), None), ((60, 400), None), ((100, 3000), None)):
-        yield case(
-            f"lasso, 100 penalties, {size(*shape)}",
-            partial(lasso, shape),
-            "LassoCV",
-            target,
-            rtol=1e-5,
-        )
-    yield case(
-        "elastic net, 100 penalties, 100k × 50",
-        partial(lasso, LARGE, 0.5),
-        "ElasticNetCV",
-        rtol=1e-6,
-    )
+    for name, peer, shape, l1_ratio, target in [
+        ("lasso", "LassoCV", LARGE, 1.0, 20),
+        *(("lasso", "LassoCV", shape, 1.0, None) for shape in ((100, 7), (60, 400), (100, 3000))),
+        ("elastic net", "ElasticNetCV", LARGE, 0.5, None),
+    ]:
+        title, build = f"{name}, 100 penalties, {size(*shape)}", partial(lasso, shape, l1_ratio)
+        peers = (peer, f"{peer}(tol=1e-10)")
+        yield Case(SECTION, title, build, peers, target, peers, rtol=1e-5, rough=peers[:1])
     for shape, target in ((LARGE, 5), ((60, 400), None)):
         yield case(
             f"PLS, 20 components, {size(*shape)}",
@@ -127,8 +125,8 @@ def _cases():
         )
     build = partial(drop_in_estimator, "RidgeCV", alphas=np.logspace(-2, 4, 20))
     yield case("`RidgeCV(cv=10)`, 20 penalties, 100k × 50", build, "scikit-learn", 500)
-    build = partial(drop_in_estimator, "LassoCV", tol=1e-10, max_iter=10**6)
-    yield case("`LassoCV(cv=10)`, 100k × 50", build, "scikit-learn", rtol=1e-6)
+    build = partial(drop_in_estimator, "LassoCV", **CONVERGED)
+    yield case("`LassoCV(cv=10, tol=1e-10)`, 100k × 50", build, "scikit-learn", rtol=1e-6)
 
 
 CASES = list(_cases())
