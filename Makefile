@@ -7,7 +7,7 @@ AVX2 := OPENBLAS_CORETYPE=Haswell NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=
 endif
 BENCH := FASTCV_DATA=$(DATA) $(BIN)/python -m pytest -q benchmarks --benchmark-columns=min,rounds
 
-.PHONY: demo test lint published bench bench-quick figures
+.PHONY: demo test lint published bench bench-quick figures examples
 
 demo: .venv/with-all
 	$(BIN)/python docs/demo.py
@@ -39,6 +39,9 @@ bench-quick: .venv/with-bench
 figures: .venv/with-bench
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.simulations
+
+examples: .venv/with-dev
+	$(BIN)/python docs/render.py
 
 .venv/with-%: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

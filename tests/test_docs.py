@@ -9,23 +9,18 @@ from matplotlib import pyplot
 from sklearn.datasets import load_diabetes
 from sklearn.model_selection import LeaveOneOut
 
+from docs.render import PAGES, rendered
 from tests import reference
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITH_EXAMPLES = [page for page in PAGES if "```python" in page.read_text("utf-8")]
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
-
-
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
+def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {"__name__": "example"}
-    exec(compile("\n".join(examples(page)), page.name, "exec"), names)
+    assert rendered(page) == page.read_text("utf-8")
     pyplot.close("all")
-    assert len(names) > 2
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -79,7 +79,7 @@ class Comparison(Reported):
         for index, name in shown.items():
             cells = [number(self.differences[index], 4)]
             if self.intervals is not None and self.p_values is not None:
-                interval = " to ".join(number(end, 3) for end in self.intervals[index])
+                interval = " to ".join(number(end, 4) for end in self.intervals[index])
                 cells += [interval, number(self.p_values[index], 2)]
             if index == baseline:
                 cells = ["baseline", *[""] * (len(cells) - 1)]
