@@ -1,6 +1,7 @@
 """`learning_curve`: the same test sets, after training on fewer rows."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,11 +11,12 @@ from fastcv.api.procedure import Procedure, run_procedure
 from fastcv.api.request import Outputs, Request
 from fastcv.engines.base import Job
 from fastcv.errors import FitError, InputError
-from fastcv.folds import Folds, encode_labels
+from fastcv.folds import Folds, RowRound, encode_labels
 from fastcv.folds.subsets import nested_subsets, subset_sizes
 from fastcv.results.learning_curve import CurveScores, LearningCurve
 from fastcv.runtime.compile import Ints
 from fastcv.runtime.progress import tracked
+from fastcv.scoring.metric_set import MetricSet
 from fastcv.scoring.scores import Scores
 
 
@@ -59,6 +61,9 @@ def _follow(train_sizes: Any, procedure: Procedure) -> LearningCurve:
         zip(counts, _subsets(request, sizes, seed), strict=True), len(counts), "size"
     ):
         scoring = request.scoring(data, folds, False, Outputs(train_scores=True))
+        if type(request.folds.rounds[0]) is RowRound:  # A lone row's weight counts only if pooled.
+            pooled = [replace(each, pooled=True) for each in scoring.metrics.metrics]
+            scoring = scoring._replace(metrics=MetricSet(pooled))
         try:
             evaluation = procedure.evaluate(Job(data, folds, scoring, procedure.n_refits))
         except (InputError, FitError) as error:

@@ -7,6 +7,7 @@ from fastcv.engines.leverages import LeverageEngine
 from fastcv.engines.newton import NewtonEngine
 from fastcv.engines.newton_rows import NewtonRowEngine
 from fastcv.engines.refit import RefitEngine
+from fastcv.engines.subsets import SubsetEngine
 from fastcv.engines.summaries import SummaryEngine
 from fastcv.engines.wide_pls import WidePLSEngine
 from fastcv.models.base import LinearModel
@@ -19,6 +20,7 @@ ENGINES: tuple[type[Engine], ...] = (
     WidePLSEngine,
     LeverageEngine,
     BlockEngine,
+    SubsetEngine,
     SummaryEngine,
     RefitEngine,
 )

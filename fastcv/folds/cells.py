@@ -46,14 +46,14 @@ class RunCells:
 class MergedCells:
     """Cells that are unions of finer ``parts``, which other rounds share: ``table[parts]``."""
 
-    __slots__ = ("_part_sizes", "parts", "table")
+    __slots__ = ("part_sizes", "parts", "table")
 
     def __init__(self, parts: Ints, part_sizes: Ints, table: Ints) -> None:
-        self.parts, self._part_sizes, self.table = parts, part_sizes, table
+        self.parts, self.part_sizes, self.table = parts, part_sizes, table
 
     @property
     def sizes(self) -> Ints:
-        return np.bincount(self.table + 1, self._part_sizes)[1:].astype(np.int64)
+        return np.bincount(self.table + 1, self.part_sizes)[1:].astype(np.int64)
 
     def __len__(self) -> int:
         return len(self.parts)

@@ -26,8 +26,8 @@ from fastcv.folds.sizes import exact_size
 from fastcv.runtime.compile import Bools, IndexTable, Ints, Labels, OutIndices, OutLabels, kernel
 
 MOST_SPLITS = 2000
-_TEST, _TRAIN = range(2)
-_RANGES = np.array([[_TEST, _TEST + 1, _TRAIN, _TRAIN + 1, 0, 0]])
+TEST, TRAIN = range(2)
+_RANGES = np.array([[TEST, TEST + 1, TRAIN, TRAIN + 1, 0, 0]])
 _ROWS_IN_A_LARGE_CELL = 256
 # Times the root of all rows. The luck of the subset is then a small part of the score's error.
 _LARGE_SUBSET = 20
@@ -104,7 +104,7 @@ def _sides(splits: CellRound) -> tuple[Bools, Bools]:
 def _each_alone(splits: Round) -> list[Round]:
     if isinstance(splits, PairRound):
         return [splits]
-    tables = np.select(list(_sides(splits)), [_TRAIN, _TEST], -1).astype(np.int8)
+    tables = np.select(list(_sides(splits)), [TRAIN, TEST], -1).astype(np.int8)
     return [CellRound(look_up(table, splits.cells), 2, _RANGES) for table in tables.T]
 
 
@@ -145,7 +145,7 @@ def _cell_subsets(splits: CellRound, cells: Ints, sizes: Ints, rows: Ints) -> It
     part_cells, part_sizes = part_cells[:n_parts].copy(), np.bincount(parts)
     for own in ends.reshape(sizes.shape):
         is_in = is_trained[part_cells] & (np.arange(n_parts)[:, None] < own)
-        tables = np.select([is_in, is_tested[part_cells]], [_TRAIN, _TEST], -1).astype(np.int8)
+        tables = np.select([is_in, is_tested[part_cells]], [TRAIN, TEST], -1).astype(np.int8)
         yield [CellRound(MergedCells(parts, part_sizes, each), 2, _RANGES) for each in tables.T]
 
 

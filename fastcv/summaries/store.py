@@ -9,16 +9,12 @@ import numpy as np
 from fastcv.data.checks import refuse_bad_values
 from fastcv.data.source import Source
 from fastcv.design.origin import Origin, read_shifted
-from fastcv.folds.cells import MergedCells
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.limits import require_memory
 from fastcv.summaries.accumulate import summarise
 from fastcv.summaries.merge import MergeTree, add_into
 from fastcv.summaries.moments import LARGEST_SQUARES
-from fastcv.summaries.parts import merge_parts
 from fastcv.summaries.summary import NO_NULLS, Summaries
-
-_KEPT_PART_VALUES = 1 << 24
 
 
 class SummaryStore:
@@ -42,8 +38,8 @@ class SummaryStore:
         Rows from which to judge what is typical.
     """
 
-    __slots__ = ("_parts", "_squares", "_total", "_tree", "factored", "features", "has_large_sums",
-                 "is_wide", "name_of", "nulls", "origin", "sample", "source")  # fmt: skip
+    __slots__ = ("_squares", "_total", "_tree", "factored", "features", "has_large_sums", "is_wide",
+                 "name_of", "nulls", "origin", "sample", "source")  # fmt: skip
 
     def __init__(
         self,
@@ -61,7 +57,6 @@ class SummaryStore:
         self._squares: Floats | None = None
         self._total: Summaries | None = None
         self._tree: tuple[Any, MergeTree] | None = None
-        self._parts: dict[tuple[int, bool], tuple[Ints, Summaries]] = {}
 
     def summarise(self, source: Source, cells: Any = None, n_cells: int = 1) -> Summaries:
         """One pass over ``source``, which holds some or all of the rows."""
@@ -80,22 +75,9 @@ class SummaryStore:
         """The summaries of all rows by cell. The last ones made are kept."""
         if self._tree is None or self._tree[0] is not cells:
             self._tree = None  # Frees the last round's.
-            if type(cells) is MergedCells and len(cells.table) * self.origin.width < len(cells):
-                tree = MergeTree(merge_parts(self._by_part(cells), cells.table, n_cells))
-            else:
-                tree = MergeTree(self.summarise(self.source, cells, n_cells))
+            tree = MergeTree(self.summarise(self.source, cells, n_cells))
             self._tree, self._total = (cells, tree), self._checked(tree.total())
         return self._tree[1]
-
-    def _by_part(self, cells: MergedCells) -> Summaries:
-        """Kept beside the parts themselves, so that no other array can take their ``id``."""
-        key = id(cells.parts), self.factored
-        if key not in self._parts:
-            if sum(each.stored.size for _, each in self._parts.values()) > _KEPT_PART_VALUES:
-                self._parts.popitem()
-            sums = self.summarise(self.source, cells.parts, len(cells.table))
-            self._parts[key] = cells.parts, sums
-        return self._parts[key][1]
 
     def split(
         self, tree: MergeTree, ranges: Ints, with_total: bool = False

@@ -116,12 +116,29 @@ def test_every_model_scores_as_cross_validate_on_the_subsets(model, target):
         assert curve.train_scores[place] == pytest.approx(result.train_score, rel=1e-8)
 
 
+@pytest.mark.parametrize("metric", ["roc_auc", "balanced_accuracy", "log_loss"])
+def test_splits_that_are_fitted_together_score_as_they_would_alone(metric):
+    big_X, big_y = reference.make_data(6000, 2)
+    labels, options = (
+        np.where(big_y > np.median(big_y), "a", "b"),
+        {"n_splits": 18, "stratify": True},
+    )
+    curve = learning_curve(big_X, labels, fastcv.LDA(), [1600, 4000], metric=metric, **options)
+    for place, pairs in enumerate(subsets(labels, [1600, 4000], **options)):
+        result = cross_validate(
+            big_X, labels, fastcv.LDA(), cv=pairs, metric=metric, return_train_score=True
+        )
+        assert_allclose(curve.fold_scores[place], result.fold_scores, rtol=1e-9)
+        assert_allclose(curve.train_fold_scores[place], result.train_fold_scores, rtol=1e-9)
+
+
 @pytest.mark.parametrize("n_columns", [3, 40])
 def test_the_whole_training_set_gives_the_usual_score(n_columns):
-    data, metrics = reference.make_data(25, n_columns), ["r2", "mae"]
+    data, metrics = reference.make_data(25, n_columns), ["r2", "mae", "neg_median_absolute_error"]
+    options = {"metric": metrics, "sample_weight": 1 + np.arange(25) % 3}
     for method in ("kfold", "loo"):
-        curve = learning_curve(*data, Ridge(1.0), [0.5, 1.0], method=method, metric=metrics)
-        result = cross_validate(*data, Ridge(1.0), method=method, metric=metrics)
+        curve = learning_curve(*data, Ridge(1.0), [0.5, 1.0], method=method, **options)
+        result = cross_validate(*data, Ridge(1.0), method=method, **options)
         for name in metrics:
             assert curve.metrics[name].scores[-1] == pytest.approx(result.metrics[name].score)
             assert curve.metrics[name].std_errors[-1] > 0
