@@ -22,6 +22,7 @@ from fastcv.data.other_targets import read_all_targets, with_targets
 from fastcv.engines.base import Job
 from fastcv.errors import FitError, InputError
 from fastcv.folds import CellRound, Folds, PairRound, Round, encode_labels
+from fastcv.folds.layout import find_layout
 from fastcv.folds.permutations import Permutations
 from fastcv.folds.sizes import whole_number
 from fastcv.folds.take import take_rows
@@ -88,8 +89,9 @@ def _test(n_permutations: int, procedure: Procedure) -> PermutationTest:
 
 
 def _check(request: Request) -> None:
-    metrics = request.metrics
-    if request.folds.in_time_order or request.data.times is not None:
+    metrics, folds, data = request.metrics, request.folds, request.data
+    is_timed = folds.in_time_order or data.times is not None
+    if is_timed or find_layout(folds, request.options.cv, None, data.groups).gap:
         raise InputError(
             "permutation_test cannot use splits in time order. Shuffling would remove y's "
             "autocorrelation too, so unrelated series would seem related. Instead, select among "

@@ -146,6 +146,7 @@ def test_it_prints_plots_and_is_stored():
     [
         ({"method": "timeseries"}, "cannot use splits in time order"),
         ({"cv": fastcv.BlockedKFold()}, "cannot use splits in time order"),
+        ({"cv": list(fastcv.BlockedKFold(gap=2).split(X))}, "cannot use splits in time order"),
         ({"metric": ["mse", "r2"]}, "tests one"),
         ({"metric": lambda truth, predicted: 0.0}, "needs its direction"),
         ({"n_permutations": 0}, "n_permutations=0 must be an integer of at least 1"),
