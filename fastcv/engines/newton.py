@@ -18,7 +18,7 @@ from fastcv.models.base import LinearModel, NotClosedFormError
 from fastcv.models.glm import GLM
 from fastcv.models.responses import LOG
 from fastcv.models.solvers.coordinates import Coordinates
-from fastcv.models.solvers.newton import Newton, NoMinimumError
+from fastcv.models.solvers.newton import TOLERANCE, Newton, NoMinimumError
 from fastcv.results.fits import LinearFit
 from fastcv.runtime.blas import single_threaded_blas
 from fastcv.runtime.compile import Floats, Ints
@@ -116,12 +116,14 @@ class NewtonEngine(ClosedFormEngine):
             3 * len(chosen) * n_candidates * size, "The coefficients", "Use fewer splits."
         )
         batch_size, parts = max(1, min(_MOST_FITS, _BATCH_VALUES // size**2)), []
+        # Errors in the rows' outputs largely cancel in the loss of a large test set.
+        tolerance = TOLERANCE * min(max(math.sqrt(splits.sizes()[1].min() / 1000), 1), 10)
         batches = [chosen[at : at + batch_size] for at in range(0, len(chosen), batch_size)]
         for batch in tracked(batches, len(batches), "batch") if len(batches) > 1 else batches:
             is_whole = len(batch) == splits.n_splits and type(splits) is not RowRound
             sets = self._sets(store.source, splits if is_whole else _coarsened(splits, batch))
             start = None if self._total is None else self._total[_strongest(model)]
-            fits = self._fit_sets(model, sets, start, [*self._names(batch), "all rows"])
+            fits = self._fit_sets(model, sets, start, [*self._names(batch), "all rows"], tolerance)
             self._total = fits[-1] if self._total is None else self._total
             parts.append(self._for_scoring(fits[:-1]))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
@@ -141,7 +143,12 @@ class NewtonEngine(ClosedFormEngine):
         return TrainingSets(self.store, source, splits, self.models[0], self.job.data.classes)
 
     def _fit_sets(
-        self, model: GLM, sets: TrainingSets, start: Floats | None, names: Sequence[Any]
+        self,
+        model: GLM,
+        sets: TrainingSets,
+        start: Floats | None,
+        names: Sequence[Any],
+        tolerance: float = TOLERANCE,
     ) -> Floats:
         """Coefficients (sets, candidates, outputs, terms). ``names`` has each set's, for errors."""
         if len(empty := np.flatnonzero(~sets.means.any(axis=1))) and (
@@ -160,7 +167,7 @@ class NewtonEngine(ClosedFormEngine):
                 and sets.source.n_rows * sets.present.size * sets.summaries.origin.width > _SMALL
             ):
                 start = _rough_fit(model, sets if len(names) == 1 else self._sets(sets.source))
-            return _follow_path(model, sets, start)
+            return _follow_path(model, sets, start, tolerance)
         except NoMinimumError as error:
             verdict = "has no maximum" if error.proved else "reached no maximum. It seems that"
             raise InputError(
@@ -204,7 +211,7 @@ def _rough_fit(model: GLM, whole: TrainingSets) -> Floats:
     return coefs
 
 
-def _follow_path(model: GLM, sets: TrainingSets, start: Floats | None) -> Floats:
+def _follow_path(model: GLM, sets: TrainingSets, start: Floats | None, tolerance: float) -> Floats:
     """Fit the strongest penalty first, and each of the others from the last."""
     summaries, share, fits = sets.summaries, model.l1_share, {}
     coefs = None
@@ -217,7 +224,7 @@ def _follow_path(model: GLM, sets: TrainingSets, start: Floats | None) -> Floats
         newton = Newton(sets, coordinates, coefs)
         for alpha in stretch:
             penalties = model.penalties(alpha, summaries.weights, summaries.origin)
-            coefs = newton.minimise(share * penalties, (1 - share) * penalties)
+            coefs = newton.minimise(share * penalties, (1 - share) * penalties, tolerance)
             if model.fit_intercept:
                 coefs[:, :, :1] = coordinates.centred(coefs[:, :, :1])
             fits[alpha] = coefs

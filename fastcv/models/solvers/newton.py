@@ -100,7 +100,7 @@ class Newton:
         """Of the losses and the ridge penalties, at the present parameters."""
         return self._gradients + steps.l2 * self._parameters
 
-    def minimise(self, l1: Floats, l2: Floats, tolerance: float = TOLERANCE) -> Floats:
+    def minimise(self, l1: Floats, l2: Floats, tolerance: float) -> Floats:
         """The coefficients (fits, outputs, terms) under each fit's penalties."""
         passes, coordinates, steps = self._passes, self._coordinates, self.steps_for(l1, l2)
         search = Search(self._losses + steps.penalties(self._parameters), self._drift)
