@@ -19,13 +19,13 @@ from fastcv.data.table import Table
 from fastcv.design.origin import read_shifted
 from fastcv.design.transform import EPSILON
 from fastcv.engines.base import NO_RANK, Job, Outcome
-from fastcv.engines.newton import NewtonEngine
+from fastcv.engines.newton import MOST_WORK, NewtonEngine
 from fastcv.engines.training_sets import RowReader, TrainingSets
 from fastcv.folds import RowRound
 from fastcv.models.base import LinearModel
 from fastcv.models.glm import GLM
 from fastcv.models.outputs import predict
-from fastcv.models.responses import LOG
+from fastcv.models.responses import LOG, largest_output
 from fastcv.models.solvers.coordinates import Coordinates
 from fastcv.models.solvers.left_out import Change, Expansion, Rows
 from fastcv.models.solvers.newton import Newton
@@ -49,9 +49,8 @@ class NewtonRowEngine(NewtonEngine):
     def supports(model: LinearModel | None, n_columns: int, job: Job) -> bool:
         if not isinstance(model, GLM) or type(job.folds.rounds[0]) is not RowRound:
             return False
-        is_smooth = job.data.source.n_targets == 1 and model.l1_share == 0
         keeps_centre = model.fit_intercept or not model.standardize
-        return is_smooth and keeps_centre and not job.options.keeps_fits
+        return model.l1_share == 0 and keeps_centre and not job.options.keeps_fits
 
     def run_round(self, splits: Any, fits_total: bool) -> Outcome:
         store, (model,) = self.store, self.models
@@ -60,7 +59,7 @@ class NewtonRowEngine(NewtonEngine):
             return super().run_round(splits, fits_total)
         self._total = self._fit_sets(model, whole, None, ["all rows"])[0]
         near = _NearFits(model, whole, self._total, self.job.data.classes)
-        size = store.origin.n_terms
+        n_outputs, size, _ = near.expansions[0].whitener.shape
         sums = self._sum(near.bounding_sums, near, 3 * size)
         near.expansions = [
             each.with_bounds(own) for each, own in zip(near.expansions, sums, strict=True)
@@ -69,7 +68,9 @@ class NewtonRowEngine(NewtonEngine):
             near.class_gradients = self._sum(near.gradients_by_class, near, 2)
 
         tally, doubtful = self._score(near, store.source, splits.cells, size)
-        if size <= _WIDEST_TENSOR and len(doubtful) > size**2 / 2:
+        tensor_work = store.source.n_rows * len(self.links) * n_outputs * size**3
+        can_correct = size <= _WIDEST_TENSOR and tensor_work <= 4 * MOST_WORK
+        if can_correct and len(doubtful) > n_outputs * size**2 / 2:  # It is quicker than fits.
             tensors = self._sum(near.tensor_sums, near, size**2)
             near.expansions = [
                 each._replace(tensor=own)
@@ -87,11 +88,17 @@ class NewtonRowEngine(NewtonEngine):
         return Outcome(tally, NO_RANK, None, self.total_coefs())
 
     def _map(self, source: Any, work: Any, merge: Any, cost: int, cells: Any = None) -> Any:
-        """``cost`` is in multiply-adds, for each candidate, row and term."""
+        """``cost`` is in multiply-adds, for each candidate, row, output and term."""
         origin = self.store.origin
-        effort = len(self.links) * origin.width * (cost + 100)
+        effort = len(self.links) * origin.n_targets * origin.width * (cost + 100)
         return map_rows(
-            source, work, merge, effort, max(256, _SPAN_VALUES // origin.width), 256, cells
+            source,
+            work,
+            merge,
+            effort,
+            max(256, _SPAN_VALUES // (origin.width * origin.n_targets**2)),
+            256,
+            cells,
         )
 
     def _sum(self, of_rows: Callable[[Rows], Floats], near: "_NearFits", cost: int) -> Any:
@@ -141,20 +148,19 @@ class _NearFits:
         self._variances = np.where(np.isfinite(mapped.scales), mapped.scales, 0.0).T ** 2
 
         coordinates = Coordinates(total, model.design, whole.present, is_sparse=False)
+        curvature = whole.family.curvatures(whole.null_fits()[:, :, 0].T).sum() * self._weight
         self.expansions: list[Expansion] = []
         self._penalties: list[_Penalty] = []
         for alpha, own in zip(model.path_values, coefs, strict=True):
             l2 = model.penalties(alpha, total.weights, total.origin)
             newton = Newton(whole, coordinates, own[None])
             steps: Any = newton.steps_for(np.zeros(1), l2)
-            whitener = coordinates.coefficients(steps.inverse_roots[0].T)[:, 0]
+            whitener = coordinates.coefficients(steps.inverse_roots[0].T).swapaxes(0, 1).copy()
             gradient = newton.gradients(steps)[0] @ steps.inverse_roots[0]
             rounding = 16 * EPSILON * steps.growth[0] ** (0.5 if total.factored else 1)
             self._penalties.append(_Penalty(l2 * self._variances, gradient[:, None], rounding))
-            family: Any = whole.family
-            curvature = family.curvatures(family.null_outputs(whole.means)).item() * self._weight
-            radius = _REACH * np.sqrt(curvature / len(whitener))
-            self.expansions.append(Expansion(family, own[0], whitener, radius))
+            radius = _REACH * np.sqrt(curvature / len(gradient))
+            self.expansions.append(Expansion(whole.family, own, whitener, radius))
 
     def _read(self, table: Table, span: tuple[int, int]) -> tuple[Rows, Any, Any]:
         """Also the rows' own weights, and their classes if those matter."""
@@ -163,7 +169,8 @@ class _NearFits:
         values = read_shifted(table.take(np.arange(*span)), self._reader.shift)
         own = own if len(own) else np.ones(len(values))
         weights = own * self._class_weights[codes] if len(codes) else own
-        return Rows(values[:, :n_terms].T, values[:, n_terms].copy(), weights), own, codes
+        truth = values[:, n_terms : n_terms + table.n_targets].T.copy()
+        return Rows(values[:, :n_terms].T, truth, weights), own, codes
 
     def sum_block(
         self, of_rows: Callable[[Rows], Floats], table: Table, spans: Spans, _: Any
@@ -178,11 +185,14 @@ class _NearFits:
         return np.array([each.tensor_sums(rows) for each in self.expansions])
 
     def gradients_by_class(self, rows: Rows) -> Floats:
-        """(candidates, size, 2)"""
-        by_class, found = np.array([rows.truth < 0, rows.truth > 0]) * rows.weights, []
+        """(candidates, size, classes)"""
+        classes = np.arange(len(self._class_weights))[:, None]
+        by_class, found = (largest_output(rows.truth.T) == classes) * rows.weights, []
         for each in self.expansions:
-            slopes = each.family.derivatives(each.coefs @ rows.terms, rows.truth)[0]
-            found.append(each.whitener @ (rows.terms @ (by_class * slopes).T))
+            slopes = each.family.derivatives(each.coefs @ rows.terms, rows.truth).first
+            found.append(
+                (each.whitener @ (rows.terms @ (by_class * slopes[:, None]).mT)).sum(axis=0)
+            )
         return np.array(found)
 
     def score_block(
@@ -195,23 +205,24 @@ class _NearFits:
                 outputs, errors = self._left_out(*self._read(table, span))
             is_sure, own = (errors <= self._most_error).all(axis=0), numbers[slice(*span)]
             doubtful.append(own[~is_sure])
-            outputs = np.where(is_sure, outputs, 0.0).T.copy()
-            outputs -= 0.0 if links[0] == LOG else scorer.origin.target_shift
+            outputs -= 0.0 if links[0] == LOG else scorer.origin.target_shift[:, None]
+            outputs = np.where(is_sure, outputs, 0.0).reshape(-1, len(own)).T.copy()
             slots = np.where(is_sure, own % n_slots, -1).astype(np.int32)
             scorer.add_outputs(tally, table, span, slots, outputs, links)
         return tally, doubtful
 
-    def _left_out(self, rows: Rows, weights: Floats, codes: Ints) -> Floats:
-        """The outputs and their errors, each (candidates, rows)."""
+    def _left_out(self, rows: Rows, weights: Floats, codes: Ints) -> tuple[Floats, Floats]:
+        """The outputs (candidates, outputs, rows), and their errors (candidates, rows)."""
         ratios, found = self._penalty_ratios(rows, weights), []
         growths = self._class_growths(weights, codes)
         for place, (each, penalty) in enumerate(zip(self.expansions, self._penalties, strict=True)):
             change = Change(penalty.gradient, penalty.rounding)
             if ratios is not None:
-                more, whitener = penalty.factors * (ratios - 1), each.whitener[:, self._terms]
+                more, whitener = penalty.factors * (ratios - 1), each.whitener[:, :, self._terms]
                 change = Change(
-                    change.gradients + (whitener * each.coefs[self._terms]) @ more,
-                    change.hessian + np.vecdot(whitener.T, whitener.T) @ np.abs(more),
+                    change.gradients
+                    + (whitener * each.coefs[:, None, self._terms]).sum(axis=0) @ more,
+                    change.hessian + (whitener**2).sum(axis=(0, 1)) @ np.abs(more),
                 )
             if growths is not None:
                 assert self.class_gradients is not None
@@ -222,7 +233,8 @@ class _NearFits:
                     np.maximum(growths, 1 / growths).max(axis=0),
                 )
             found.append(each.left_out(rows, change))
-        return np.array(found).swapaxes(0, 1)
+        outputs, errors = map(np.array, zip(*found, strict=True))
+        return outputs, errors
 
     def _penalty_ratios(self, rows: Rows, weights: Floats) -> Floats | None:
         """Each coefficient's penalty without each row, over that with it; None if equal."""
@@ -236,11 +248,13 @@ class _NearFits:
         return ratios
 
     def _class_growths(self, weights: Floats, codes: Ints) -> Floats | None:
-        """Likewise for the two classes' weights."""
+        """Likewise for the classes' weights."""
         if not len(codes):
             return None
         shares = (weights / self._weight)[:, None]
-        means = (self._means - shares * (codes[:, None] == np.arange(2))) / (1 - shares)
+        means = (self._means - shares * (codes[:, None] == np.arange(self._means.size))) / (
+            1 - shares
+        )
         without: Any = self._model.class_weights(means, self._classes)
         growths: Floats = (without / self._class_weights).T
         return growths

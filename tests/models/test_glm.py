@@ -165,22 +165,23 @@ def test_more_columns_than_rows():
 def left_out_outputs(result):
     if result.probabilities is None:
         return np.log(result.predictions)
-    return np.log(result.probabilities[:, 1] / result.probabilities[:, 0])
+    return np.log(result.probabilities[:, -1] / result.probabilities[:, 0])
 
 
 @pytest.mark.parametrize("n_rows", [60, 1500, 20_000])
 @pytest.mark.parametrize(
-    "model",
+    ("kind", "model"),
     [
-        Logistic(0),
-        Logistic(30, standardize=True, class_weight="balanced"),
-        Logistic(fit_intercept=False, class_weight={1: 3}),
-        Poisson(30, standardize=True),
+        ("binary", Logistic(0)),
+        ("binary", Logistic(30, standardize=True, class_weight="balanced")),
+        ("binary", Logistic(fit_intercept=False, class_weight={1: 3})),
+        ("softmax", Logistic(30, standardize=True, class_weight="balanced")),
+        ("poisson", Poisson(30, standardize=True)),
     ],
     ids=repr,
 )
-def test_leave_one_out_is_within_a_millionth_of_each_refit(model, n_rows):
-    X, y = make_data("poisson" if isinstance(model, Poisson) else "binary", n_rows, 3)
+def test_leave_one_out_is_within_a_millionth_of_each_refit(kind, model, n_rows):
+    X, y = make_data(kind, n_rows, 3)
     X[:3] *= 3
     weights = 1 + np.arange(n_rows) % 3
     options = {"method": "loo", "sample_weight": weights, "return_predictions": True}
@@ -189,10 +190,11 @@ def test_leave_one_out_is_within_a_millionth_of_each_refit(model, n_rows):
     for row in by_leverage[np.geomspace(1, n_rows, 8).astype(int) - 1]:
         train = np.arange(n_rows) != row
         refit = reference.refit(model, X[train], y[train], weights[train])
-        assert abs(found[row] - refit(X[[row]]).item()) < 1e-6
+        (outputs,) = refit(X[[row]])
+        assert abs(found[row] - (outputs[-1] - outputs[0] * (kind == "softmax"))) < 1e-6
 
 
-@pytest.mark.parametrize("kind", ["binary", "poisson"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_the_bounds_hold_for_every_row(kind):
     X, y = make_data(kind, 4000, 5)
     X[:, 0] = np.random.default_rng(3).standard_t(3, 4000)

@@ -1,11 +1,23 @@
 """What Newton's method needs to know of a loss, which is a convex function of a row's outputs."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from fastcv.runtime.compile import Floats
+
+
+class Derivatives(NamedTuple):
+    """A row's ``first``, by output. The next two are sums over its ``axes`` (axes, outputs, rows).
+
+    Each term is the axis's entry in ``second`` or ``third``, times that outer power of the axis.
+    """
+
+    first: Floats
+    axes: Floats
+    second: Floats
+    third: Floats
 
 
 class Family:
@@ -19,6 +31,10 @@ class Family:
     """A kernel that calls `gradients.sweep` with the family's residuals."""
     separation: ClassVar[str]
     """Says, in an error, what it means that the likelihood has no maximum."""
+
+    fourth: ClassVar[float] = 1.0
+    """Along a move of at most 1 in each direction, the fourth derivative is at most this times the
+    second. The third must be at most the second itself."""
 
     directions: Floats = np.ones((1, 1))
 
@@ -34,14 +50,9 @@ class Family:
         """Linear in a move of the outputs. A row's loss falls for ever if none is negative."""
         raise NotImplementedError
 
-
-class OneOutputFamily(Family):
-    """Its third and fourth derivatives are no larger than its second; see `solvers.left_out`."""
-
-    def derivatives(self, outputs: Floats, truth: Floats) -> tuple[Any, Any, Any]:
-        """The first three."""
+    def derivatives(self, outputs: Floats, truth: Floats) -> Derivatives:
         raise NotImplementedError
 
-    def most_curvature(self, outputs: Floats, reach: Floats) -> Floats:
-        """The largest second derivative within ``reach`` of each output."""
+    def most_curvatures(self, outputs: Floats, reach: Floats) -> Floats:
+        """At least `curvatures`, wherever the outputs move by up to ``reach`` in each direction."""
         raise NotImplementedError

@@ -1,10 +1,8 @@
 """Two classes, with a target y of -1 or 1. The loss is ``log(1 + exp(-y * output))``."""
 
-from typing import Any
-
 import numpy as np
 
-from fastcv.models.families.base import OneOutputFamily
+from fastcv.models.families.base import Derivatives, Family
 from fastcv.models.families.gradients import Fits, Rows, Run, Sums, sweep
 from fastcv.runtime.compile import Floats, inner, kernel
 from fastcv.runtime.exponentials import exp, log
@@ -26,7 +24,7 @@ def _add_gradients(rows: Rows, fits: Fits, sums: Sums) -> None:
     sweep(_to_residuals, 1, rows, fits, sums)
 
 
-class Binomial(OneOutputFamily):
+class Binomial(Family):
     add_gradients = staticmethod(_add_gradients)
     separation = "the columns separate the classes, wholly or in part"
 
@@ -42,9 +40,9 @@ class Binomial(OneOutputFamily):
     def gains(self, moves: Floats, truth: Floats) -> Floats:
         return moves * truth
 
-    def derivatives(self, outputs: Floats, truth: Floats) -> tuple[Any, Any, Any]:
+    def derivatives(self, outputs: Floats, truth: Floats) -> Derivatives:
         skew, second = np.tanh(outputs / 2), self.curvatures(outputs)
-        return (skew - truth) / 2, second, -skew * second
+        return Derivatives((skew - truth) / 2, np.ones_like(skew)[None], second, -skew * second)
 
-    def most_curvature(self, outputs: Floats, reach: Floats) -> Floats:
+    def most_curvatures(self, outputs: Floats, reach: Floats) -> Floats:
         return self.curvatures(np.maximum(np.abs(outputs) - reach, 0))

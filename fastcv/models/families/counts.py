@@ -1,10 +1,8 @@
 """Poisson counts or rates y, with a log link. The loss is ``exp(output) - y * output``."""
 
-from typing import Any
-
 import numpy as np
 
-from fastcv.models.families.base import OneOutputFamily
+from fastcv.models.families.base import Derivatives, Family
 from fastcv.models.families.gradients import Fits, Rows, Run, Sums, sweep
 from fastcv.runtime.compile import Floats, inner, kernel
 from fastcv.runtime.exponentials import exp
@@ -27,7 +25,7 @@ def _add_gradients(rows: Rows, fits: Fits, sums: Sums) -> None:
     sweep(_to_residuals, 1, rows, fits, sums)
 
 
-class Counts(OneOutputFamily):
+class Counts(Family):
     add_gradients = staticmethod(_add_gradients)
     separation = "the columns single out rows whose y is all zero, such as a level with no events"
 
@@ -40,9 +38,9 @@ class Counts(OneOutputFamily):
     def gains(self, moves: Floats, truth: Floats) -> Floats:
         return np.vstack([-moves, np.where(truth > 0, moves, 0.0)])
 
-    def derivatives(self, outputs: Floats, truth: Floats) -> tuple[Any, Any, Any]:
+    def derivatives(self, outputs: Floats, truth: Floats) -> Derivatives:
         means = self.curvatures(outputs)
-        return means - truth, means, means
+        return Derivatives(means - truth, np.ones_like(means)[None], means, means)
 
-    def most_curvature(self, outputs: Floats, reach: Floats) -> Floats:
+    def most_curvatures(self, outputs: Floats, reach: Floats) -> Floats:
         return self.curvatures(outputs + reach)

@@ -5,9 +5,11 @@ The loss is ``log(sum(exp(outputs)))`` less the true class's output. Its Hessian
 curvature of ``p[a] * p[b]``. No term is negative, so nothing cancels.
 """
 
+from typing import Any
+
 import numpy as np
 
-from fastcv.models.families.base import Family
+from fastcv.models.families.base import Derivatives, Family
 from fastcv.models.families.gradients import RUN, Fits, Rows, Run, Sums, sweep
 from fastcv.runtime.compile import Floats, inner, kernel
 from fastcv.runtime.exponentials import exp, log
@@ -50,9 +52,15 @@ def _add_gradients(rows: Rows, fits: Fits, sums: Sums) -> None:
     sweep(_to_residuals, fits[2].shape[1], rows, fits, sums)
 
 
+def _shares(outputs: Floats) -> Any:
+    odds = np.exp(outputs - outputs.max(axis=0))
+    return odds / odds.sum(axis=0)
+
+
 class Multinomial(Family):
     add_gradients = staticmethod(_add_gradients)
     separation = "the columns separate some of the classes, wholly or in part"
+    fourth = 1.75  # A fourth moment, and three products of variances that are at most a quarter.
 
     def __init__(self, n_classes: int) -> None:
         self._pairs = first, second = np.triu_indices(n_classes, 1)
@@ -62,11 +70,22 @@ class Multinomial(Family):
         return np.log(means)
 
     def curvatures(self, outputs: Floats) -> Floats:
-        shares = np.exp(outputs - outputs.max(axis=0))
-        shares /= shares.sum(axis=0)
+        shares = _shares(outputs)
         products: Floats = shares[self._pairs[0]] * shares[self._pairs[1]]
         return products
 
     def gains(self, moves: Floats, truth: Floats) -> Floats:
         leads: Floats = np.where(truth > 0, moves, 0.0).sum(axis=0) - moves
         return leads
+
+    def derivatives(self, outputs: Floats, truth: Floats) -> Derivatives:
+        """The second and the third are central moments of the class that the outputs would draw."""
+        shares = _shares(outputs)
+        axes = np.eye(len(shares))[:, :, None] - shares
+        return Derivatives(shares - (truth > 0), axes, shares, shares)
+
+    def most_curvatures(self, outputs: Floats, reach: Floats) -> Floats:
+        lags = outputs - outputs.max(axis=0)
+        logs = lags + (reach - np.log(np.exp(lags).sum(axis=0)))
+        most: Floats = np.exp(np.minimum(logs[self._pairs[0]] + logs[self._pairs[1]], np.log(0.25)))
+        return most
