@@ -1,8 +1,7 @@
 """Logistic and Poisson regression: all training sets are fitted in full, and share each pass."""
 
-import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,15 +9,15 @@ import numpy as np
 from fastcv.data.source import Source
 from fastcv.data.table import Table
 from fastcv.engines.base import NO_RANK, ClosedFormEngine, Job, Outcome, Result
+from fastcv.engines.newton_passes import TrainingSets
+from fastcv.engines.newton_paths import TOLERANCE, fit_path
 from fastcv.engines.row_scoring import score_rows
-from fastcv.engines.training_sets import TrainingSets
 from fastcv.errors import InputError, RefusalError
 from fastcv.folds import CellRound, PairRound, Round, RowRound
+from fastcv.folds.coarse import coarsened
 from fastcv.models.base import LinearModel, NotClosedFormError
 from fastcv.models.glm import GLM
 from fastcv.models.responses import LOG
-from fastcv.models.solvers.coordinates import Coordinates
-from fastcv.models.solvers.newton import TOLERANCE, Newton, NoMinimumError
 from fastcv.results.fits import LinearFit
 from fastcv.runtime.blas import single_threaded_blas
 from fastcv.runtime.compile import Floats, Ints
@@ -27,7 +26,6 @@ from fastcv.runtime.progress import tracked
 from fastcv.summaries.store import SummaryStore
 
 MOST_WORK = 2e12  # Rows, times coefficients, times fits, for fits that leave out one row each.
-_SMALL = 1 << 19  # Values in a pass. Up to here, a rough fit first costs more than it saves.
 _BATCH_VALUES = 1 << 23  # In the Hessians of one batch.
 _MOST_FITS = 256
 
@@ -83,7 +81,7 @@ class NewtonEngine(ClosedFormEngine):
         return fit._replace(shift=np.append(fit.shift[:-1], 0.0)) if model.link == LOG else fit
 
     def _fit_all_rows(self, model: GLM) -> tuple[Floats, int]:
-        total = self._fit_sets(model, self._sets(self.store.source), None, ["all rows"])
+        total = fit_path(model, self._sets(self.store.source))
         return self._for_scoring(total)[0], NO_RANK
 
     def run_round(self, splits: Round, fits_total: bool) -> Outcome:
@@ -91,8 +89,7 @@ class NewtonEngine(ClosedFormEngine):
         if isinstance(splits, PairRound):
             store.total()  # Bad values are reported by their place in the whole.
             ((train, test),) = splits.sides(store.source)
-            fits = self._fit_sets(model, self._sets(train), None, self._names([0]))
-            coefs = self._for_scoring(fits)
+            coefs = self._for_scoring(fit_path(model, self._sets(train), [self._n_done]))
             part = score_rows(test, scorer, coefs, store.origin.shift, links)
             tally = scorer.new_tally(1, len(links)).add(part, rows=splits.test)
         else:
@@ -111,7 +108,7 @@ class NewtonEngine(ClosedFormEngine):
         store, (model,) = self.store, self.models
         size, n_candidates = store.origin.n_terms * store.origin.n_targets, len(model.path_values)
         if type(splits) is RowRound:
-            self._refuse_long_wait(len(chosen), size * n_candidates)
+            self._refuse_long_wait(len(chosen), size, n_candidates)
         require_memory(
             3 * len(chosen) * n_candidates * size, "The coefficients", "Use fewer splits."
         )
@@ -121,60 +118,24 @@ class NewtonEngine(ClosedFormEngine):
         batches = [chosen[at : at + batch_size] for at in range(0, len(chosen), batch_size)]
         for batch in tracked(batches, len(batches), "batch") if len(batches) > 1 else batches:
             is_whole = len(batch) == splits.n_splits and type(splits) is not RowRound
-            sets = self._sets(store.source, splits if is_whole else _coarsened(splits, batch))
-            start = None if self._total is None else self._total[_strongest(model)]
-            fits = self._fit_sets(model, sets, start, [*self._names(batch), "all rows"], tolerance)
+            sets = self._sets(store.source, splits if is_whole else coarsened(splits, batch))
+            fits = fit_path(model, sets, (self._n_done + batch).tolist(), self._total, tolerance)
             self._total = fits[-1] if self._total is None else self._total
             parts.append(self._for_scoring(fits[:-1]))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def _refuse_long_wait(self, n_fits: int, n_coefs: int) -> None:
-        if n_fits * self.store.source.n_rows * n_coefs > MOST_WORK:
+    def _refuse_long_wait(self, n_fits: int, size: int, n_candidates: int) -> None:
+        n_coefs = size * n_candidates
+        n_rows = max(self.store.source.n_rows, size**2 // 20)  # A factor costs as much as these.
+        if n_fits * n_rows * n_coefs > MOST_WORK:
             raise InputError(
                 f'method="loo" would need a fit for each of {n_fits:,} rows, with {n_coefs:,} '
-                f"coefficients in all. The limit on fits × rows × coefficients is {MOST_WORK:.0e}. "
-                'Use method="kfold", which gives nearly the same score on so many rows.'
+                f"coefficients in all. That is {n_fits * n_rows * n_coefs:.1e} units of work, and "
+                f'the limit is {MOST_WORK:.0e}. Use method="kfold", or fewer penalties or columns.'
             )
-
-    def _names(self, splits: Any) -> list[Any]:
-        return list(self._n_done + np.asarray(splits))
 
     def _sets(self, source: Source, splits: CellRound | None = None) -> TrainingSets:
         return TrainingSets(self.store, source, splits, self.models[0], self.job.data.classes)
-
-    def _fit_sets(
-        self,
-        model: GLM,
-        sets: TrainingSets,
-        start: Floats | None,
-        names: Sequence[Any],
-        tolerance: float = TOLERANCE,
-    ) -> Floats:
-        """Coefficients (sets, candidates, outputs, terms). ``names`` has each set's, for errors."""
-        if len(empty := np.flatnonzero(~sets.means.any(axis=1))) and (
-            model.is_classifier or model.fit_intercept
-        ):
-            cause = "class_weight is zero for every row" if model.is_classifier else "y is all zero"
-            raise InputError(
-                f"In {_place(names[empty[-1]])}, {cause}, so nothing can be fitted. Use fewer "
-                "splits, or stratify them, so that each has rows that count."
-            )
-        if model.stands_in and not sets.present.all():
-            raise NotClosedFormError("a training set lacks a class")
-        try:
-            if (
-                start is None
-                and sets.source.n_rows * sets.present.size * sets.summaries.origin.width > _SMALL
-            ):
-                start = _rough_fit(model, sets if len(names) == 1 else self._sets(sets.source))
-            return _follow_path(model, sets, start, tolerance)
-        except NoMinimumError as error:
-            verdict = "has no maximum" if error.proved else "reached no maximum. It seems that"
-            raise InputError(
-                f"In {_place(names[error.fit])}, the likelihood {verdict}{':' * error.proved} "
-                f"{sets.family.separation}. With alpha={min(model.path_values):g}, coefficients "
-                "would grow without end. Use a larger alpha, such as 1, or drop those columns."
-            ) from None
 
     def _for_scoring(self, fits: Floats) -> Floats:
         """As `models.base.Fit` lays them out."""
@@ -184,81 +145,6 @@ class NewtonEngine(ClosedFormEngine):
         if self.models[0].link != LOG:
             coefs[..., 0] -= origin.target_shift
         return coefs.reshape(len(fits), -1, origin.width)
-
-
-def _place(name: Any) -> str:
-    if isinstance(name, str):
-        return "all rows, before any split"
-    return f"the training set of split {name}"
-
-
-def _strongest(model: GLM) -> int:
-    return int(np.argmax(model.path_values))
-
-
-def _rough_fit(model: GLM, whole: TrainingSets) -> Floats:
-    """For the strongest penalty. It need be no closer to the fit than a training set's own is."""
-    total, share, alpha = whole.summaries, model.l1_share, max(model.path_values)
-    coordinates = Coordinates(total, model.design, whole.present, alpha * share > 0)
-    newton = Newton(whole, coordinates, None, guesses=True)
-    penalties = model.penalties(alpha, total.weights, total.origin)
-    tolerance = min(0.02, math.sqrt(total.origin.n_terms / whole.source.n_rows))
-    try:
-        coefs: Floats = newton.minimise(share * penalties, (1 - share) * penalties, tolerance)[0]
-    except NoMinimumError as error:
-        raise NoMinimumError(-1, error.proved) from None
-    coefs[:, 0] += whole.levels[0]
-    return coefs
-
-
-def _follow_path(model: GLM, sets: TrainingSets, start: Floats | None, tolerance: float) -> Floats:
-    """Fit the strongest penalty first, and each of the others from the last."""
-    summaries, share, fits = sets.summaries, model.l1_share, {}
-    coefs = None
-    if start is not None:
-        coefs = np.tile(start, (len(summaries), 1, 1))
-        coefs[:, :, 0] -= sets.levels[-1]
-    alphas = sorted(set(model.path_values), reverse=True)
-    for is_sparse, stretch in itertools.groupby(alphas, lambda alpha: alpha * share > 0):
-        coordinates = Coordinates(summaries, model.design, sets.present, is_sparse)
-        newton = Newton(sets, coordinates, coefs)
-        for alpha in stretch:
-            penalties = model.penalties(alpha, summaries.weights, summaries.origin)
-            coefs = newton.minimise(share * penalties, (1 - share) * penalties, tolerance)
-            if model.fit_intercept:
-                coefs[:, :, :1] = coordinates.centred(coefs[:, :, :1])
-            fits[alpha] = coefs
-    path = np.stack([fits[alpha] for alpha in model.path_values], axis=1)
-    path[..., 0] += sets.levels[:, None]
-    return path
-
-
-class _CoarseCells:
-    """Cells merged into the runs between some ``edges``. Cell -1 joins the first."""
-
-    def __init__(self, cells: Any, edges: Ints) -> None:
-        self._cells, self._edges = cells, edges
-
-    def __len__(self) -> int:
-        return len(self._cells)
-
-    def __getitem__(self, rows: slice, /) -> Ints:
-        runs: Ints = self._edges.searchsorted(self._cells[rows], "right")
-        return runs.astype(np.int32)
-
-
-def _coarsened(splits: CellRound, chosen: Ints) -> CellRound:
-    """Some of the splits, in no more cells than they need."""
-    if type(splits) is RowRound:
-        ranges = chosen[:, None] + np.array([0, 1, 0, 0, 1, 0])
-        ranges[:, 2], ranges[:, 5] = 0, splits.n_cells
-    else:
-        ranges = splits.ranges[chosen]
-    edges = np.unique(ranges)
-    cells: Any = _CoarseCells(splits.cells, edges)
-    if isinstance(splits.cells, np.ndarray):  # A stream sends each chunk its part of an array.
-        cells = cells[0 : len(cells)]
-    return CellRound(cells, len(edges) + 1, edges.searchsorted(ranges, "right"))
 
 
 def _first_negative(table: Table, _: Any) -> tuple[float, int]:

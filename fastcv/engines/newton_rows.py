@@ -20,7 +20,8 @@ from fastcv.design.origin import read_shifted
 from fastcv.design.transform import EPSILON
 from fastcv.engines.base import NO_RANK, Job, Outcome
 from fastcv.engines.newton import MOST_WORK, NewtonEngine
-from fastcv.engines.training_sets import RowReader, TrainingSets
+from fastcv.engines.newton_passes import RowReader, TrainingSets
+from fastcv.engines.newton_paths import fit_path
 from fastcv.folds import RowRound
 from fastcv.models.base import LinearModel
 from fastcv.models.glm import GLM
@@ -57,7 +58,7 @@ class NewtonRowEngine(NewtonEngine):
         whole = self._sets(store.source)
         if not whole.present.all():
             return super().run_round(splits, fits_total)
-        self._total = self._fit_sets(model, whole, None, ["all rows"])[0]
+        self._total = fit_path(model, whole)[0]
         near = _NearFits(model, whole, self._total, self.job.data.classes)
         n_outputs, size, _ = near.expansions[0].whitener.shape
         sums = self._sum(near.bounding_sums, near, 3 * size)

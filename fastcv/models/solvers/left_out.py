@@ -1,8 +1,8 @@
 """A row's outputs under the fit that leaves it out, from the fit to all rows, with an error bound.
 
 Take coordinates in which the whole fit is 0 and its Hessian is I. A move d then changes a row's
-outputs by ``Z'd``, and none along the family's directions by more than ``s |d|``. Without a row whose
-own Hessian is C, the whole is ``A = I - Z C Z'``, and its inverse has a norm of at most
+outputs by ``Z'd``, and none along the family's directions by more than ``s |d|``. Without a row
+whose own Hessian is C, the whole is ``A = I - Z C Z'``, and its inverse has a norm of at most
 ``k = 1 / (1 - trace(C Z'Z))``. If the gradient is then g, the new fit d solves::
 
     d = d0 - inv(A) (N(d) + E d),    d0 = -inv(A) g
@@ -49,7 +49,7 @@ class Change(NamedTuple):
     """What leaving out each row does, beyond taking away its own loss.
 
     ``gradients`` (size, rows or 1) is the objective's, with the row still in. The Hessian changes
-    by at most ``hessian``. No row's weight changes more than ``most`` times, and its own by ``own``.
+    by at most ``hessian``. No row's weight changes over ``most`` times, and its own by ``own``.
     """
 
     gradients: Floats

@@ -16,7 +16,6 @@ from fastcv.models.solvers.steps import SmoothSteps, SparseSteps, Steps
 from fastcv.runtime.compile import Bools, Floats
 from fastcv.summaries.summary import Summaries, TooFewDigitsError
 
-TOLERANCE = 1e-9
 _MAX_STEPS = 200
 _STALE = 0.05  # A Hessian is made again after steps of this size.
 

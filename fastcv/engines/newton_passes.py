@@ -79,6 +79,7 @@ class TrainingSets:
     ) -> None:
         origin = store.origin
         self.source, self.is_factored = source, store.factored
+        self._without_splits = partial(TrainingSets, store, source, None, model, classes)
         self._cells, self._n_cells, self._splits = None, 1, _NO_SPLITS
         if splits is None:
             self.summaries = store.total() if source is store.source else store.summarise(source)
@@ -107,6 +108,10 @@ class TrainingSets:
         self._whole = (
             whole.T / whole[0, 0] if store.factored else mirrored(np.triu(whole)) / whole[0, 0]
         )
+
+    def whole(self) -> "TrainingSets":
+        """The last set by itself."""
+        return self if self._cells is None else self._without_splits()
 
     def null_fits(self) -> Floats:
         """The best coefficients with no slopes."""
