@@ -101,9 +101,9 @@ class TrainingSets:
         self.means = self.means * self.class_weights
         self.present, self.levels = _bar_absent(self.means > 0)
 
-        # Large counts have large curvature, but their deviance needs all the more digits.
-        rarest = self.means.min(axis=1, where=self.means > 0, initial=np.inf)
-        self.information = weights * np.clip(rarest, 1e-8 * np.minimum(rarest, 1e300), 1.0)
+        # The deviance of large counts needs more digits of the outputs, and gets up to three.
+        rarest = self.means.min(axis=1, where=self.means > 0, initial=self.means.max() or 1.0)
+        self.information = weights * np.clip(1.0, 1e-6 * rarest, rarest)
         whole = self.summaries.matrices[-1, : origin.n_terms, : origin.n_terms]
         self._whole = (
             whole.T / whole[0, 0] if store.factored else mirrored(np.triu(whole)) / whole[0, 0]

@@ -151,7 +151,7 @@ def test_a_class_of_one_in_a_thousand():
     assert_as_refits(X, y, Logistic(0), n_splits=3)
 
 
-@pytest.mark.parametrize("unit", [1e-9, 1e6])
+@pytest.mark.parametrize("unit", [1e-9, 1e6, 1e12, 1e100])
 def test_rates_in_any_unit(unit):
     X, y = make_data("poisson")
     assert_as_refits(X, y * unit, Poisson(unit), n_splits=3)

@@ -71,7 +71,7 @@ def _judge(
         rate = size / last_size if last_size > 0.0 else 0.0
         trusted = max(rate, math.sqrt(rate * last_rate), _BEST_RATE) if last_size > 0.0 else 0.99
         trusted = min(trusted, 0.99)
-        noise = min(1e-11 + 100 * EPSILON * math.sqrt(growth[fit]), 1e-4)
+        noise = min(2e-10 + 100 * EPSILON * math.sqrt(growth[fit]), 1e-4)
         if size * trusted <= tolerance * (1 - trusted) or (size < noise and rate > 0.5):
             flags[_ACTIVE, fit] = False
         is_slow = min(rate, last_rate) > _SLOW_RATE or state[_LENGTH, fit] < 1.0
