@@ -17,6 +17,7 @@ from fastcv.runtime.compile import Bools, Floats
 from fastcv.summaries.summary import Summaries, TooFewDigitsError
 
 _MAX_STEPS = 200
+_SLOW_RATE = 0.3
 _STALE = 0.05  # A Hessian is made again after steps of this size.
 
 
@@ -76,7 +77,7 @@ class Newton:
         self._is_slope = np.arange(size) >= coordinates.n_intercepts
         self._everyone, self._has_own = np.ones(n_fits, bool), np.zeros(n_fits, bool)
         self._drift = np.zeros(n_fits)  # The steps since each fit's Hessian was made.
-        self._stale = np.inf if guesses else _STALE
+        self._stale, self._slow_rate = (np.inf, 2 * _SLOW_RATE) if guesses else (_STALE, _SLOW_RATE)
         coefs = self._coefs(self._parameters)
         found = passes.evaluate(coefs, self._everyone, self._has_own, start is not None)
         self._losses, self._gradients = found.losses, coordinates.gradients(found.gradients)
@@ -102,7 +103,8 @@ class Newton:
     def minimise(self, l1: Floats, l2: Floats, tolerance: float) -> Floats:
         """The coefficients (fits, outputs, terms) under each fit's penalties."""
         passes, coordinates, steps = self._passes, self._coordinates, self.steps_for(l1, l2)
-        search = Search(self._losses + steps.penalties(self._parameters), self._drift)
+        objectives = self._losses + steps.penalties(self._parameters)
+        search = Search(objectives, self._drift, tolerance, self._slow_rate)
         active, answers = search.active, self._parameters.copy()
         may_separate = not (l1.any() or l2.any())
         for _ in range(_MAX_STEPS):
@@ -112,9 +114,7 @@ class Newton:
             reaches, levels = passes.mean_squares(
                 coordinates.centred(self._coefs(np.array([moves, ends])))
             )
-            if not search.judge(
-                reaches, levels, squares / passes.information, steps.growth, tolerance
-            ):
+            if not search.judge(reaches, levels, squares / passes.information, steps.growth):
                 return self._coefs(answers)
             if may_separate and search.is_slow.any():
                 is_flat = squares < 1e-4 * reaches * passes.information

@@ -14,7 +14,6 @@ import numpy as np
 from fastcv.design.transform import EPSILON
 from fastcv.runtime.compile import Bools, Floats, OutMatrix, OutVector, Vector, kernel, writes
 
-_SLOW_RATE = 0.3
 _BEST_RATE = 1e-3  # A quicker fall may be one direction's, and say nothing of the others.
 _HARMLESS = 1e-6  # A step this small may change the loss by less than its rounding.
 
@@ -27,22 +26,26 @@ Flags = Annotated[Bools, writes(np.bool_, 2)]
 
 
 class Search:
-    """It adds the reach of each step that is kept to ``drift``."""
+    """It adds the reach of each step that is kept to ``drift``.
 
-    def __init__(self, objectives: Floats, drift: Floats) -> None:
+    A fit ``is_slow`` if its last two steps shrank at more than ``slow_rate``, or one was too long.
+    """
+
+    def __init__(
+        self, objectives: Floats, drift: Floats, tolerance: float, slow_rate: float
+    ) -> None:
+        self._limits = (tolerance, slow_rate)
         self._state, self._flags = np.zeros((5, len(drift))), np.ones((3, len(drift)), bool)
         self._state[_LENGTH], self._state[_OBJECTIVE], self._drift = 1.0, objectives, drift
         self.lengths = self._state[_LENGTH]
         self.active, self.is_slow, self._kept = self._flags
 
-    def judge(
-        self, moves: Floats, ends: Floats, curved: Floats, growth: Floats, tolerance: float
-    ) -> bool:
+    def judge(self, moves: Floats, ends: Floats, curved: Floats, growth: Floats) -> bool:
         """Take the mean squares of the next steps: their own, at their ends, and by the Hessian.
 
         Returns whether any fit is still active.
         """
-        return _judge((moves, ends, curved), growth, tolerance, self._state, self._flags)
+        return _judge((moves, ends, curved), growth, self._limits, self._state, self._flags)
 
     def due(self, most_drift: float) -> Bools:
         """The fits whose Hessians will be out of date after the step."""
@@ -60,11 +63,11 @@ class Search:
 def _judge(
     squares: tuple[Vector, Vector, Vector],
     growth: Vector,
-    tolerance: float,
+    limits: tuple[float, float],
     state: OutMatrix,
     flags: Flags,
 ) -> bool:
-    (moves, ends, curved), is_any_active = squares, False
+    (moves, ends, curved), (tolerance, slow_rate), is_any_active = squares, limits, False
     for fit in range(len(moves)):
         size = math.sqrt(max(moves[fit] / max(1e-8 * ends[fit], 1.0), curved[fit]))
         last_size, last_rate = state[_SIZE, fit], state[_RATE, fit]
@@ -74,7 +77,7 @@ def _judge(
         noise = min(2e-10 + 100 * EPSILON * math.sqrt(growth[fit]), 1e-4)
         if size * trusted <= tolerance * (1 - trusted) or (size < noise and rate > 0.5):
             flags[_ACTIVE, fit] = False
-        is_slow = min(rate, last_rate) > _SLOW_RATE or state[_LENGTH, fit] < 1.0
+        is_slow = min(rate, last_rate) > slow_rate or state[_LENGTH, fit] < 1.0
         flags[_SLOW, fit] = is_slow and flags[_ACTIVE, fit]
         state[_REACH, fit], state[_SIZE, fit], state[_RATE, fit] = math.sqrt(moves[fit]), size, rate
         state[_LENGTH, fit] *= flags[_ACTIVE, fit]
