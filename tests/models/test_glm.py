@@ -145,6 +145,18 @@ def test_a_prediction_that_underflows_has_its_deviance():
     assert assert_as_refits(X, y, Poisson(), n_splits=3).score > 100
 
 
+def test_a_faint_penalty_on_a_level_that_lacks_a_class():
+    X, y = make_data("softmax", 300, 2)
+    levels = np.minimum(np.arange(300) // 12, 2)
+    y[:12] %= 2
+    dummies, train = np.eye(3)[levels], np.arange(240)
+    model, options = Logistic(1e-5), {"cv": [(train, np.arange(240, 300))]}
+    found = cross_validate(np.hstack([X, 1e5 * dummies]), y, model, **options)
+    # The rows that are tested hardly feel the penalty on the dummies, which is now 1e-15.
+    expected = reference.fold_scores(model, np.hstack([X, 10 * dummies[:, :2]]), y, found.folds)
+    assert_allclose(found.fold_scores, expected, rtol=1e-8)
+
+
 def test_a_class_of_one_in_a_thousand():
     X, y = make_data("binary", 30_000, level=-7.5)
     assert 15 < y.sum() < 45

@@ -16,7 +16,7 @@ from fastcv.models.solvers.steps import SmoothSteps, SparseSteps, Steps
 from fastcv.runtime.compile import Bools, Floats
 from fastcv.summaries.summary import Summaries, TooFewDigitsError
 
-_MAX_STEPS = 200
+_MAX_STEPS = 300
 _SLOW_RATE = 0.3
 _STALE = 0.05  # A Hessian is made again after steps of this size.
 
@@ -127,6 +127,9 @@ class Newton:
             found = passes.evaluate(self._coefs(trials), active, own, shares)
             gradients, lengths = coordinates.gradients(found.gradients), search.lengths.copy()
             kept = search.accept(found.losses + steps.penalties(trials), passes.information)
+            if (too_long := ~kept & (lengths == 1)).any():
+                slopes = np.vecdot(self._gradients, moves), np.vecdot(gradients, moves)
+                search.shorten(too_long, found.losses - self._losses, *slopes)
             steps.learn(moves, lengths * kept, gradients - self._gradients)
             np.copyto(self._losses, found.losses, where=kept)
             np.copyto(self._parameters, trials, where=kept[:, None])

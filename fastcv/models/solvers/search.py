@@ -58,6 +58,15 @@ class Search:
         _accept(objectives, scales, self._state, self._flags, self._drift)
         return self._kept
 
+    def shorten(self, fits: Bools, rises: Floats, before: Floats, after: Floats) -> None:
+        """Retry whole steps just short of where the loss's tangents at their two ends meet.
+
+        An outlying row is a wall that the Hessian does not show until a step has reached it, which
+        halving would take dozens of passes to do. ``before`` and ``after`` are the two slopes.
+        """
+        walls = (after - rises) / (after - before)
+        np.copyto(self.lengths, 0.99 * walls, where=fits & (walls > 0) & (walls <= 1))
+
 
 @kernel
 def _judge(
@@ -74,8 +83,11 @@ def _judge(
         rate = size / last_size if last_size > 0.0 else 0.0
         trusted = max(rate, math.sqrt(rate * last_rate), _BEST_RATE) if last_size > 0.0 else 0.99
         trusted = min(trusted, 0.99)
-        noise = min(2e-10 + 100 * EPSILON * math.sqrt(growth[fit]), 1e-4)
-        if size * trusted <= tolerance * (1 - trusted) or (size < noise and rate > 0.5):
+        rounding = EPSILON * math.sqrt(growth[fit])
+        is_noise = size < min(2e-10 + 100 * rounding, 1e-4) and rate > 0.5
+        # Along a direction with almost no curvature, the gradient's rounding makes larger steps.
+        is_noise |= math.sqrt(curved[fit]) < 10 * rounding and size < 1e-3 and rate > 1.5
+        if size * trusted <= tolerance * (1 - trusted) or is_noise:
             flags[_ACTIVE, fit] = False
         is_slow = min(rate, last_rate) > slow_rate or state[_LENGTH, fit] < 1.0
         flags[_SLOW, fit] = is_slow and flags[_ACTIVE, fit]
