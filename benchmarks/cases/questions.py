@@ -42,8 +42,8 @@ def learning_curve():
     """The peer takes the first rows of each training set, so they come in our subsets' order."""
     X, y = regression(100_000, 50)
     folds, shares = fastcv.make_folds(len(y), n_splits=5), [0.1, 0.325, 0.55, 0.775, 1.0]
-    sizes, depths = subset_sizes(shares, folds), np.zeros((5, len(y)))
-    for subsets in nested_subsets(folds, sizes, 0, None, None):
+    sizes, depths = subset_sizes(shares, folds, None), np.zeros((5, len(y)))
+    for subsets in nested_subsets(folds, sizes, 0, None, None, None):
         for depth, (train, _) in zip(depths, subsets, strict=True):
             depth[train] += 1
     pairs = [

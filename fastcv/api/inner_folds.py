@@ -30,7 +30,7 @@ class InnerFolds:
         data, outer, options = request.data, request.folds, request.options
         _check_inner(inner, outer, data)
         if options.cv is not None:
-            _refuse_leaks(outer, data)
+            refuse_leaks(outer, data)
         self.inner, self.reads_X = inner, reads_X(inner)
         self.blocked = outer.method == "blocked"
         self.ordered = not self.blocked and (outer.ordered or data.times is not None)
@@ -175,13 +175,13 @@ def _split_times(splitter: Any, data: Dataset) -> Folds:
     return of_times.with_rounds(len(ranks), rounds)
 
 
-def _refuse_leaks(outer: Folds, data: Dataset) -> None:
+def refuse_leaks(outer: Folds, data: Dataset) -> None:
     """Given splits were not made from the groups and times, so they must be checked."""
     groups = None if data.groups is None else encode_labels(data.groups, "groups")
     ranks = None if data.times is None else order_times(data.times, outer.n_rows).codes
     if ranks is None and (captions := outer.captions) and captions.role == "time":
         has_duration = any(isinstance(size, str) for size in outer.window)
-        if has_duration or (np.diff(captions.rows) < 0).any():
+        if has_duration or not captions.follow_rows:
             raise InputError("cv was made from times, which the inner splits need too. Pass times.")
     if groups is None and ranks is None:
         return

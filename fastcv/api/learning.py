@@ -9,12 +9,13 @@ import numpy as np
 
 from fastcv.api.procedure import Procedure, run_procedure
 from fastcv.api.request import Outputs, Request
+from fastcv.data.other_targets import read_all_targets
 from fastcv.engines.base import Job
 from fastcv.errors import FitError, InputError
 from fastcv.folds import Folds, RowRound, encode_labels
 from fastcv.folds.subsets import nested_subsets, subset_sizes
 from fastcv.results.learning_curve import CurveScores, LearningCurve
-from fastcv.runtime.compile import Ints
+from fastcv.runtime.compile import Bools, Ints
 from fastcv.runtime.progress import tracked
 from fastcv.scoring.metric_set import MetricSet
 from fastcv.scoring.scores import Scores
@@ -55,10 +56,11 @@ def learning_curve(
 
 def _follow(train_sizes: Any, procedure: Procedure) -> LearningCurve:
     request, tested, trained = procedure.request, [], []
-    data, sizes, seed = request.data, subset_sizes(train_sizes, request.folds), request.seed()
+    data, seed, is_absent = request.data, request.seed(), _weightless_rows(request)
+    sizes = subset_sizes(train_sizes, request.folds, is_absent)
     counts = np.rint(sizes.mean(axis=1)).astype(np.int64)
     for count, folds in tracked(
-        zip(counts, _subsets(request, sizes, seed), strict=True), len(counts), "size"
+        zip(counts, _subsets(request, sizes, seed, is_absent), strict=True), len(counts), "size"
     ):
         scoring = request.scoring(data, folds, False, Outputs(train_scores=True))
         if type(request.folds.rounds[0]) is RowRound:  # A lone row's weight counts only if pooled.
@@ -78,14 +80,19 @@ def _follow(train_sizes: Any, procedure: Procedure) -> LearningCurve:
     return LearningCurve(counts, metrics, request.folds, seed, procedure.describe())
 
 
-def _subsets(request: Request, sizes: Ints, seed: int) -> Iterator[Folds]:
+def _weightless_rows(request: Request) -> Bools | None:
+    weights = read_all_targets(request.data.source)[1] if request.is_weighted else None
+    return None if weights is None or weights.all() else weights == 0
+
+
+def _subsets(request: Request, sizes: Ints, seed: int, is_absent: Bools | None) -> Iterator[Folds]:
     data, classes, groups = request.data, None, None
     if data.groups is not None:
         groups = encode_labels(data.groups, "groups")
     elif data.classes is not None:
         data.hold_y()
         classes = encode_labels(data.y, "y")
-    return nested_subsets(request.folds, sizes, seed, classes, groups)
+    return nested_subsets(request.folds, sizes, seed, classes, groups, is_absent)
 
 
 def _by_size(tested: list[Scores], trained: list[Scores]) -> CurveScores:

@@ -97,6 +97,10 @@ def _check(request: Request) -> None:
             "autocorrelation too, so unrelated series would seem related. Instead, select among "
             "the model and fastcv.OLS(columns=[]), and call compare() on the result."
         )
+    if folds.grouped and data.groups is None:
+        raise InputError(
+            "cv keeps groups together, so y must be shuffled within them. Pass groups."
+        )
     if len(metrics.metrics) > 1:
         raise InputError(
             f"metric has {len(metrics.metrics)} entries, but permutation_test tests one. Keep one."

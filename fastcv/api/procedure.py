@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from fastcv.api.inner_folds import InnerFolds
+from fastcv.api.inner_folds import InnerFolds, refuse_leaks
 from fastcv.api.request import Request, SplitOptions, refuse_nesting
 from fastcv.api.runs import inner_job, nested_engine
 from fastcv.api.verbs import cross_validate, with_settings
@@ -33,6 +33,8 @@ class Procedure:
             make_choice(job, request.models, request.rule)
         else:
             refuse_nesting(request.options.method, inner)
+            if request.options.cv is not None and request.data.groups is not None:
+                refuse_leaks(request.folds, request.data)
         self._candidates: CandidateSet | None = None
 
     def evaluate(self, job: Job) -> Evaluation:
@@ -75,7 +77,9 @@ def run_procedure(
 
     def run(n_refits: int) -> Result:
         metric, greater_is_better, rule = (given[option] for option in _SCORING)
-        request = Request(X, roles, model, splits, metric, greater_is_better, rule, nests=True)
+        request = Request(
+            X, roles, model, splits, metric, greater_is_better, rule, nests=True, uses_groups=True
+        )
         return work(Procedure(request, given["inner"], n_refits))
 
     return with_settings(run, given["n_jobs"], given["progress"])

@@ -51,9 +51,21 @@ class Outputs(NamedTuple):
 
 
 class Request:
-    """``nests`` says that an inner loop will use the groups, strata and times too."""
+    """``nests`` says that an inner loop will use the groups, strata and times too.
 
-    __slots__ = ("data", "folds", "insists_on_strata", "metrics", "models", "options", "rule")
+    ``uses_groups`` says that the caller has a use for the groups, even beside given splits.
+    """
+
+    __slots__ = (
+        "data",
+        "folds",
+        "insists_on_strata",
+        "is_weighted",
+        "metrics",
+        "models",
+        "options",
+        "rule",
+    )
 
     def __init__(
         self,
@@ -65,6 +77,7 @@ class Request:
         greater_is_better: bool | None,
         rule: str,
         nests: bool,
+        uses_groups: bool = False,
     ) -> None:
         if type(X) is not np.ndarray:
             _refuse_model_as_X(X)
@@ -75,6 +88,7 @@ class Request:
         nests = nests and models.has_choice
         if options.cv is not None:
             options = _check_cv(options)
+        self.is_weighted = roles.sample_weight is not None
         self.options, given = options, options.cv is not None
 
         classifies = models.classifies or self.metrics.reads_classes
@@ -106,7 +120,7 @@ class Request:
                 raise
             self.data = data = self._load(X, roles, classifies, by_y)
         if given:
-            self.folds = self._given_folds(insisted, nests)
+            self.folds = self._given_folds(insisted, nests, uses_groups)
         else:
             stratify = data.stratify if outer_strata or (insisted and not nests) else None
             self.folds = make_folds(
@@ -157,12 +171,12 @@ class Request:
                 'Use a named metric, such as "mse".'
             )
 
-    def _given_folds(self, has_strata: bool, nests: bool) -> Folds:
+    def _given_folds(self, has_strata: bool, nests: bool, uses_groups: bool) -> Folds:
         data, cv = self.data, self.options.cv
         if not nests and (has_strata or data.times is not None):
             _refuse_beside_cv("stratify" if has_strata else "times")
         # Ready-made splits may honour the groups already; a splitter that ignores them cannot.
-        n_rows, elsewhere = data.source.n_rows, nests and not is_splitter(cv)
+        n_rows, elsewhere = data.source.n_rows, (nests or uses_groups) and not is_splitter(cv)
         if reads_y(cv):
             data.hold_y()
         folds = given_folds(

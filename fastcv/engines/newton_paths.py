@@ -82,13 +82,15 @@ def _follow_path(model: GLM, sets: TrainingSets, start: Floats | None, tolerance
     if start is not None:
         coefs = np.tile(start, (len(summaries), 1, 1))
         coefs[:, :, 0] -= sets.levels[-1]
+    # A softmax of two classes splits each slope in halves, which would halve the ridge penalty.
+    ridge_shares = (1 - share) * np.where(sets.present.sum(axis=1) == 2, 2.0, 1.0)
     alphas = sorted(set(model.path_values), reverse=True)
     for is_sparse, stretch in itertools.groupby(alphas, lambda alpha: alpha * share > 0):
         coordinates = Coordinates(summaries, model.design, sets.present, is_sparse)
         newton = Newton(sets, coordinates, coefs)
         for alpha in stretch:
             penalties = model.penalties(alpha, summaries.weights, summaries.origin)
-            coefs = newton.minimise(share * penalties, (1 - share) * penalties, tolerance)
+            coefs = newton.minimise(share * penalties, ridge_shares * penalties, tolerance)
             if model.fit_intercept:
                 coefs[:, :, :1] = coordinates.centred(coefs[:, :, :1])
             fits[alpha] = coefs

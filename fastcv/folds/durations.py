@@ -15,10 +15,10 @@ Size: TypeAlias = int | str | timedelta | np.timedelta64 | None
 # NumPy's code for each unit, longest first.
 _UNITS = {"year": "Y", "month": "M", "week": "W", "day": "D", "hour": "h", "minute": "m",
           "second": "s", "millisecond": "ms", "microsecond": "us", "nanosecond": "ns"}  # fmt: skip
-_CALENDAR_UNITS = ("year", "month")
-# "m" is left out, since it could be either minutes or months.
+_CALENDAR_UNITS = {"year": 12, "month": 1}  # In months.
+# "m" and "ms" are left out, since they could be months too.
 _SHORT = {"y": "year", "mo": "month", "w": "week", "d": "day", "h": "hour", "min": "minute",
-          "s": "second", "ms": "millisecond"}  # fmt: skip
+          "s": "second"}  # fmt: skip
 _WRITTEN = re.compile(r"\s*(\d+)\s*([a-z]+)\s*")
 
 
@@ -53,12 +53,15 @@ def _parse(duration: Any, name: str) -> tuple[int, str]:
 class Length(NamedTuple):
     """``steps`` along a ``line``, on which each of ``n_times`` has its position, in order.
 
-    With no line, the times are one step apart.
+    With no line, the times are one step apart. Months and years differ in length, so for those the
+    line only counts them, and distances are measured from the ``dates``.
     """
 
     steps: int
     n_times: int
     line: Ints | None = None
+    dates: NDArray[np.datetime64] | None = None
+    months_per_step: int = 0
 
     @classmethod
     def of(cls, size: int | str, name: str, times: Any) -> "Length":
@@ -72,12 +75,17 @@ class Length(NamedTuple):
             code = np.datetime_data(np.promote_types(finest, "M8[D]"))[0]
             count *= int(np.array(1, f"m8[{_UNITS[unit]}]") // np.array(1, f"m8[{code}]"))
         line = dates.astype(f"M8[{code}]").astype(np.int64)
-        return cls(min(count, int(line[-1] - line[0]) + 1), len(line), line - line[0])
+        steps = min(count, int(line[-1] - line[0]) + 1)
+        return cls(steps, len(line), line - line[0], dates, _CALENDAR_UNITS.get(unit, 0))
 
     def find(self, places: Ints, direction: int, side: Literal["left", "right"]) -> Ints:
         """Where a point this far from each of some times would be sorted among all of them."""
         if self.line is None:
             return np.clip(places + direction * self.steps + (side == "right"), 0, self.n_times)
+        if self.dates is not None and self.months_per_step:
+            n_months = direction * self.steps * self.months_per_step
+            found: Ints = self.dates.searchsorted(_months_later(self.dates[places], n_months), side)
+            return found
         return self.line.searchsorted(self.line[places] + direction * self.steps, side)
 
     def last_blocks(self, n_blocks: int) -> Ints:
@@ -86,6 +94,13 @@ class Length(NamedTuple):
             return np.arange(self.n_times - self.steps, -1, -self.steps)[:n_blocks][::-1]
         blocks = (self.line[-1] - self.line) // self.steps
         return np.flatnonzero(np.diff(blocks, prepend=-1))[-n_blocks:]
+
+
+def _months_later(dates: Any, n_months: int) -> Any:
+    """The same day of the month, or the last day of a month that is too short for it."""
+    months, days = dates.astype("M8[M]"), dates.astype("M8[D]")
+    last_days = (months + (n_months + 1)).astype("M8[D]") - 1
+    return np.minimum(months + n_months + (days - months), last_days) + (dates - days)
 
 
 def _as_dates(times: Any, asked: str) -> NDArray[np.datetime64]:

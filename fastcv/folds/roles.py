@@ -15,18 +15,22 @@ class Captions(NamedTuple):
     """Some ``rows`` in the order of their groups or times, which are their ``row_labels``.
 
     ``split_labels`` has the group that each split tests, or its first time, if it has one.
+    ``follow_rows`` says that every row has a label of its own, and that they rise.
     """
 
     role: str
     rows: Ints
     row_labels: Any
     split_labels: Any
+    follow_rows: bool
 
     @classmethod
     def of(cls, role: str, labels: Encoded, split_labels: Any = None) -> "Captions":
         rows = _evenly_spaced(len(labels.codes), _MOST_ROWS)
         rows = rows[np.argsort(labels.codes[rows], kind="stable")]
-        return cls(role, rows, labels.levels[labels.codes[rows]], split_labels)
+        codes = labels.codes
+        follow_rows = len(labels.levels) == len(codes) and bool((codes[1:] > codes[:-1]).all())
+        return cls(role, rows, labels.levels[codes[rows]], split_labels, follow_rows)
 
 
 def thinned_roles(

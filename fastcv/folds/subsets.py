@@ -35,7 +35,7 @@ _MOST_ORDERED_ROWS = 1 << 25
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
-def subset_sizes(train_sizes: Any, folds: Folds) -> Ints:
+def subset_sizes(train_sizes: Any, folds: Folds, is_absent: Bools | None) -> Ints:
     """The rows (sizes, splits) that shares or counts stand for, rising and without repeats."""
     if len(folds) > MOST_SPLITS:
         raise InputError(
@@ -43,6 +43,8 @@ def subset_sizes(train_sizes: Any, folds: Folds) -> Ints:
             'Use fewer, as with method="kfold".'
         )
     sizes, available = list(train_sizes) if np.ndim(train_sizes) == 1 else [], folds.train_sizes
+    if is_absent is not None:
+        available = available - [is_absent[train].sum() for train, _ in folds]
     are_numbers = sizes and all(isinstance(s, Real) and not isinstance(s, bool) for s in sizes)
     if are_numbers and all(isinstance(size, Integral) and int(size) >= 1 for size in sizes):
         if max(sizes) > available.min():
@@ -66,11 +68,17 @@ def _share_of(share: float, n_rows: int) -> int:
 
 
 def nested_subsets(
-    folds: Folds, sizes: Ints, seed: int, classes: Encoded | None, groups: Encoded | None
+    folds: Folds,
+    sizes: Ints,
+    seed: int,
+    classes: Encoded | None,
+    groups: Encoded | None,
+    is_absent: Bools | None,
 ) -> Iterator[Folds]:
     """For each row of ``sizes``, the same test sets with that many training rows.
 
-    Subsets keep about the shares of the classes. They take groups whole, but for the last.
+    Subsets keep about the shares of the classes. They take groups whole, but for the last. Absent
+    rows come last in the order, where no subset reaches.
     """
     by_round, first, ordered = [], 0, list(folds.rounds)
     are_small = sizes.min() < _LARGE_SUBSET * math.sqrt(folds.n_rows)
@@ -82,12 +90,15 @@ def nested_subsets(
         if groups is not None:
             places = permutation(len(groups.levels), derive_seed(key, "groups"))
             rows = rows[np.argsort(places[groups.codes[rows]], kind="stable")]
-        if isinstance(splits, PairRound):
-            by_round.append(_pair_subsets(splits, own, rows))
-        else:
+        if not isinstance(splits, PairRound):
             cells = splits.cells[0 : folds.n_rows].astype(np.int32, copy=False)
             if groups is None:
                 rows = _spread_evenly(rows, cells, splits.n_cells, classes, key)
+        if is_absent is not None:
+            rows = rows[np.argsort(is_absent[rows], kind="stable")]
+        if isinstance(splits, PairRound):
+            by_round.append(_pair_subsets(splits, own, rows))
+        else:
             by_round.append(_cell_subsets(splits, cells, own, rows))
         first += splits.n_splits
     for rounds in zip(*by_round, strict=True):

@@ -194,3 +194,24 @@ def test_it_prints_plots_and_is_stored():
 def test_refusals(options, message):
     with pytest.raises(RefusalError, match=message):
         learning_curve(X, **{"y": y, **options})
+
+
+@pytest.mark.parametrize(
+    "options", [{"n_splits": 3}, {"cv": [(np.r_[0:60, 5], np.arange(60, 90))]}]
+)
+def test_rows_of_zero_weight_do_not_count(options):
+    weights, seen = (np.arange(90) % 5 == 0) * 2.0, set()
+
+    class Spy:
+        def fit(self, X, y, sample_weight):
+            seen.add((len(y), sample_weight.min()))
+            return self
+
+        def predict(self, X):
+            return np.zeros(len(X))
+
+    learning_curve(X, y, Spy(), [2, 6], sample_weight=weights, **options)
+    assert seen == {(2, 2.0), (6, 2.0)}
+    whole = learning_curve(X, y, Ridge(1.0), [0.5, 1.0], sample_weight=weights, **options)
+    alone = cross_validate(X, y, Ridge(1.0), sample_weight=weights, **options)
+    assert whole.scores[1] == pytest.approx(alone.score)

@@ -156,3 +156,14 @@ def test_it_prints_plots_and_is_stored():
 def test_refusals(options, message):
     with pytest.raises(RefusalError, match=message):
         permutation_test(X, **{"y": y, **options})
+
+
+def test_given_splits_that_keep_groups_together_need_the_groups():
+    folds = fastcv.make_folds(40, n_splits=4, groups=GROUPS)
+    with pytest.raises(ValueError, match="Pass groups"):
+        permutation_test(X, y, None, 9, cv=folds)
+    with pytest.raises(ValueError, match="on both sides"):
+        permutation_test(X, y, None, 9, cv=folds, groups=np.arange(40) // 5)
+    given = permutation_test(X, y, None, 9, cv=folds, groups=GROUPS)
+    made = permutation_test(X, y, None, 9, n_splits=4, groups=GROUPS)
+    assert_allclose(given.null_scores, made.null_scores)

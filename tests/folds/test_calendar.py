@@ -55,8 +55,37 @@ def test_forecasts_split_by_the_calendar(times):
 def test_months_are_those_of_the_calendar(month):
     months = pd.DatetimeIndex(DATES).month
     folds = make_folds(120, "timeseries", n_splits=2, test_size=month, gap=month, times=DATES)
-    assert rows(folds) == [where(months < m - 1, months == m) for m in (11, 12)]
+    starts = [pd.Timestamp(DATES[months == m].min()) for m in (11, 12)]
+    ends = [start - pd.DateOffset(months=1) for start in starts]
+    assert rows(folds) == [where(end > DATES, months == end.month + 1) for end in ends]
     assert pickle.loads(pickle.dumps(folds)).describe().endswith("with a gap of 1 month")
+
+
+@pytest.mark.parametrize(("size", "n_months"), [("1 month", 1), ("1 year", 12), ("12mo", 12)])
+def test_gaps_and_windows_of_months_reach_from_any_day(size, n_months):
+    times, reach = (
+        pd.date_range("2019-01-01 06:00", "2023-02-10", freq="D"),
+        pd.DateOffset(months=n_months),
+    )
+    sizes = {"n_splits": 24, "test_size": "29d", "gap": size, "max_train_size": size}
+    for train, test in make_folds(len(times), "timeseries", times=times, **sizes):
+        past = times[times < times[test[0]] - reach]
+        assert times[train].tolist() == past[past > past[-1] - reach].tolist()
+
+
+def test_the_month_start_of_pandas_is_not_taken_for_a_millisecond():
+    with pytest.raises(ValueError, match="is not a duration"):
+        make_folds(120, "timeseries", gap="1MS", times=DATES)
+
+
+@pytest.mark.parametrize("method", ["timeseries", "blocked"])
+def test_folds_made_from_tied_times_need_them_for_a_nested_choice(method):
+    model, tied = fastcv.Ridge([1.0, 9.0]), np.arange(120) // 4
+    with pytest.raises(ValueError, match="Pass times"):
+        cross_validate(X, y, model, cv=make_folds(120, method, gap=2, times=tied))
+    rising = make_folds(120, method, gap=2, times=np.arange(120) * 3)
+    by_rows = cross_validate(X, y, model, method=method, gap=2)
+    assert cross_validate(X, y, model, cv=rising).score == by_rows.score
 
 
 @pytest.mark.parametrize("gap", ["72h", "3 Days", np.timedelta64(3 * 86400 * 10**9, "ns")])

@@ -348,13 +348,13 @@ def test_wholly_separated_classes_need_a_penalty():
     assert_as_refits(X, y, Logistic(1e-6), n_splits=3)
 
 
-def test_a_class_that_a_training_set_lacks_has_no_probability():
+@pytest.mark.parametrize("model", [Logistic(2), Logistic(2, 0.5)])
+def test_a_class_that_a_training_set_lacks_has_no_probability(model):
     X, y = make_data("softmax")
     train, test = np.flatnonzero(y[:150] != 1), np.arange(150, 200)
     options = {"cv": [(train, test)], "return_predictions": True}
-    found = cross_validate(X, y, Logistic(2), **options).probabilities[test]
-    # Two classes' softmax splits a slope in halves, and so halves the penalty.
-    outputs = reference.refit(Logistic(1), X[train], y[train] // 2)(X[test])
+    found = cross_validate(X, y, model, **options).probabilities[test]
+    outputs = reference.refit(model, X[train], y[train] // 2)(X[test])
     assert_allclose(found, np.hstack([expit(-outputs), 0 * outputs, expit(outputs)]), rtol=1e-7)
     lone = cross_validate(X, y == 1, Logistic(), **options)
     assert_array_equal(lone.probabilities[test], np.tile([1, 0], (50, 1)))
