@@ -9,7 +9,18 @@ from threadpoolctl import threadpool_info
 from fastcv.runtime.simd import LANES
 from fastcv.runtime.threads import team_size
 
-PACKAGES = ("numpy", "numba", "scipy", "scikit-learn", "cvmatrix", "himalaya", "ikpls", "dask")
+PACKAGES = (
+    "numpy",
+    "numba",
+    "scipy",
+    "scikit-learn",
+    "cvmatrix",
+    "himalaya",
+    "ikpls",
+    "dask",
+    "glum",
+    "mapie",
+)
 
 
 def _best_time(work):
