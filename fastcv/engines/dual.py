@@ -1,4 +1,4 @@
-"""Ridge on more columns than rows, with no matrix of columns by columns.
+"""Ridge on more columns than training rows, with no matrix of columns by columns.
 
 The slopes are ``X' inv(X X' + alpha I) y``, so one decomposition of the rows serves every alpha
 and, as `RowSpace` shows, every set of rows that is left out.
@@ -26,6 +26,8 @@ from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.progress import tracked
 from fastcv.runtime.threads import parallel_map
 
+_FEW_COLUMNS = 32  # Any route is quick.
+
 
 class DualEngine(WideEngine):
     _whole: RowSpace | None = None
@@ -33,7 +35,19 @@ class DualEngine(WideEngine):
 
     @staticmethod
     def supports(model: LinearModel | None, n_columns: int, job: Job) -> bool:
-        return n_columns >= job.folds.n_rows and isinstance(model, RidgeFamily)
+        n_rows = job.folds.n_rows
+        if 2 * n_columns < n_rows or not isinstance(model, RidgeFamily):
+            return False
+        if n_columns >= n_rows:
+            return True
+        # A training set with no more rows than columns has singular cross-products, and QR factors
+        # for every split cost dozens of times as much as one kernel of up to twice the size.
+        rounds = job.folds.rounds
+        if n_columns < _FEW_COLUMNS or job.options.max_slots or not job.data.in_memory:
+            return False
+        is_one_solve = model.has_hat and all(splits.is_partition for splits in rounds)
+        fewest = min(splits.sizes()[0].min() for splits in rounds)
+        return bool(is_one_solve and fewest <= n_columns and not model.judges_each_fit)
 
     def _decompose(self, rows: Ints) -> RowSpace:
         store, rows, (model,) = self.store, self._with_weight(rows), self.models
@@ -47,7 +61,7 @@ class DualEngine(WideEngine):
         return (StableRows if store.factored else KernelRows)(table, store.origin, model)
 
     def whole(self) -> RowSpace:
-        if self._whole is None:
+        if self._whole is None or (self.store.factored and type(self._whole) is KernelRows):
             self._whole = self._decompose(np.arange(self.table.n_rows))
         return self._whole
 

@@ -58,7 +58,9 @@ def _bind(library: str, name: str) -> Any:
 dgemm, dgemv, dsyrk, dtrmm, dtrsm = (
     _bind("blas", name) for name in ("dgemm", "dgemv", "dsyrk", "dtrmm", "dtrsm")
 )
-dpotrf, dsyevr, dtrtri = (_bind("lapack", name) for name in ("dpotrf", "dsyevr", "dtrtri"))
+dormtr, dpotrf, dpstrf, dsyevr, dsytrd, dtrtri = (
+    _bind("lapack", name) for name in ("dormtr", "dpotrf", "dpstrf", "dsyevr", "dsytrd", "dtrtri")
+)
 
 
 _Counts = list[tuple[Any, int]]  # Libraries, each with a number of threads.
