@@ -1,11 +1,12 @@
 """Many small folds or groups, from block leverages, at a cost that ignores their number.
 
-Leaving out a block with hat matrix H turns its residuals r into ``inv(I - H) r``. When the trace of
+Leaving out a block with hat matrix H turns its residuals r into ``inv(I - H) r``. When the norm of
 H is below a half, the series ``r + H r + H H r + ...`` reaches that to rounding in a few terms,
 each linear in the block's rows. The few blocks with more influence are refitted from summaries.
 """
 
 import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -50,8 +51,7 @@ class BlockEngine(ClosedFormEngine):
     def supports(model: LinearModel | None, n_columns: int, job: Job) -> bool:
         """Whether folds are so many and so small that a solve for each would cost more."""
         for splits in job.folds.rounds:
-            n_splits, n_terms = splits.n_splits, 1 + n_columns
-            if n_splits < max(256, 3 * n_terms) or job.folds.n_rows > 10 * n_terms * n_splits:
+            if splits.n_splits < 64 or not _pays(job.folds.n_rows, 1 + n_columns, splits.n_splits):
                 return False
             if not (splits.is_partition and _tests_each_cell_in_turn(splits)):
                 return False
@@ -105,6 +105,15 @@ class BlockEngine(ClosedFormEngine):
             fits[rest] = refits.fits[:, :, :n_terms]
         least_rank = min(int(hat.rank), refits.rank)
         return Outcome(tally.add(refits.tally, rest), least_rank, fits, hat.coefs)
+
+
+def _pays(n_rows: int, n_terms: int, n_splits: int) -> bool:
+    """Whether the blocks are small, and typical ones have a norm well below a half."""
+    size = n_rows / n_splits
+    if n_splits >= max(256, 3 * n_terms):  # The trace, n_terms / n_splits, shows it.
+        return size <= 10 * n_terms
+    squared_norm = n_terms * (n_terms + size) / (n_rows * n_splits)
+    return n_terms > 64 and 2 * size <= n_terms and squared_norm < 0.15
 
 
 def _tests_each_cell_in_turn(splits: Any) -> bool:
@@ -175,22 +184,37 @@ def _predict_left_out(
                     squares = add(
                         squares, multiply(multiply(load(rows, j), splat(by[i])), load(rows, j))
                     )
-            trace = lane_sum(squares)
-            solved[each] = trace < 0.5
+            norm = lane_sum(squares)  # The trace bounds it.
+            if norm >= 0.5 and size <= n_terms:
+                norm = _frobenius_norm(rows, by, size, rank, terms)
+            solved[each] = norm < 0.5
             for i in range(top + start, top + start + size):
-                labels[i] = each if trace < 0.5 else -1
-            for output in range(n_outputs if trace < 0.5 else 0):
+                labels[i] = each if norm < 0.5 else -1
+            for output in range(n_outputs if norm < 0.5 else 0):
                 own = at(fitted, start * n_fitted + output)
                 truth = at(tile, start * width + n_terms + output % n_targets)
                 for i in range(size):
                     terms[i] = truth[i * width] - own[i * n_fitted]
                 gains = at(filters, output // n_targets * rank)
                 pulled = at(pulls, (each * n_outputs + output) * rank) if len(pulls) else unread
-                _sum_series(rows, by, size, rank, gains, trace, terms, total, work, pulled)
+                _sum_series(rows, by, size, rank, gains, norm, terms, total, work, pulled)
                 for i in range(size):
                     outputs[top + start + i, output] = own[i * n_fitted] - total[i]
         block = stop
     keep_alive(memory)
+
+
+@inner
+def _frobenius_norm(rows: Pointer, weights: Pointer, size: int, rank: int, dots: Pointer) -> float:
+    """That of a block's hat matrix, which is a closer bound than its trace, and a dearer one."""
+    total = 0.0
+    for i in range(size):
+        for j in range(0, i + 1, LANES):
+            set_dots(at(dots, j), at(rows, j * rank), rank, at(rows, i * rank), rank // LANES)
+        total += (weights[i] * dots[i]) ** 2
+        for j in range(i):
+            total += 2.0 * weights[i] * weights[j] * dots[j] ** 2
+    return math.sqrt(total)
 
 
 @inner
@@ -200,7 +224,7 @@ def _sum_series(
     size: int,
     rank: int,
     gains: Pointer,
-    trace: float,
+    norm: float,
     terms: Pointer,
     total: Pointer,
     pull: Pointer,
@@ -223,6 +247,6 @@ def _sum_series(
         for i in range(0, size, LANES):
             set_dots(at(terms, i), at(rows, i * rank), rank, pull, rank // LANES)
             store(total, i, add(load(total, i), load(terms, i)))
-        bound *= trace
-        if bound * trace < 1e-16:
+        bound *= norm
+        if bound * norm < 1e-16:
             break

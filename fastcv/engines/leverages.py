@@ -19,6 +19,7 @@ from fastcv.engines.summaries import SummaryEngine
 from fastcv.folds import Round, RowRound
 from fastcv.models.base import LinearModel
 from fastcv.models.outputs import ONE_SPLIT, piece_rows
+from fastcv.models.ridge import OLS
 from fastcv.models.solvers.hat import Hat
 from fastcv.runtime.compile import (
     Floats,
@@ -48,10 +49,10 @@ class LeverageEngine(ClosedFormEngine):
 
     @staticmethod
     def supports(model: LinearModel | None, n_columns: int, job: Job) -> bool:
-        leaves_rows_out = type(job.folds.rounds[0]) is RowRound
-        return (
-            leaves_rows_out and model is not None and model.has_hat and not job.options.keeps_fits
-        )
+        if type(job.folds.rounds[0]) is not RowRound or model is None or job.options.keeps_fits:
+            return False
+        # In least squares, scales change only the predictions for rows with rank of their own.
+        return model.has_hat or (type(model) is OLS and model.fit_intercept)
 
     def run_round(self, splits: Round, fits_total: bool) -> Outcome:
         store, origin = self.store, self.store.origin
@@ -76,7 +77,7 @@ class LeverageEngine(ClosedFormEngine):
         table = store.source.gather(rows)
         space = StableRows(table, store.origin, model, others.matrices[0, :-1])
         # Dropping a row with rank of its own lowers no other singular value below the smallest.
-        if model.judges_each_fit and not space.has_own_rank.all():
+        if model.standardize or (model.judges_each_fit and not space.has_own_rank.all()):
             one_slot_each = self.job._replace(
                 options=self.job.options._replace(max_slots=len(rows))
             )

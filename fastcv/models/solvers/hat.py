@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from fastcv.design.transform import CENTRE, EVERY_COLUMN, MAGNITUDE, Transform
+from fastcv.design.transform import CENTRE, EVERY_COLUMN, MAGNITUDE, SCALE, Transform
 from fastcv.models.solvers.cholesky import solve_in_place
 from fastcv.models.solvers.spectrum import Spectrum, penalised, spectra_of, spectrum_of_problem
 from fastcv.runtime.blas import LOWER, NO, dtrtri
@@ -120,8 +120,14 @@ def _whiten(
     basis = np.zeros((total.origin.n_terms, padded(1 + inverse.shape[1])))
     columns = EVERY_COLUMN if design.columns is None else design.positions(0)
     weight = total.weights[0] if design.fit_intercept else math.inf
+    if design.standardize:  # The inverse is for scaled columns, and the basis for plain ones.
+        stats = stats.copy()
+        stats[:, CENTRE] /= stats[:, SCALE]
     given = (np.ascontiguousarray(inverse), stats[0], columns, weight, total.factored)
-    return basis, *fill_basis(*given, basis)
+    margin, trace = fill_basis(*given, basis)
+    if design.standardize:
+        basis[1 + design.positions(len(basis) - 1)] /= stats[0, SCALE, : len(inverse), None]
+    return basis, margin, trace
 
 
 @kernel
