@@ -108,5 +108,9 @@ def sign_panel(codes: Any, n_classes: int) -> Panel:
 
 
 def _signs(marked: Ints, codes: Ints) -> NDArray[np.int8]:
+    if len(marked) > 16:  # Marking each row is then quicker than comparing it with every class.
+        marks = np.full((len(marked), len(codes)), -1, np.int8)
+        marks[codes, np.arange(len(codes))] = 1
+        return marks.T
     signs: NDArray[np.int8] = ((codes == marked[:, None]).view(np.int8) * np.int8(2) - np.int8(1)).T
     return signs

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from fastcv.data.source import Source, Spans, map_rows
 from fastcv.data.table import Table
 from fastcv.models.outputs import ONE_SPLIT, piece_rows, predict, row_effort
 from fastcv.runtime.compile import Floats, Ints
+from fastcv.runtime.simd import padded
 from fastcv.scoring.scorer import Scorer
 from fastcv.scoring.tally import Tally
 
@@ -23,6 +26,9 @@ def score_rows(
 ) -> Tally:
     """Tally each row under the split that tests its cell; with no cells, under the only split."""
     n_splits, n_outputs, width = coefs.shape
+    if width > 2 * (needed := padded(1 + source.n_features)):
+        # Most of the width is for targets, whose coefficients are zero.
+        coefs, shift, width = np.ascontiguousarray(coefs[:, :, :needed]), shift[:needed], needed
     work = partial(_score_block, scorer, coefs, shift, links, split_of_cell)
     effort, span_rows = row_effort(width, n_outputs), piece_rows(width, n_outputs)
     return map_rows(source, work, Tally.add, effort, span_rows, n_splits, cells)
@@ -39,8 +45,9 @@ def _score_block(
     cells: Any,
 ) -> Tally:
     tally = scorer.new_tally(len(coefs), len(links))
+    features = table if len(shift) > table.n_features + table.n_targets else table.without_targets()
     for span in spans:
         splits = ONE_SPLIT if split_of_cell is None else split_of_cell.take(cells[slice(*span)])
-        outputs = predict(table, span, splits, coefs, shift)
+        outputs = predict(features, span, splits, coefs, shift)
         scorer.add_outputs(tally, table, span, splits, outputs, links)
     return tally
