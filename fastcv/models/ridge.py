@@ -15,9 +15,10 @@ from fastcv.design.origin import Origin
 from fastcv.models.base import Fit, GridData, LinearModel, Setting
 from fastcv.models.classes import bar_absent_classes, class_shares
 from fastcv.models.solvers.cholesky import solve_in_place
+from fastcv.models.solvers.factors import solve_if_held
 from fastcv.models.solvers.hat import Hat, hat_matrix
 from fastcv.models.solvers.many_targets import path_errors
-from fastcv.models.solvers.spectrum import spectra_of, stable_slopes
+from fastcv.models.solvers.spectrum import path_slopes, spectra_of, stable_slopes
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.summaries.moments import Moments
 from fastcv.summaries.rows import Problem, problem_from_factor
@@ -47,17 +48,19 @@ class RidgeFamily(LinearModel):
         return np.array(list(map(origin.penalty, self.path_values)))
 
     def fit_sets(self, train: Summaries) -> Fit:
-        origin, design = train.origin, self.design
+        origin, design, alphas = train.origin, self.design, self.penalties(train.origin)
         if train.factored:
+            if len(alphas) == 1 and alphas[0] and (held := solve_if_held(train, design, alphas[0])):
+                return Fit(*held)
             problems = (problem_from_factor(each[:-1], origin, design) for each in train.matrices)
             fits = [(self.solve(each), each.rank) for each in problems]
             return Fit(*map(np.array, zip(*fits, strict=True)))
-        moments, alphas = Moments(train, design), self.penalties(origin)
+        moments = Moments(train, design)
         if len(alphas) == 1:
             slopes, ranks = solve_in_place(train, moments, alphas[0])
             return Fit(moments.coefficients(slopes), ranks)
-        spectra, ranks = spectra_of(train, moments)
-        return Fit(moments.coefficients(spectra.slopes(alphas)), ranks)
+        slopes, ranks = path_slopes(train, moments, alphas)
+        return Fit(moments.coefficients(slopes), ranks)
 
     def errors(self, train: Summaries, test: Summaries) -> tuple[Floats, Ints] | None:
         origin, alphas = train.origin, self.penalties(train.origin)

@@ -74,9 +74,13 @@ def _suspects(total: Summaries, design: Transform) -> tuple[Floats, Floats, Floa
     centres, magnitudes = moments.stats[0, [CENTRE, MAGNITUDE], :n_columns]
     sizes = np.sqrt(np.where(magnitudes > 0, magnitudes, 1.0))
     directions = np.empty((0, n_columns))
-    if n_columns:
-        scaled = moments.gram[0] / sizes / sizes[:, None]
-        factor, pivots, rank, _ = lapack.dpstrf(scaled, tol=_RESOLUTION**2)
+    scaled = moments.gram[0] / sizes / sizes[:, None]
+    factor, pivots, rank, _ = (
+        lapack.dpstrf(scaled, tol=_RESOLUTION**2) if n_columns else (scaled, features, 0, 0)
+    )
+    # A direction that is weak but not null calls for factors, whatever else is found.
+    shares = factor.diagonal()[:rank]
+    if n_columns and not ((shares > 10 * _RESOLUTION) & (shares < 100 * _RESOLUTION)).any():
         root = np.zeros((max(rank, 1), n_columns))
         root[:rank, pivots - 1] = np.triu(factor[:rank])
         kept, dropped, mix, _, _ = find_dependence(root * sizes, _RESOLUTION * sizes)

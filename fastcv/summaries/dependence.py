@@ -61,13 +61,30 @@ def _count_independent(scaled_factor: Floats) -> int:
     return size if clear.all() else int(clear.argmin())
 
 
+def _favour(noise: Floats) -> Floats:
+    """Columns in large units are favoured. Dropped, their rounding would pass for a direction."""
+    favour: Floats = np.maximum((noise / noise.max()) ** (1 / 12), 1 / 16)
+    return favour
+
+
+def count_rank(matrix: Floats, noise: Floats) -> int:
+    """How many columns `find_dependence` would keep, for a fraction of its cost."""
+    live = np.flatnonzero(np.linalg.norm(matrix, axis=0) > noise)
+    if len(live) == 0:
+        return 0
+    favour = _favour(noise[live])
+    scaled, order = qr(
+        matrix[:, live] * (favour / noise[live]), mode="r", pivoting=True, check_finite=False
+    )
+    return _count_independent(scaled / favour[order])
+
+
 def find_dependence(matrix: Floats, noise: Floats) -> Dependence:
     """Split the columns by a pivoted QR decomposition, best-known columns first."""
     live = np.flatnonzero(np.linalg.norm(matrix, axis=0) > noise)
     if len(live) == 0:
         return Dependence(live, live, np.empty((0, 0)), np.empty((0, 0)), np.eye(len(matrix)))
-    # Columns in large units are favoured. Dropped, their rounding would pass for a direction.
-    favour = np.maximum((noise[live] / noise[live].max()) ** (1 / 12), 1 / 16)
+    favour = _favour(noise[live])
     rotation, scaled, order = qr(
         matrix[:, live] * (favour / noise[live]), pivoting=True, check_finite=False
     )

@@ -6,10 +6,12 @@ So it is centred by zeroing that row, and measured from zero by adding the shift
 
 import numpy as np
 
-from fastcv.design.transform import SCALE
-from fastcv.runtime.compile import Floats
+from fastcv.design.transform import MAGNITUDE, SCALE, Transform
+from fastcv.models.solvers.cholesky import INACCURATE, solve_sets
+from fastcv.runtime.compile import Floats, Ints
+from fastcv.summaries.dependence import count_rank
 from fastcv.summaries.moments import Moments
-from fastcv.summaries.summary import Summaries
+from fastcv.summaries.summary import MAX_GROWTH, Summaries, TooFewDigitsError
 
 
 def factor_rows(train: Summaries, moments: Moments) -> Floats:
@@ -22,3 +24,21 @@ def factor_rows(train: Summaries, moments: Moments) -> Floats:
     rows[:, 0] = 0.0 if design.centres else means
     rows /= moments.stats[:, None, SCALE]
     return rows
+
+
+def solve_if_held(train: Summaries, design: Transform, alpha: float) -> tuple[Floats, Ints] | None:
+    """Ridge coefficients and ranks, if the penalty alone makes the problem well conditioned.
+
+    Then the factors serve only to count the rank, and how the columns depend need not be found.
+    """
+    try:
+        moments = Moments(train, design)
+    except TooFewDigitsError:
+        return None
+    if not moments.stats[:, MAGNITUDE, : moments.n_columns].max(initial=0) < MAX_GROWTH * alpha:
+        return None
+    ranks = np.empty(len(train), np.int64)
+    if solve_sets(moments.gram, moments.cross, moments.stats, alpha, ranks) == INACCURATE:
+        return None
+    rows = factor_rows(train, moments)[:, design.centres :, : moments.n_columns]
+    return moments.coefficients(moments.cross), np.array(list(map(count_rank, rows, moments.noise)))

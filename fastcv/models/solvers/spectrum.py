@@ -11,10 +11,13 @@ from scipy.linalg import lapack, qr, solve_triangular
 
 from fastcv.errors import ConvergenceError
 from fastcv.models.solvers.cholesky import solve_in_place
+from fastcv.models.solvers.tridiagonal import solve_path
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.summaries.dependence import Reduced
 from fastcv.summaries.moments import Moments
 from fastcv.summaries.summary import MAX_GROWTH, Summaries
+
+_MANY_COLUMNS = 200  # From here on, it pays to do without the eigenvectors.
 
 
 class Spectrum(NamedTuple):
@@ -55,13 +58,30 @@ def spectrum_of_problem(reduced: Reduced) -> Spectrum:
 def spectra_of(train: Summaries, moments: Moments) -> tuple[Spectrum, Ints]:
     """Each training set's spectrum and rank, from cross-products. ``moments`` is used up."""
     cross = moments.cross.copy()
+    ranks = solve_in_place(train, moments, 0.0)[1]
+    return _spectra(moments.gram, cross), ranks
+
+
+def path_slopes(train: Summaries, moments: Moments, alphas: Floats) -> tuple[Floats, Ints]:
+    """Each training set's slopes along a path, and its rank. ``moments`` is used up."""
+    cross = moments.cross.copy()
     ranks, factors = solve_in_place(train, moments, 0.0)[1], moments.gram
+    if moments.n_columns < max(_MANY_COLUMNS, 2 * len(alphas) * cross.shape[1]):
+        return _spectra(factors, cross).slopes(alphas), ranks
+    slopes = []
+    for factor, sides in zip(factors, cross, strict=True):
+        own = solve_path(factor.T @ factor, sides, alphas)
+        slopes.append(_spectra(factor[None], sides[None]).slopes(alphas)[0] if own is None else own)
+    return np.array(slopes), ranks
+
+
+def _spectra(factors: Floats, cross: Floats) -> Spectrum:
     eigenvalues, directions = np.linalg.eigh(factors.swapaxes(1, 2) @ factors)
     if factors.shape[1]:
         for k in np.flatnonzero(eigenvalues[:, -1] > MAX_GROWTH * eigenvalues[:, 0]):
             _, values, directions[k] = graded_svd(factors[k])
             eigenvalues[k] = values**2
-    return Spectrum(directions, eigenvalues, cross @ directions), ranks
+    return Spectrum(directions, eigenvalues, cross @ directions)
 
 
 def penalised(reduced: Reduced, alpha: float) -> Reduced:
