@@ -2,6 +2,7 @@
 
 from benchmarks.cases import (
     choosing,
+    cliffs,
     costs,
     glm,
     inputs,
@@ -19,6 +20,7 @@ CASES = [
         linear,
         choosing,
         models,
+        cliffs,
         glm,
         questions,
         predicting,

@@ -1,0 +1,176 @@
+"""Data that is awkward for the fast routes must stay on them, and still match a refit."""
+
+import numpy as np
+import pytest
+from scipy.linalg import qr, solve_triangular
+
+import fastcv
+from fastcv.summaries.store import SummaryStore
+
+
+@pytest.fixture
+def no_stable_route(monkeypatch):
+    def fail(store):
+        raise AssertionError("The stable route was taken.")
+
+    monkeypatch.setattr(SummaryStore, "use_factors", fail)
+
+
+def refit(X, y, weights, alpha, fit_intercept=True):
+    """Slopes and intercept. QR on the penalised columns is blind to their units."""
+    x_mean, y_mean = (np.average(each, 0, weights) * fit_intercept for each in (X, y))
+    rows, targets = (X - x_mean) * np.sqrt(weights)[:, None], (y - y_mean) * np.sqrt(weights)
+    if alpha == 0:
+        coef = np.linalg.lstsq(rows, targets, rcond=1e-10)[0]
+    else:
+        Q, R = qr(np.vstack([rows, np.sqrt(alpha) * np.eye(X.shape[1])]), mode="economic")
+        coef = solve_triangular(R, targets @ Q[: len(X)])
+    return coef, y_mean - x_mean @ coef
+
+
+def refit_scores(X, y, weights, folds, *settings):
+    scores = []
+    for train, test in folds:
+        coef, intercept = refit(X[train], y[train], weights[train], *settings)
+        scores.append(np.average((y[test] - X[test] @ coef - intercept) ** 2, 0, weights[test]))
+    return scores
+
+
+def awkward(kind):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((60, 57 if kind == "nearly square" else 150))
+    y, weights = X[:, :5].sum(axis=1) + random.standard_normal(60), random.uniform(0.5, 2, 60)
+    if "repeats" in kind:
+        X[[7, 8, 31]] = X[[40, 40, 30]]
+    if "units" in kind:
+        X[:, [3, 90]] *= [1e5, 1e9]
+    return X, y, weights
+
+
+KINDS = ["nearly square", "repeats", "units", "repeats and units"]
+
+
+@pytest.mark.usefixtures("no_stable_route")
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("method", ["kfold", "loo"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_wide_training_sets_stay_on_the_kernel(kind, method, fit_intercept):
+    X, y, weights = awkward(kind)
+    folds = fastcv.make_folds(60, method=method)
+    model = fastcv.Ridge(0.5, fit_intercept=fit_intercept)
+    if (kind, method) == ("nearly square", "loo"):  # Its training sets are not wide.
+        folds = fastcv.make_folds(60, n_splits=3)
+    result = fastcv.cross_validate(X, y, model, cv=folds, sample_weight=weights)
+    assert result.engine == "dual"
+    expected = refit_scores(X, y, weights, folds, 0.5, fit_intercept)
+    # A single row may be predicted almost exactly, by luck.
+    np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-10, atol=1e-14)
+    coef, _ = refit(X, y, weights, 0.5, fit_intercept)
+    units = X.std(axis=0)
+    np.testing.assert_allclose(result.coef * units, coef * units, atol=1e-11)
+    sets = ((X / units)[train] for train, _ in folds)
+    ranks = [np.linalg.matrix_rank(rows - rows[0] * fit_intercept) for rows in sets]
+    assert result.rank == min(ranks)
+
+
+@pytest.mark.usefixtures("no_stable_route")
+@pytest.mark.parametrize("kind", KINDS)
+def test_so_does_a_path(kind):
+    X, y, weights = awkward(kind)
+    alphas, folds = [0.1, 10.0, 1e4, 1e12], fastcv.make_folds(60, n_splits=5)
+    result = fastcv.select(X, y, fastcv.Ridge(alphas), cv=folds, sample_weight=weights)
+    expected = [refit_scores(X, y, weights, folds, alpha) for alpha in alphas]
+    np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-10)
+    coef, units = refit(X, y, weights, result.model.alpha)[0], X.std(axis=0)
+    np.testing.assert_allclose(result.coef * units, coef * units, atol=1e-11)
+
+
+@pytest.mark.usefixtures("no_stable_route")
+@pytest.mark.parametrize("method", ["kfold", "loo"])
+def test_repeated_rows_need_no_penalty(method):
+    X, y, weights = awkward("repeats")
+    folds = fastcv.make_folds(60, method=method)
+    result = fastcv.cross_validate(X, y, fastcv.OLS(), cv=folds, sample_weight=weights)
+    expected = refit_scores(X, y, weights, folds, 0)
+    np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-10)
+
+
+def test_a_row_that_is_nearly_repeated_keeps_its_rank():
+    X, y, _ = awkward("")
+    X[7] = X[40] + 1e-9 * X[7]
+    assert fastcv.cross_validate(X, y, fastcv.Ridge(1.0), method="loo").rank == 58
+
+
+def test_blocks_whose_leverages_sum_past_a_half():
+    random = np.random.default_rng(0)
+    X, y = random.standard_normal((400, 70)), random.standard_normal(400)
+    weights, folds = random.uniform(0.5, 2, 400), fastcv.make_folds(400, n_splits=100)
+    X[5] *= 30  # Its block must be refitted.
+    result = fastcv.cross_validate(X, y, fastcv.Ridge(0.5), cv=folds, sample_weight=weights)
+    assert result.engine == "leverages"
+    expected = refit_scores(X, y, weights, folds, 0.5)
+    np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-10)
+
+
+def test_overlapping_bumps_under_a_penalty():
+    random = np.random.default_rng(0)
+    x = random.uniform(size=300)
+    X = np.exp(-(((x[:, None] - np.linspace(0, 1, 40)) / 0.2) ** 2))
+    y, folds = np.sin(9 * x) + random.normal(0, 0.1, 300), fastcv.make_folds(300)
+    result = fastcv.cross_validate(X, y, fastcv.Ridge(0.5), cv=folds)
+    expected = refit_scores(X, y, np.ones(300), folds, 0.5)
+    np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-10)
+    assert result.rank == fastcv.cross_validate(X, y, fastcv.OLS(), cv=folds).rank < 40
+
+
+@pytest.mark.parametrize("unit", [1.0, 1e6])
+def test_a_path_on_many_columns(unit):
+    random = np.random.default_rng(0)
+    X, y = random.standard_normal((500, 210)), random.standard_normal((500, 2))
+    X[:, 3] *= unit
+    alphas, folds = [0.1, 30.0, 1e3], fastcv.make_folds(500, n_splits=3)
+    result = fastcv.select(X, y, fastcv.Ridge(alphas), cv=folds)
+    expected = [[refit_scores(X, each, np.ones(500), folds, a) for a in alphas] for each in y.T]
+    np.testing.assert_allclose(result.fold_scores, np.mean(expected, axis=0), rtol=1e-10)
+
+
+@pytest.mark.parametrize("has_own_rank", [False, True])
+def test_standardized_least_squares_has_leverages(has_own_rank):
+    random = np.random.default_rng(0)
+    X, y = random.standard_normal((40, 5)), random.standard_normal(40)
+    X[:, 4] = X[:, 0] + X[:, 1]
+    X[9, 4] += has_own_rank
+    X = (X + 3) * [1, 50, 1e-3, 1e4, 7]
+    expected = []
+    for row in range(40):
+        scaled, train = X / np.delete(X, row, axis=0).std(axis=0), np.arange(40) != row
+        coef, intercept = refit(scaled[train], y[train], np.ones(39), 0)
+        expected.append((y[row] - scaled[row] @ coef - intercept) ** 2)
+    result = fastcv.cross_validate(X, y, fastcv.OLS(standardize=True), method="loo")
+    assert (result.engine, result.rank) == ("leverages", 4)
+    np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("n_features", [3, 70])
+def test_more_classes_than_columns(n_features):
+    random = np.random.default_rng(0)
+    classes = np.arange(1500) % 150
+    X = random.standard_normal((150, n_features))[classes] + random.normal(5, 2, (1500, n_features))
+    folds, signs = fastcv.make_folds(1500, n_splits=3), 2 * np.eye(150)[classes] - 1
+    expected = []
+    for train, test in folds:
+        rows = X - X[train].mean(axis=0)
+        gram = rows[train].T @ rows[train] + np.eye(n_features)
+        outputs = rows[test] @ np.linalg.solve(gram, rows[train].T @ signs[train])
+        expected.append(np.mean((outputs + signs[train].mean(0)).argmax(1) == classes[test]))
+    result = fastcv.cross_validate(X, classes, fastcv.RidgeClassifier(1.0), cv=folds)
+    np.testing.assert_allclose(result.fold_scores, expected)
+
+
+def test_one_split_can_send_the_whole_to_the_stable_route():
+    X, y, weights = awkward("")
+    X[7] = X[40] + 1e-8 * X[20]  # Without row 20, the other two are nearly alike.
+    folds = fastcv.make_folds(60, method="loo")
+    result = fastcv.cross_validate(X, y, fastcv.Ridge(0.5), cv=folds, sample_weight=weights)
+    expected = refit_scores(X, y, weights, folds, 0.5)
+    np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-9)
