@@ -56,6 +56,8 @@ class KernelRows(RowSpace):
             kernel = parallel_reduce(self._kernel_of, self._blocks, operator.iadd)
             _require(0 < (largest := kernel.max()) < LARGEST_SQUARES)
             large = self._choose_rotation()
+        # Beside an extreme row, the others would all pass for null.
+        is_even = largest < MAX_GROWTH * kernel.diagonal()[kernel.diagonal() > 0].min()
         kernel = self._rotate(self._rotate(kernel.T, "L", "T"), "R", "N")
         kernel = np.ascontiguousarray(kernel.T[self._first :, self._first :])
         self._size = max(largest, top_eigenvalue(kernel.dot, kernel.diagonal()))
@@ -71,7 +73,7 @@ class KernelRows(RowSpace):
         targets = self.roots[:, None] * targets
         self.projections, self.leftover = vectors.T @ targets, self.complement.T @ targets
         if self.complement.size:
-            _require(not model.judges_each_fit and not self._fits_too_well(targets))
+            _require(is_even and not model.judges_each_fit and not self._fits_too_well(targets))
             _require(self._confirm_nulls())
 
     @property
