@@ -35,9 +35,9 @@ def bumps():
 def many_classes(model, peer):
     classes = integers(1000, 50_000)
     X = regression(50_000, 50)[0] + np.random.default_rng(2).normal(0, 0.5, (1000, 50))[classes]
-    pairs = list(fastcv.make_folds(len(X), stratify=classes))
+    pairs = list(folds := fastcv.make_folds(len(X), stratify=classes))
     return [
-        lambda: fastcv.cross_validate(X, classes, model).fold_scores,
+        lambda: fastcv.cross_validate(X, classes, model, cv=folds).fold_scores,
         lambda: model_selection.cross_val_score(peer, X, classes, cv=pairs),
     ]
 
