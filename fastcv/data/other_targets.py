@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastcv.data.chunked.chunks import ParsedChunk
-from fastcv.data.chunked.source import Chunked
 from fastcv.data.source import Source
 from fastcv.data.table import Table
 from fastcv.runtime.compile import Floats
+
+if TYPE_CHECKING:
+    from fastcv.data.chunked.chunks import ParsedChunk
 
 
 def read_all_targets(source: Source) -> tuple[Floats, Floats | None]:
@@ -25,6 +27,8 @@ def with_targets(source: Source, targets: Floats, weights: Floats | None) -> Sou
     if isinstance(source, Table):
         assert source.picks is None
         return Table(source.features, targets, weights)
+    from fastcv.data.chunked.source import Chunked
+
     assert isinstance(source, Chunked)
     assert not source.subsets
     make_table = partial(_chunk_with_targets, source.make_table, targets, weights)
@@ -32,10 +36,10 @@ def with_targets(source: Source, targets: Floats, weights: Floats | None) -> Sou
 
 
 def _chunk_with_targets(
-    make_table: Callable[[ParsedChunk], Table],
+    make_table: Callable[["ParsedChunk"], Table],
     targets: Floats,
     weights: Floats | None,
-    chunk: ParsedChunk,
+    chunk: "ParsedChunk",
 ) -> Table:
     table = make_table(chunk)
     rows = slice(chunk.start, chunk.start + table.n_rows)
