@@ -74,7 +74,8 @@ def speed_row(case, native, avx2):
 
 
 def cost_row(case, native, _):
-    row = [case.name, duration(native.seconds[case.id]["fastcv"])]
+    name = case.name if case.section == "Costs" else f"{case.section}: {case.name}"
+    row = [name, duration(native.seconds[case.id]["fastcv"])]
     if not case.peers:
         return [*row, "", "", ""]
     cost = 1 / native.speed_up(case)
@@ -101,7 +102,7 @@ def draw_chart(cases, run):
             bars = ax.barh(places, [ratio - 1 for ratio in ratios], height, left=1, **style)
             ax.bar_label(bars, list(map(times, ratios)), padding=2, fontsize=7)
         ax.set_yticks(range(len(own)), [case.name for case in own])
-        ax.set(xscale="log", xlim=(0.2, 2000), ylim=(len(own) - 0.5, -0.5))
+        ax.set(xscale="log", xlim=(0.1, 1000), ylim=(len(own) - 0.5, -0.5))
         ax.set_xlabel("times faster than the peer")
         ax.set_title(section, pad=22)
         ax.axvline(1, color="black", linewidth=0.8)
@@ -121,8 +122,10 @@ def main(native, avx2):
         f"- Main run: {native.describe()}.\n"
         f"- AVX2 run: {avx2.describe()}."
     ]
-    for section in dict.fromkeys(case.section for case in cases):
-        own = [case for case in cases if case.section == section]
+    sections = {}
+    for case in sorted(cases, key=lambda case: case.cost):
+        sections.setdefault("Costs" if case.cost else case.section, []).append(case)
+    for section, own in sections.items():
         header, row = (
             ["case", "fastcv", "peers", "speed-up", "target", "floor", "on AVX2"],
             speed_row,

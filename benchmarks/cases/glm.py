@@ -97,9 +97,9 @@ def _cases():
         return Case(section, name, build, peers, target, slow, rtol=1e-3, **others)
 
     for shape, n_classes, peers, target in [
-        ((10**6, 20), 2, (LBFGS, NEWTON), 50),
-        (LARGE, 2, (LBFGS, NEWTON), 30),
-        ((20_000, 300), 2, (LBFGS, NEWTON), 10),
+        ((10**6, 20), 2, (NEWTON, LBFGS), 50),
+        (LARGE, 2, (NEWTON, LBFGS), 30),
+        ((20_000, 300), 2, (NEWTON, LBFGS), 10),
         ((1000, 10), 2, (NEWTON, LBFGS), 20),
         (LARGE, 5, (LBFGS, NEWTON), 30),
     ]:
@@ -107,7 +107,7 @@ def _cases():
         name = f"{n_classes} classes, {size(*shape)}"
         yield case(name, build, peers, target, not is_small, quick=is_small)
     both = (LBFGS, NEWTON)
-    yield case("Poisson, 1M × 20", partial(poisson, (10**6, 20), both), both, 35)
+    yield case("Poisson, 1M × 20", partial(poisson, (10**6, 20), both[::-1]), both[::-1], 35)
     yield case("20 ridge penalties, 100k × 50", partial(ridge_path, both), both, 20)
     yield case("50 lasso penalties, 100k × 50", lasso_path, ("glum",), 60)
     for shape, target in (((10**6, 20), 1), ((10_000, 20), 50)):

@@ -2,12 +2,14 @@
 
 import compileall
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import warnings
 from functools import cache, partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -100,7 +102,8 @@ def out_of_core(as_stream):
 def _cluster():
     from distributed import Client
 
-    return Client(n_workers=2, threads_per_worker=1, dashboard_address=None, host="127.0.0.1")
+    with mock.patch.dict(os.environ):  # It sets OMP_NUM_THREADS here too, for all later cases.
+        return Client(n_workers=2, threads_per_worker=1, dashboard_address=None, host="127.0.0.1")
 
 
 def dask_arrays():
