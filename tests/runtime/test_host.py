@@ -244,7 +244,10 @@ def test_global_settings_are_left_alone():
 
 
 @pytest.mark.parametrize("n_columns", [60, 900])
-def test_ctrl_c_stops_a_call_and_the_next_one_works(n_columns):
+def test_ctrl_c_stops_a_call_and_the_next_one_works(n_columns, request):
+    # A job that a shell starts in the background ignores this signal.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     expected, before = cross_validate(X, y).score, threadpool_info()
     rows = np.lib.stride_tricks.sliding_window_view(np.resize(X, 20_000_000), n_columns)
     main = threading.main_thread().ident
