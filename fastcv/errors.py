@@ -1,5 +1,8 @@
 """The errors with which fastcv refuses a request. Any other error from it is a bug."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from numpy.linalg import LinAlgError
 
 
@@ -25,3 +28,13 @@ class MemoryLimitError(RefusalError, MemoryError):
 
 class FitError(RuntimeError):
     """An outside estimator failed on one split. Its own error is the cause."""
+
+
+@contextmanager
+def errors_prefixed(place: str) -> Iterator[None]:
+    """Say in which of many runs some input was refused, or a fit failed."""
+    try:
+        yield
+    except (InputError, FitError) as error:
+        kind = FitError if isinstance(error, FitError) else InputError
+        raise kind(f"{place}: {error}") from error

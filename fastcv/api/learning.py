@@ -11,7 +11,7 @@ from fastcv.api.procedure import Procedure, run_procedure
 from fastcv.api.request import Outputs, Request
 from fastcv.data.other_targets import read_all_targets
 from fastcv.engines.base import Job
-from fastcv.errors import FitError, InputError
+from fastcv.errors import errors_prefixed
 from fastcv.folds import Folds, RowRound, encode_labels
 from fastcv.folds.subsets import nested_subsets, subset_sizes
 from fastcv.results.learning_curve import CurveScores, LearningCurve
@@ -66,11 +66,8 @@ def _follow(train_sizes: Any, procedure: Procedure) -> LearningCurve:
         if type(request.folds.rounds[0]) is RowRound:  # A lone row's weight counts only if pooled.
             pooled = [replace(each, pooled=True) for each in scoring.metrics.metrics]
             scoring = scoring._replace(metrics=MetricSet(pooled))
-        try:
+        with errors_prefixed(f"With train_sizes at {count:,} rows"):
             evaluation = procedure.evaluate(Job(data, folds, scoring, procedure.n_refits))
-        except (InputError, FitError) as error:
-            kind = FitError if isinstance(error, FitError) else InputError
-            raise kind(f"With train_sizes at {count:,} rows: {error}") from error
         tested.append(evaluation.scores)
         trained.append(evaluation.train_scores or [])
     metrics = {

@@ -20,7 +20,7 @@ from fastcv.api.runs import count_candidates
 from fastcv.data.dataset import Dataset
 from fastcv.data.other_targets import read_all_targets, with_targets
 from fastcv.engines.base import Job
-from fastcv.errors import FitError, InputError
+from fastcv.errors import InputError, errors_prefixed
 from fastcv.folds import CellRound, Folds, PairRound, Round, encode_labels
 from fastcv.folds.layout import find_layout
 from fastcv.folds.permutations import Permutations
@@ -186,11 +186,9 @@ class PermutedRuns:
             if self._moves_folds:
                 rounds = tuple(_moved(splits, order) for splits in self._folds.rounds)
                 folds = folds.with_rounds(folds.n_rows, rounds)
-            try:
-                yield _score(self._procedure, data, folds).score
-            except (InputError, FitError) as error:
-                kind = FitError if isinstance(error, FitError) else InputError
-                raise kind(f"With y shuffled, in permutation {number}: {error}") from error
+            with errors_prefixed(f"With y shuffled, in permutation {number}"):
+                score = _score(self._procedure, data, folds).score
+            yield score
 
 
 def _score(procedure: Procedure, data: Dataset, folds: Folds) -> Scores:

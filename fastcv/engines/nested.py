@@ -11,7 +11,7 @@ from fastcv.engines.base import NO_RANK, Engine, Job, Outcome
 from fastcv.engines.candidates import CandidateSet, Evaluation
 from fastcv.engines.refit import fit_error, tally_predictions, target_store
 from fastcv.engines.row_scoring import score_rows
-from fastcv.errors import FitError, InputError
+from fastcv.errors import errors_prefixed
 from fastcv.folds.take import take_rows
 from fastcv.models.base import LinearModel
 from fastcv.models.model_list import ModelList
@@ -95,15 +95,10 @@ class NestedEngine(Engine):
             tally, fits, ranks, train_tallies = scorer.new_tally(splits.n_splits, 1), [], [], []
             for split in range(splits.n_splits):
                 train, test = next(shown)
-                try:
+                with errors_prefixed(f"Choosing within outer split {len(self.chosen)}"):
                     part = data.subset(train.source, train.rows, self._reads_X)
                     choice = self._choose_in(part, train.rows)
                     fit, rank = choice.candidates.fit(choice.number, choice.place)
-                except (InputError, FitError) as error:
-                    kind = FitError if isinstance(error, FitError) else InputError
-                    raise kind(
-                        f"Choosing within outer split {len(self.chosen)}: {error}"
-                    ) from error
                 tally.add(self._score(fit, test, scorer), split)
                 if options.scores_training:
                     train_tallies.append(self._score(fit, train, scorer.for_training_rows()))
