@@ -6,12 +6,16 @@ from benchmarks.cases import (
     costs,
     glm,
     inputs,
+    levels,
     linear,
     models,
     parts,
+    pipelines,
     predicting,
     questions,
+    sparse,
     splitters,
+    wide_lasso,
 )
 
 CASES = [
@@ -20,6 +24,10 @@ CASES = [
         linear,
         choosing,
         models,
+        pipelines,
+        levels,
+        sparse,
+        wide_lasso,
         cliffs,
         glm,
         questions,

@@ -85,8 +85,13 @@ class Engine:
 
     @staticmethod
     def supports(model: LinearModel | None, n_columns: int, job: Job) -> bool:
-        """Whether it can score this path, or an estimator with no closed form, and does so well."""
-        raise NotImplementedError
+        """Whether it can score this path, and does so well."""
+        return False
+
+    @staticmethod
+    def takes(estimator: Any, job: Job) -> bool:
+        """Whether it can score this outside estimator."""
+        return False
 
     def run(self) -> Iterator[Outcome]:
         """Score the models on each round of the folds."""

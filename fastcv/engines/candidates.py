@@ -9,7 +9,7 @@ import numpy as np
 
 from fastcv.engines.base import NO_RANK, Engine, Job
 from fastcv.engines.refit import RefitEngine, target_store
-from fastcv.engines.table import pick_engine
+from fastcv.engines.table import pick_engine, pick_estimator_engine
 from fastcv.models.base import LinearModel, NotClosedFormError
 from fastcv.models.model_list import ListedModel
 from fastcv.models.stand_ins import CUT_OFF_REASON, why_not_on
@@ -55,7 +55,10 @@ class CandidateSet:
             if linear and linear is not given and (reason := why_not_on(data.X, shape, linear)):
                 self.listed[number], linear = listed[number].refitted(reason), None
             features.append(own := () if linear is None else data.positions(linear.columns))
-            kind = pick_engine(linear, shape[1] if own is None else len(own), job)
+            if linear is None:
+                kind = pick_estimator_engine(given, job)
+            else:
+                kind = pick_engine(linear, shape[1] if own is None else len(own), job)
             joins = linear is not None and kind.takes_many and not linear.judges_each_fit
             groups.setdefault(kind if joins else number, (kind, []))[1].append(number)
             if linear is not None and not kind.is_wide:
@@ -64,8 +67,9 @@ class CandidateSet:
         store = self._store(_union(shared)) if shared else None
         self.engines: list[tuple[Engine, list[int]]] = []
         for kind, numbers in groups.values():
-            if kind is RefitEngine:
-                self.engines.append((self._refit_engine(numbers[0]), numbers))
+            if self.listed[numbers[0]].linear is None:
+                estimators = [self.listed[number].given for number in numbers]
+                self.engines.append((kind(job, target_store(data), estimators), numbers))
                 continue
             own_store = self._store(features[numbers[0]], True) if kind.is_wide else store
             assert own_store is not None

@@ -16,7 +16,6 @@ from fastcv.errors import FitError, InputError, InputTypeError
 from fastcv.folds import Encoded
 from fastcv.folds.folds import count_rows
 from fastcv.folds.take import take_rows
-from fastcv.models.base import LinearModel
 from fastcv.models.estimators import fit_keywords, fresh_copy, is_pairwise, take_columns
 from fastcv.models.outputs import ONE_SPLIT
 from fastcv.models.responses import VALUE
@@ -43,8 +42,8 @@ class RefitEngine(Engine):
         self._task = Refit.of(models[0], job)
 
     @staticmethod
-    def supports(model: LinearModel | None, n_columns: int, job: Job) -> bool:
-        return model is None
+    def takes(estimator: Any, job: Job) -> bool:
+        return True
 
     def run(self) -> Iterator[Outcome]:
         (data, folds, options, n_jobs, _, _), scorer = self.job, self.scorer

@@ -1,19 +1,30 @@
 """Pick the fastest exact engine for a model and a set of splits."""
 
+from typing import Any
+
 from fastcv.engines.base import Engine, Job
 from fastcv.engines.blocks import BlockEngine
 from fastcv.engines.dual import DualEngine
+from fastcv.engines.levels import LevelEngine
 from fastcv.engines.leverages import LeverageEngine
 from fastcv.engines.newton import NewtonEngine
 from fastcv.engines.newton_rows import NewtonRowEngine
 from fastcv.engines.refit import RefitEngine
+from fastcv.engines.searches import SearchEngine
+from fastcv.engines.sparse import SparseEngine
+from fastcv.engines.sparse_newton import SparseNewtonEngine
 from fastcv.engines.subsets import SubsetEngine
 from fastcv.engines.summaries import SummaryEngine
+from fastcv.engines.wide_lasso import WideLassoEngine
 from fastcv.engines.wide_pls import WidePLSEngine
 from fastcv.models.base import LinearModel
 
 # The first that supports a request takes it.
 ENGINES: tuple[type[Engine], ...] = (
+    LevelEngine,
+    SparseEngine,
+    SparseNewtonEngine,
+    WideLassoEngine,
     NewtonRowEngine,
     NewtonEngine,
     DualEngine,
@@ -22,13 +33,17 @@ ENGINES: tuple[type[Engine], ...] = (
     BlockEngine,
     SubsetEngine,
     SummaryEngine,
-    RefitEngine,
 )
+# Likewise for outside estimators that no model of ours stands in for.
+ESTIMATOR_ENGINES: tuple[type[Engine], ...] = (SearchEngine, RefitEngine)
 
 
-def pick_engine(model: LinearModel | None, n_columns: int, job: Job) -> type[Engine]:
-    """``model`` is None for an estimator with no closed form."""
+def pick_engine(model: LinearModel, n_columns: int, job: Job) -> type[Engine]:
     for engine in ENGINES:
         if engine.supports(model, n_columns, job):
             break
     return engine
+
+
+def pick_estimator_engine(estimator: Any, job: Job) -> type[Engine]:
+    return next(engine for engine in ESTIMATOR_ENGINES if engine.takes(estimator, job))

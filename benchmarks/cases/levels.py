@@ -1,0 +1,3 @@
+"""Columns of many levels."""
+
+CASES = []

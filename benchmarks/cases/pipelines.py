@@ -1,0 +1,3 @@
+"""Preprocessing inside the folds."""
+
+CASES = []

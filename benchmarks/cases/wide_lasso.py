@@ -1,0 +1,3 @@
+"""The lasso on wide data."""
+
+CASES = []

@@ -1,0 +1,12 @@
+"""Least squares and ridge with a column of many levels. It takes no request yet."""
+
+from fastcv.engines.base import ClosedFormEngine, Job
+from fastcv.models.base import LinearModel
+
+
+class LevelEngine(ClosedFormEngine):
+    __slots__ = ()
+
+    @staticmethod
+    def supports(model: LinearModel | None, n_columns: int, job: Job) -> bool:
+        return False
