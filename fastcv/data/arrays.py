@@ -93,6 +93,23 @@ class Sparse:
         return Sparse(self.matrix[:, columns])
 
 
+class Dummies:
+    """A column of zeros and ones for each level. ``codes`` has each row's, or -1 for none."""
+
+    def __init__(self, codes: Ints, n_levels: int) -> None:
+        self.codes, self.shape = codes, (len(codes), n_levels)
+
+    def __getitem__(self, rows: RowIndex, /) -> NDArray[np.bool_]:
+        every_code = np.arange(self.shape[1], dtype=np.int32)
+        marks: NDArray[np.bool_] = (self.codes[rows] == every_code[:, None]).T
+        return marks
+
+    def select(self, columns: Ints) -> "Dummies":
+        places = np.full(self.shape[1] + 1, -1, np.int32)  # The last is for code -1.
+        places[columns] = np.arange(len(columns))
+        return Dummies(places[self.codes], len(columns))
+
+
 def feature_panel(X: Any) -> Panel:
     """X, given as anything but a frame or a chunked source."""
     if type(X) is not np.ndarray and is_sparse(X):

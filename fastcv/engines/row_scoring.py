@@ -1,6 +1,6 @@
 """The second pass: apply each split's coefficients to its own test rows, and tally them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from fastcv.data.source import Source, Spans, map_rows
 from fastcv.data.table import Table
-from fastcv.models.outputs import ONE_SPLIT, piece_rows, predict, row_effort
+from fastcv.models.outputs import ONE_SPLIT, piece_rows, predict, read_width, row_effort
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.simd import padded
 from fastcv.scoring.scorer import Scorer
@@ -25,13 +25,19 @@ def score_rows(
     split_of_cell: Ints | None = None,
 ) -> Tally:
     """Tally each row under the split that tests its cell; with no cells, under the only split."""
-    n_splits, n_outputs, width = coefs.shape
-    if width > 2 * (needed := padded(1 + source.n_features)):
+    if coefs.shape[2] > 2 * (needed := padded(1 + source.n_features)):
         # Most of the width is for targets, whose coefficients are zero.
-        coefs, shift, width = np.ascontiguousarray(coefs[:, :, :needed]), shift[:needed], needed
+        coefs, shift = np.ascontiguousarray(coefs[:, :, :needed]), shift[:needed]
     work = partial(_score_block, scorer, coefs, shift, links, split_of_cell)
-    effort, span_rows = row_effort(width, n_outputs), piece_rows(width, n_outputs)
-    return map_rows(source, work, Tally.add, effort, span_rows, n_splits, cells)
+    return source.reduce(partial(_score_chunk, work, coefs.shape), Tally.add, cells)
+
+
+def _score_chunk(
+    work: Callable[[Table, Spans, Any], Tally], shape: tuple[int, ...], table: Table, cells: Any
+) -> Tally:
+    n_splits, n_outputs, width = shape
+    sizes = read_width(table, width), n_outputs
+    return map_rows(table, work, Tally.add, row_effort(*sizes), piece_rows(*sizes), n_splits, cells)
 
 
 def _score_block(

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastcv.data.compressed import Entries, compress, entries_of, filled_per_row, is_mostly_empty
 from fastcv.data.table import Table
 from fastcv.data.tiles import Located, load_tile, new_tile, prefetch_rest
 from fastcv.design.origin import read_shifted
@@ -22,6 +23,11 @@ ONE_SPLIT = np.empty(0, np.int32)  # In place of a split per row: all are in spl
 _CACHED_COEFS = 1 << 13  # Past this many per split, sorting the rows for BLAS is quicker.
 
 
+def read_width(table: Table, width: int) -> int:
+    """The width of a dense row that costs `predict` as much as one of the table's."""
+    return 8 * (1 + int(filled_per_row(table))) if is_mostly_empty(table) else width
+
+
 def piece_rows(width: int, n_outputs: int) -> int:
     """How many rows to take at a time, so that their outputs stay in cache."""
     return max(64, min((1 << 22) // width, (1 << 17) // n_outputs))
@@ -38,6 +44,10 @@ def predict(
     """Outputs for a span of rows, each by ``coefs[its split]``. Those for split -1 mean nothing."""
     n_rows, (_, n_outputs, width) = span[1] - span[0], coefs.shape
     outputs = np.zeros((n_rows + LANES, n_outputs))  # The kernel writes whole vectors.
+    if is_mostly_empty(table):
+        rows = compress(table, span, shift[1 : 1 + table.n_features])
+        _predict_sparse(entries_of(rows), splits, coefs, outputs)
+        return outputs[:n_rows]
     if n_outputs * width <= _CACHED_COEFS:
         piece = table.piece(*span)
         predict_by_split(piece.rows, splits, shift, coefs, outputs)
@@ -48,6 +58,18 @@ def predict(
         rows = np.flatnonzero(splits == split)
         outputs[rows] = read_shifted(table.take(span[0] + rows), shift) @ coefs[split].T
     return outputs
+
+
+@kernel
+def _predict_sparse(entries: Entries, splits: Labels, coefs: Stack, outputs: OutMatrix) -> None:
+    starts, columns, values = entries
+    for i in range(len(starts) - 1):
+        split = splits[i] if len(splits) else 0
+        for output in range(coefs.shape[1] if split >= 0 else 0):
+            total = coefs[split, output, 0]
+            for entry in range(starts[i], starts[i + 1]):
+                total += values[entry] * coefs[split, output, 1 + columns[entry]]
+            outputs[i, output] = total
 
 
 @kernel

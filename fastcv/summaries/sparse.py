@@ -7,12 +7,11 @@ shift is zero in a column that is mostly zero, so z keeps few entries, and m of 
 
 import numpy as np
 
-from fastcv.data.arrays import Sparse
+from fastcv.data.compressed import Entries, compress, entries_of, filled_per_row
 from fastcv.data.table import Table
 from fastcv.design.origin import Origin
 from fastcv.runtime.compile import (
     Floats,
-    Indices,
     Ints,
     Labels,
     Matrix,
@@ -27,10 +26,10 @@ _DENSE_ADVANTAGE = 7  # A dense product outruns a scattered one by about the squ
 
 def entries_per_row(table: Table, origin: Origin) -> int | None:
     """The mean number that are not zero after the shift; None if dense tiles would be quicker."""
-    if len(table.features) != 1 or type(panel := table.features[0]) is not Sparse:
+    if table.is_in_place:
         return None
     n_shifted = np.count_nonzero(origin.feature_shift)
-    count = int(panel.matrix.nnz // panel.shape[0] + n_shifted + 1 + origin.n_targets)
+    count = int(filled_per_row(table) + n_shifted + 1 + origin.n_targets)
     return count if _DENSE_ADVANTAGE * count < origin.n_terms else None
 
 
@@ -45,24 +44,15 @@ def add_sparse_grams(
     sums: Floats,
 ) -> None:
     """Add a span of rows to the ``sums`` of the cells from ``first_cell`` to ``stop_cell``."""
-    (panel,) = table.features
-    assert isinstance(panel, Sparse)
-    rows = panel.matrix[table.rows(*span)]
-    rows.sum_duplicates()  # Also sorts each row's columns. Indexing made a copy.
-    entries = (rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data.astype(float))
-    shifted = np.flatnonzero(np.append(origin.feature_shift, 1.0))
+    entries = entries_of(compress(table, span, origin.feature_shift))
     targets = table.read_targets(*span) - origin.target_shift
-    shift = origin.feature_shift
-    _add_rows(*entries, shifted, shift, targets, weights, cells, first_cell, stop_cell, sums)
+    _add_rows(entries, table.n_features, targets, weights, cells, first_cell, stop_cell, sums)
 
 
 @kernel
 def _add_rows(
-    starts: Indices,
-    columns: Indices,
-    values: Vector,
-    shifted: Indices,
-    shift: Vector,
+    entries: Entries,
+    n_features: int,
     targets: Matrix,
     weights: Vector,
     cells: Labels,
@@ -70,24 +60,17 @@ def _add_rows(
     stop_cell: int,
     sums: OutStack,
 ) -> None:
-    """``shifted`` lists the columns whose shift fills them, and then one past the last column."""
-    (n_cells, height, width), n_features, n_targets = sums.shape, len(shift), targets.shape[1]
+    starts, columns, values = entries
+    (n_cells, height, width), n_targets = sums.shape, targets.shape[1]
     places, row = np.zeros(width, np.int64), np.ones(width)
     for i in range(len(targets)):
         cell = cells[i] if len(cells) else 0
         cell = cell if cell >= 0 else n_cells - 1
         if not first_cell <= cell < stop_cell:
             continue
-        count, entry, next_shifted = 1, starts[i], 0
-        while True:
-            stored = columns[entry] if entry < starts[i + 1] else n_features
-            column = min(stored, shifted[next_shifted])
-            if column == n_features:
-                break
-            places[count] = 1 + column
-            row[count] = (values[entry] if column == stored else 0.0) - shift[column]
-            entry += column == stored
-            next_shifted += column == shifted[next_shifted]
+        count = 1
+        for entry in range(starts[i], starts[i + 1]):
+            places[count], row[count] = 1 + columns[entry], values[entry]
             count += 1
         for t in range(n_targets):
             places[count + t], row[count + t] = 1 + n_features + t, targets[i, t]
