@@ -1,13 +1,8 @@
 """The closed-form models that stand in for scikit-learn's estimators, and when they may."""
 
-import functools
-import inspect
-import math
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple, cast
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -17,13 +12,21 @@ from fastcv.models.estimators import routes_metadata
 from fastcv.models.glm import GLM, Logistic, Poisson, is_class_weight
 from fastcv.models.lasso import ElasticNet, Lasso
 from fastcv.models.ridge import OLS, Ridge, RidgeClassifier
+from fastcv.models.settings import (
+    Check,
+    is_flag,
+    is_seed,
+    number,
+    odd_setting,
+    one_of,
+    optional,
+    whole,
+)
 from fastcv.models.solvers.hat import Hat
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.extras import sklearn_name
 from fastcv.summaries.moments import Moments
 from fastcv.summaries.summary import Summaries
-
-Check = Callable[[Any], bool]
 
 CUT_OFF_REASON = (
     "it drops small singular values on this data. fastcv.OLS() gives the full least-squares fit, "
@@ -103,18 +106,6 @@ def _logistic_regression(
     return _LogisticRegression(0.0 if penalty is None else 1 / C, share, **settings)
 
 
-def _is_flag(value: Any) -> bool:
-    return isinstance(value, bool | np.bool_)
-
-
-def _number(least: float, most: float = math.inf, kind: type = Real) -> Check:
-    return lambda value: isinstance(value, kind) and least <= cast(float, value) <= most
-
-
-def _one_of(*values: Any) -> Check:
-    return lambda value: any(type(value) is type(each) and value == each for each in values)
-
-
 class _Recognised(NamedTuple):
     """``passed`` maps our model's settings to the estimator's.
 
@@ -127,44 +118,44 @@ class _Recognised(NamedTuple):
     understood: dict[str, Check]
 
 
-_SHARED = {"fit_intercept": _is_flag, "copy_X": _is_flag}
-_SEED = {"random_state": lambda seed: seed is None or _number(0, 2**32 - 1, Integral)(seed)}
+_SHARED = {"fit_intercept": is_flag, "copy_X": is_flag}
+_SEED = {"random_state": is_seed}
 _RIDGE = _SHARED | _SEED | {
-    "alpha": _number(0, sys.float_info.max),  # An array would be one alpha per target.
-    "solver": _one_of("auto", "cholesky", "svd"),  # The others stop early.
-    "max_iter": lambda count: count is None or _number(1, kind=Integral)(count),
-    "tol": _number(0),
+    "alpha": number(0, sys.float_info.max),  # An array would be one alpha per target.
+    "solver": one_of("auto", "cholesky", "svd"),  # The others stop early.
+    "max_iter": optional(whole(1)),
+    "tol": number(0),
 }  # fmt: skip
 _LASSO = _SHARED | _SEED | {
-    "alpha": _number(sys.float_info.min, sys.float_info.max),
-    "l1_ratio": _number(0, 1),
-    "tol": _number(0, 1e-4),  # Stopping early is a way to regularise.
-    "max_iter": _number(1000, kind=Integral),
-    "precompute": _is_flag,
-    "warm_start": _is_flag,
-    "selection": _one_of("cyclic", "random"),
+    "alpha": number(sys.float_info.min, sys.float_info.max),
+    "l1_ratio": number(0, 1),
+    "tol": number(0, 1e-4),  # Stopping early is a way to regularise.
+    "max_iter": whole(1000),
+    "precompute": is_flag,
+    "warm_start": is_flag,
+    "selection": one_of("cyclic", "random"),
 }  # fmt: skip
 _LEAST_SQUARES = _SHARED | {
-    "tol": _number(0, 1e-3),  # The dual form's own check covers cut-offs up to this.
-    "n_jobs": lambda count: count is None or isinstance(count, Integral),
+    "tol": number(0, 1e-3),  # The dual form's own check covers cut-offs up to this.
+    "n_jobs": optional(whole()),
 }
 _LIKELIHOOD = {
-    "fit_intercept": _is_flag,
-    "tol": _number(0, 1e-4),
-    "max_iter": _number(100, kind=Integral),
-    "warm_start": _is_flag,
+    "fit_intercept": is_flag,
+    "tol": number(0, 1e-4),
+    "max_iter": whole(100),
+    "warm_start": is_flag,
 }
 _POISSON = _LIKELIHOOD | {
-    "alpha": _number(0, sys.float_info.max),
-    "solver": _one_of("lbfgs", "newton-cholesky"),
+    "alpha": number(0, sys.float_info.max),
+    "solver": one_of("lbfgs", "newton-cholesky"),
 }
 _LOGISTIC = _LIKELIHOOD | _SEED | {
-    "C": _number(sys.float_info.min),
-    "l1_ratio": lambda share: share is None or _number(0, 1)(share),
-    "penalty": _one_of("deprecated", "l1", "l2", "elasticnet", None),
+    "C": number(sys.float_info.min),
+    "l1_ratio": optional(number(0, 1)),
+    "penalty": one_of("deprecated", "l1", "l2", "elasticnet", None),
     "class_weight": is_class_weight,
     # liblinear penalises the intercept.
-    "solver": _one_of("lbfgs", "newton-cg", "newton-cholesky", "sag", "saga"),
+    "solver": one_of("lbfgs", "newton-cg", "newton-cholesky", "sag", "saga"),
     "n_jobs": _LEAST_SQUARES["n_jobs"],
 }  # fmt: skip
 _RECOGNISED = {
@@ -180,7 +171,7 @@ _RECOGNISED = {
     "ElasticNet": _Recognised(ElasticNet, {"alpha": "alpha", "l1_ratio": "l1_ratio"}, _LASSO),
     "RidgeClassifier": _Recognised(RidgeClassifier, {"alpha": "alpha"}, _RIDGE),
 }
-_SCALER: dict[str, Check] = dict.fromkeys(("copy", "with_mean", "with_std"), _is_flag)
+_SCALER: dict[str, Check] = dict.fromkeys(("copy", "with_mean", "with_std"), is_flag)
 
 
 def stand_in(estimator: Any) -> LinearModel | str:
@@ -190,34 +181,12 @@ def stand_in(estimator: Any) -> LinearModel | str:
         return _pipeline_stand_in(estimator.steps)
     if name not in _RECOGNISED:
         return _UNKNOWN
-    if not has_supported_sklearn():
-        return "closed forms need scikit-learn 1.7 or later"
     model, passed, understood = _RECOGNISED[name]
-    if reason := _odd_setting(estimator, understood):
+    if reason := odd_setting(estimator, understood):
         return reason
     settings = {ours: getattr(estimator, theirs) for ours, theirs in passed.items()}
     twin: LinearModel | str = model(**settings, fit_intercept=estimator.fit_intercept)
     return twin
-
-
-@functools.cache
-def has_supported_sklearn() -> bool:
-    """Older versions weight rows differently."""
-    return tuple(map(int, sys.modules["sklearn"].__version__.split(".")[:2])) >= (1, 7)
-
-
-@functools.cache
-def _defaults(kind: Any) -> dict[str, Any]:
-    return {name: each.default for name, each in inspect.signature(kind).parameters.items()}
-
-
-def _odd_setting(estimator: Any, understood: dict[str, Check]) -> str:
-    """Bad settings count too, so that the refit raises the estimator's own error."""
-    for name, default in _defaults(estimator.__class__).items():
-        value = getattr(estimator, name)
-        if not (understood[name](value) if name in understood else _one_of(default)(value)):
-            return f"fastcv has no closed form for {name}={value!r:.40}"
-    return ""
 
 
 def _pipeline_stand_in(named_steps: Any) -> LinearModel | str:
@@ -234,7 +203,7 @@ def _pipeline_stand_in(named_steps: Any) -> LinearModel | str:
     if isinstance(model, str) or not before:
         return model
     (scaler,) = before
-    if reason := _odd_setting(scaler, _SCALER):
+    if reason := odd_setting(scaler, _SCALER):
         return reason
     # With an intercept, centring changes nothing.
     if model.design.fit_intercept or scaler.with_mean == scaler.with_std:

@@ -11,7 +11,7 @@ from fastcv.errors import FitError, RefusalError
 from fastcv.folds import Folds, KFold, StratifiedKFold
 from fastcv.folds.given import is_splitter
 from fastcv.folds.splitters.base import Splitter
-from fastcv.models.stand_ins import has_supported_sklearn
+from fastcv.models.settings import has_supported_sklearn
 from fastcv.runtime.extras import require
 
 sklearn, linear_model, model_selection, validation = (
