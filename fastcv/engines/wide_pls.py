@@ -1,4 +1,4 @@
-"""PLS on more columns than rows: each split is fitted to its rows as they are.
+"""PLS and PCR on more columns than rows: each split is fitted to its rows as they are.
 
 Rotating the columns changes no prediction. So where it pays, they are first rotated into as many
 columns as there are rows.
@@ -17,9 +17,8 @@ from fastcv.design.transform import MAGNITUDE, SQUARES
 from fastcv.engines.base import NO_RANK, Job, Outcome
 from fastcv.engines.wide import WideEngine
 from fastcv.folds import Round
-from fastcv.models.base import LinearModel
-from fastcv.models.pls import PLS
-from fastcv.models.solvers.components import component_slopes
+from fastcv.models.base import MAX_COLUMNS, LinearModel
+from fastcv.models.component_model import ComponentModel
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.limits import require_memory
 from fastcv.runtime.threads import cut_rows, parallel_map, team_size
@@ -35,7 +34,7 @@ class WidePLSEngine(WideEngine):
     def __init__(self, job: Job, store: SummaryStore, models: list[Any]) -> None:
         super().__init__(job, store, models)
         origin, n_rows = store.origin, self.table.n_rows
-        what = f"PLS on {n_rows:,} rows of {origin.n_terms - 1:,} columns"
+        what = f"{type(models[0]).__name__} on {n_rows:,} rows of {origin.n_terms - 1:,} columns"
         require_memory((2 + 2 * team_size()) * n_rows * origin.width, what, "Use fewer columns.")
         self._rows = read_shifted(self.table, origin.shift)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -51,19 +50,19 @@ class WidePLSEngine(WideEngine):
 
     @staticmethod
     def supports(model: LinearModel | None, n_columns: int, job: Job) -> bool:
-        return n_columns >= job.folds.n_rows and isinstance(model, PLS)
+        return isinstance(model, ComponentModel) and n_columns >= min(job.folds.n_rows, MAX_COLUMNS)
 
-    def _fit_all_rows(self, model: PLS) -> tuple[Floats, int]:
+    def _fit_all_rows(self, model: ComponentModel) -> tuple[Floats, int]:
         return self._coefficients(np.arange(self.table.n_rows), model), NO_RANK
 
-    def _coefficients(self, train: Ints, model: PLS) -> Floats:
+    def _coefficients(self, train: Ints, model: ComponentModel) -> Floats:
         origin, train = self.store.origin, self._with_weight(train)
         if self.store.factored:
             rows = self._rows[train] * np.sqrt(self.weights[train])[:, None]
             return model.solve(problem_from_rows(rows, origin, model.design))
         return self._as_coefficients(*self._fit(self._X, train, model), model)
 
-    def _as_coefficients(self, slopes: Floats, levels: Floats, model: PLS) -> Floats:
+    def _as_coefficients(self, slopes: Floats, levels: Floats, model: ComponentModel) -> Floats:
         origin = self.store.origin
         coefs = np.zeros((len(slopes), origin.width))
         coefs[:, 1 : origin.n_terms] = slopes
@@ -72,7 +71,7 @@ class WidePLSEngine(WideEngine):
 
     def run_round(self, splits: Round, fits_total: bool) -> Outcome:
         scorer, (model,), pairs = self.scorer, self.models, list(splits.pairs())
-        n_steps = min(max(model.path_values), self.table.n_rows)
+        n_steps = model.n_passes(self.table.n_rows)
         X = self._X if self.store.factored else self._columns_for(len(pairs) * n_steps)
         keeps_fits = scorer.options.keeps_fits
 
@@ -101,9 +100,9 @@ class WidePLSEngine(WideEngine):
         return Outcome(tally, NO_RANK, coefs.reshape(len(pairs), -1, coefs.shape[1]))
 
     def _columns_for(self, n_steps: int) -> Floats:
-        """X, or its rotation if that costs less than it saves on so many components."""
+        """X, or its rotation if that costs less than it saves on so many passes over it."""
         X = self._X
-        if self.models[0].standardize or 16 * n_steps < len(X):
+        if self.models[0].standardize or 16 * n_steps < len(X) or len(X) > X.shape[1]:
             return X
         if self._rotated is None:
             squares, self._rotated = np.einsum("i,ij,ij->j", self.weights, X, X), X
@@ -121,7 +120,7 @@ class WidePLSEngine(WideEngine):
         back: Floats = dormqr("L", "N", *self._reflectors, padded.T, work, overwrite_c=True)[0]
         return back.T
 
-    def _fit(self, X: Floats, train: Ints, model: PLS) -> tuple[Floats, Floats]:
+    def _fit(self, X: Floats, train: Ints, model: ComponentModel) -> tuple[Floats, Floats]:
         """Slopes for the columns of ``X``, and the outputs where those are zero."""
         design, origin, matrix = model.design, self.store.origin, X[train]
         shares = self.weights[train] / self.weights[train].sum()
@@ -138,6 +137,6 @@ class WidePLSEngine(WideEngine):
             magnitudes[:] = magnitudes.max()
         norms = np.concatenate([np.sqrt(magnitudes), np.linalg.norm(targets, axis=0)])
         counts = tuple(min(count, len(train) - design.centres) for count in model.path_values)
-        slopes = component_slopes(matrix[None], targets.T[None], counts, norms[None], False)[0]
+        slopes = model.fit_rows(matrix, targets, counts, norms)
         slopes /= fitted.scales
         return slopes, np.tile(level, len(counts)) - slopes @ centre

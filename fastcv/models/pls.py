@@ -1,24 +1,21 @@
 """Partial least squares: least squares within a few directions; see ``components``."""
 
-from collections.abc import Iterable
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass
 
 import numpy as np
 
 from fastcv.design.transform import MAGNITUDE
-from fastcv.models.base import MAX_COLUMNS, Fit, GridData, LinearModel, Setting
+from fastcv.models.base import Fit
+from fastcv.models.component_model import ComponentModel
 from fastcv.models.solvers.components import component_slopes
 from fastcv.runtime.compile import Floats
 from fastcv.summaries.moments import Moments
 from fastcv.summaries.rows import Problem, problem_from_factor
 from fastcv.summaries.summary import Summaries
 
-_MAX_GRID = 50
-
 
 @dataclass(frozen=True, repr=False)
-class PLS(LinearModel):
+class PLS(ComponentModel):
     """Partial least squares regression. Many targets share their components.
 
     Parameters
@@ -27,8 +24,7 @@ class PLS(LinearModel):
         0 is the intercept alone; the rank of X, or more, is least squares. A sequence gives
         candidates; left out, every count up to 50 that the data allow.
     columns, fit_intercept, standardize
-        As for `OLS`. At most 3,000 columns, unless they outnumber the rows. Targets are never
-        scaled.
+        As for `OLS`. Targets are never scaled.
 
     Examples
     --------
@@ -37,24 +33,6 @@ class PLS(LinearModel):
     >>> fastcv.select(X, y, fastcv.PLS(), method="loo").model
     PLS(n_components=2)
     """
-
-    n_components: Setting | None = None
-    _: KW_ONLY
-    fit_intercept: bool = True
-
-    path_setting: ClassVar[str] = "n_components"
-    max_columns: ClassVar[int] = MAX_COLUMNS
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._check_numbers("n_components", whole=True)
-
-    def complexity(self, value: Any) -> tuple[float, float]:
-        return value, 0.0
-
-    def grid(self, train: GridData) -> Iterable[Any]:
-        squares, n_rows = train.mean_squares(), train.n_rows
-        return range(min(int(np.count_nonzero(squares)), n_rows - 1, _MAX_GRID) + 1)
 
     def fit_sets(self, train: Summaries) -> Fit:
         if train.factored:
@@ -67,9 +45,12 @@ class PLS(LinearModel):
         return Fit(moments.coefficients(slopes))
 
     def solve(self, problem: Problem) -> Floats:
-        """The coefficients for one training set, by the stable route."""
         reduced = problem.reduced  # An orthonormal change of columns leaves PLS as it is.
         factor, targets = reduced.factor[None], reduced.rotated.T[None]
         norms = np.zeros((1, problem.rank + problem.origin.n_targets))
         (slopes,) = component_slopes(factor, targets, self.path_values, norms, is_gram=False)
         return problem.coefficients(reduced.expand(slopes.T).T)
+
+    def fit_rows(self, X: Floats, y: Floats, counts: tuple[int, ...], norms: Floats) -> Floats:
+        slopes: Floats = component_slopes(X[None], y.T[None], counts, norms[None], is_gram=False)[0]
+        return slopes

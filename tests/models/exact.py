@@ -86,6 +86,20 @@ def pls(n_components):
     return fit
 
 
+def pcr(n_components):
+    """Least squares along the leading eigenvectors of X'X, as far as its rank goes."""
+
+    def fit(gram, cross):
+        values, vectors = context.eigsy(context.matrix(gram.tolist()))
+        axes, slopes = np.array(vectors.T.tolist()), cross * 0
+        for k in sorted(range(len(cross)), key=lambda k: -values[k])[:n_components]:
+            if values[k] > 1e-80 * max(values):
+                slopes = slopes + axes[k] * ((axes[k] @ cross) / values[k])
+        return slopes
+
+    return fit
+
+
 def lda_outputs(X, labels, train, test, shrinkage):
     """Log probabilities less the first class's."""
     X, p = to_exact(X), X.shape[1]

@@ -1,0 +1,69 @@
+"""Principal components regression: least squares along the axes in which X varies most."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastcv.design.transform import MAGNITUDE, SQUARES
+from fastcv.models.base import Fit
+from fastcv.models.component_model import ComponentModel
+from fastcv.models.solvers.principal_axes import (
+    axes_of_rows,
+    principal_axes,
+    slopes_within,
+    stable_axes,
+)
+from fastcv.models.solvers.spectrum import Spectrum
+from fastcv.runtime.compile import Floats
+from fastcv.summaries.moments import Moments
+from fastcv.summaries.rows import Problem
+from fastcv.summaries.summary import MAX_GROWTH, Summaries, TooFewDigitsError
+
+
+@dataclass(frozen=True, repr=False)
+class PCR(ComponentModel):
+    """Least squares on each training set's own principal components.
+
+    Parameters
+    ----------
+    n_components : int or sequence of int, optional
+        0 is the intercept alone; the rank of X, or more, is least squares. A sequence gives
+        candidates; left out, every count up to 50 that the data allow.
+    columns, fit_intercept, standardize
+        As for `OLS`. Components depend on the columns' units, so standardize if those differ.
+
+    Examples
+    --------
+    >>> from fastcv.models.pcr import PCR
+    >>> import fastcv
+    >>> X, y = [[0, 1], [1, 0], [2, 0], [3, 2], [4, 1]], [1, 1, 2, 5, 5]
+    >>> fastcv.select(X, y, PCR(), method="loo").model
+    PCR(n_components=2)
+    """
+
+    def fit_sets(self, train: Summaries) -> Fit:
+        moments = Moments(train, self.design)
+        axes = principal_axes(train, moments, self.path_values)
+        if not train.factored:
+            _require_clear_residuals(axes, moments)
+        return Fit(moments.coefficients(slopes_within(axes, self.path_values)))
+
+    def n_passes(self, n_rows: int) -> int:
+        return 1 + n_rows // 32  # One product of matrices, which runs far faster than a pass.
+
+    def solve(self, problem: Problem) -> Floats:
+        axes = stable_axes(problem.reduced, min(max(self.path_values), problem.rank))
+        return problem.coefficients(slopes_within(axes, self.path_values))
+
+    def fit_rows(self, X: Floats, y: Floats, counts: tuple[int, ...], norms: Floats) -> Floats:
+        return slopes_within(axes_of_rows(X, y, counts, norms[: X.shape[1]] ** 2), counts)
+
+
+def _require_clear_residuals(axes: Spectrum, moments: Moments) -> None:
+    """In a near-perfect fit, even small errors in the slopes outweigh the residuals."""
+    of_targets = moments.stats[:, :, moments.n_columns :]
+    eigenvalues = np.where(axes.eigenvalues > 0, axes.eigenvalues, np.inf)
+    residuals = of_targets[:, SQUARES] - (axes.projections**2 / eigenvalues[:, None]).sum(axis=2)
+    growth = (axes.eigenvalues[:, :1] / eigenvalues).max(axis=1, keepdims=True, initial=0)
+    if not (growth * of_targets[:, MAGNITUDE] <= MAX_GROWTH**2 * residuals).all():
+        raise TooFewDigitsError
