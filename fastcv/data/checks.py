@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastcv.data.column_error import ColumnError
+from fastcv.data.compressed import compress, is_mostly_empty
 from fastcv.data.schema import ColumnNames
 from fastcv.data.source import Source
 from fastcv.data.table import Table
@@ -61,6 +62,15 @@ def refuse_bad_values(source: Source, name_of: Callable[[int], str]) -> None:
 
 def find_bad_cells(table: Table, _: Any = None) -> dict[int, BadCells]:
     """The bad cells of each column that has any. The targets follow the features."""
+    if not is_mostly_empty(table):
+        return _scan(table)
+    rows = compress(table)  # Only the columns that hold a bad value are made dense.
+    suspects = np.unique(rows.indices[~(np.abs(rows.data) <= LARGEST_VALUE)]).tolist()
+    places = [*suspects, *range(table.n_features, table.n_features + table.n_targets)]
+    return {places[column]: cells for column, cells in _scan(table.select(suspects)).items()}
+
+
+def _scan(table: Table) -> dict[int, BadCells]:
     found: dict[int, BadCells] = {}
     for start, stop in table.spans():
         values = np.hstack([table.read_features(start, stop), table.read_targets(start, stop)])

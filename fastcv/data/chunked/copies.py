@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fastcv.data.table import Table
+from fastcv.data.arrays import Sparse
+from fastcv.data.compressed import compress, is_mostly_empty
+from fastcv.data.table import Panel, Table
 
 _THINNED_ROWS, _N_QUANTILES = 81, 9
 
@@ -14,12 +16,19 @@ def copy_of(table: Table, _: Any = None) -> list[Table]:
     """A list of one copy. Lists merge by addition, and are stacked once at the end."""
     span = (0, table.n_rows)
     weights = None if table.weights is None else table.read_weights(*span).copy()
-    return [Table([table.read_features(*span)], table.read_targets(*span).copy(), weights)]
+    features = Sparse(compress(table)) if is_mostly_empty(table) else table.read_features(*span)
+    return [Table([features], table.read_targets(*span).copy(), weights)]
 
 
 def stacked(copies: Sequence[Table]) -> Table:
     """The rows of several copies, one after another."""
-    features = np.concatenate([each.features[0][:] for each in copies])
+    features: Panel
+    if any(isinstance(each.features[0], Sparse) for each in copies):
+        from scipy import sparse
+
+        features = Sparse(sparse.vstack(list(map(compress, copies)), format="csr"))
+    else:
+        features = np.concatenate([each.features[0][:] for each in copies])
     targets = np.concatenate([each.targets[:] for each in copies])
     weights = [each.weights for each in copies if each.weights is not None]
     panels = [features] if features.shape[1] else []

@@ -1,5 +1,6 @@
 """The ``Source`` for rows that come in chunks, from a stream or from Dask alike."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from fastcv.data.chunked.copies import copy_of, quantiles, stacked, thinned, thi
 from fastcv.data.chunked.passes import SKIP, Passes, unchanged
 from fastcv.data.chunked.reader import Result, merge_pairwise
 from fastcv.data.chunked.subsets import Listed, Matching, Picker, cut, shipped, window
+from fastcv.data.compressed import filled_per_row
 from fastcv.data.source import Source
 from fastcv.data.table import Table
 from fastcv.runtime.compile import Ints
@@ -25,6 +27,7 @@ Merge = Callable[[Result, Result], Result]
 _SAMPLED_ROWS = 4096
 _ORDINARY_WEIGHTS = (1e-30, 1e30)
 _REORDERED_VALUES = 1 << 23
+_FEW_VALUES = 1 << 24  # Not worth a look at the first chunk, to see whether its rows are sparse.
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,9 @@ class Chunked:
         return replace(self, n_rows=self.passes.n_rows, subsets=())
 
     def gather(self, rows: Ints) -> Table:
-        size = 2 * len(rows) * (self.n_features + self.n_targets)
+        is_small = len(rows) * self.n_features < _FEW_VALUES
+        width = self.n_features if is_small else math.ceil(filled_per_row(self))
+        size = 2 * len(rows) * (width + self.n_targets)
         require_memory(size, f"Holding {len(rows):,} rows at once", "Use fewer columns.")
         return self.with_rows(rows, unchanged)
 
