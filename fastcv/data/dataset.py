@@ -36,6 +36,8 @@ class DataRequirements(NamedTuple):
     and a function see y. ``stratify_by_y`` asks for y's values in ``Dataset.stratify``.
     ``stand_ins`` is false if no closed form stands in for one of the outside estimators.
     ``in_row_order`` says that the splits will take the order of the rows as that of time.
+    ``imputes`` lets missing features through: numbers as NaN, and text as a level of its own.
+    ``complete`` then has the ``columns`` of those models that do not impute.
     """
 
     columns: Sequence[Sequence[Column] | None]
@@ -44,6 +46,8 @@ class DataRequirements(NamedTuple):
     stratify_by_y: bool = False
     stand_ins: bool = True
     in_row_order: bool = False
+    imputes: bool = False
+    complete: Sequence[Sequence[Column] | None] = ()
 
 
 class Dataset:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcv.data.arrays import feature_panel, sign_panel
+from fastcv.data.arrays import sign_panel
 from fastcv.data.checks import check_enough_rows, check_weights, refuse_zero_weights
 from fastcv.data.chunked.stream import Stream
 from fastcv.data.column_error import ColumnError
@@ -12,6 +12,7 @@ from fastcv.data.dataset import DataRequirements, Dataset, Roles
 from fastcv.data.frames.index import check_row_order, index_times
 from fastcv.data.frames.naming import refuse_names
 from fastcv.data.kinds import is_dask, is_frame, is_series, refuse_lazy_frame
+from fastcv.data.missing import read_array
 from fastcv.data.schema import Schema
 from fastcv.data.table import Panel, Table
 from fastcv.data.targets import check_classes, check_indexes, read_targets, read_weights
@@ -35,7 +36,7 @@ def load(X: Any, roles: Roles, required: DataRequirements) -> Dataset:
             _check_indexes(X, roles, required)
             break
     if required.columns:
-        panel = feature_panel(X)
+        panel = read_array(X, required.imputes)
         return assemble(X, [panel], panel.shape[0], roles, required)
     return assemble(X, [], count_rows(X), roles, required)
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastcv.data.arrays import feature_panel
 from fastcv.data.chunked.reader import Chunk, ChunkReader, placed_at, with_offsets
 from fastcv.data.chunked.stream import Stream, StreamReader
 from fastcv.data.dataset import Roles
 from fastcv.data.kinds import is_dask, is_frame, is_series, refuse_lazy_frame
+from fastcv.data.missing import read_array
 from fastcv.data.schema import Schema
 from fastcv.data.table import Panel, Table
 from fastcv.errors import InputError, RefusalError
@@ -22,18 +22,24 @@ _ToTable = Callable[[Any, int], Table]
 
 
 def map_new_rows(
-    X: Any, schema: Schema | None, n_features: int, used: tuple[int, ...] | None, work: Work
+    X: Any,
+    schema: Schema | None,
+    n_features: int,
+    used: tuple[int, ...] | None,
+    work: Work,
+    imputes: bool = False,
 ) -> NDArray[Any]:
     """The results of ``work`` on the rows of ``X``, joined in order.
 
     ``work`` gets tables with no targets. Their features are the ``used`` ones, in increasing order,
     of the ``n_features`` that were fitted; None is all. Their numbers have not been checked.
+    If the model ``imputes``, missing numbers are NaN, and missing text has its own level, or none.
 
     A frame is matched to a fitted frame by name. If either side has no names, columns are matched
     by position: ``X`` must then hold all ``n_features`` as numbers, in the order of the
     coefficients, with any dummies already made.
     """
-    to_table = partial(_as_table, schema, n_features, used)
+    to_table = partial(_as_table, schema, n_features, used, imputes)
     if isinstance(X, Stream):
         results = _map_chunks(StreamReader(X), to_table, work)
     elif is_dask(X):
@@ -61,19 +67,24 @@ def columns_for_estimator(X: Any, schema: Schema | None) -> Any:
 
 
 def _as_table(
-    schema: Schema | None, n_features: int, used: Sequence[int] | None, X: Any, offset: int
+    schema: Schema | None,
+    n_features: int,
+    used: Sequence[int] | None,
+    imputes: bool,
+    X: Any,
+    offset: int,
 ) -> Table:
     if type(X) is not np.ndarray and (is_frame(X) or is_series(X)):
         from fastcv.data.frames.frame import Frame
 
         if schema is not None:
-            return _by_name(X, schema, used, offset)
+            return _by_name(X, schema, used, offset, imputes)
         frame = Frame(X)
-        panels, n_rows = frame.encode(frame.data_names, {}, offset), frame.n_rows
+        panels, n_rows = frame.encode(frame.data_names, {}, offset, imputes), frame.n_rows
     else:
         refuse_lazy_frame(X)
         with placed_at(offset):
-            panels = [feature_panel(X)]
+            panels = [read_array(X, imputes)]
         n_rows = panels[0].shape[0]
         if n_rows == 0 and np.ndim(X) == 1:  # An empty list has no width to check.
             panels = [np.empty((0, n_features))]
@@ -83,7 +94,9 @@ def _as_table(
     return table if used is None else table.select(used)
 
 
-def _by_name(X: Any, schema: Schema, used: Sequence[int] | None, offset: int) -> Table:
+def _by_name(
+    X: Any, schema: Schema, used: Sequence[int] | None, offset: int, imputes: bool
+) -> Table:
     from fastcv.data.frames.frame import Frame
 
     wanted = None if used is None else set(used)
@@ -97,7 +110,7 @@ def _by_name(X: Any, schema: Schema, used: Sequence[int] | None, offset: int) ->
         levels = {frame.names[0]: levels[columns[0]]} if columns[0] in levels else {}
         columns = frame.names
     frame.require(columns)
-    table = _table(frame.encode(columns, levels, offset), frame.n_rows, offset)
+    table = _table(frame.encode(columns, levels, offset, imputes), frame.n_rows, offset)
     if wanted is None or len(wanted) == table.n_features:
         return table
     read = (feature for span in spans.values() for feature in span)

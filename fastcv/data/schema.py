@@ -19,7 +19,8 @@ class Schema(NamedTuple):
     columns : sequence
         The columns behind the features, in order.
     levels : mapping
-        The levels of those columns that are text, in the order of their dummies.
+        The levels of those columns that are text, in the order of their dummies. A last level
+        of None stands for missing text.
     estimator_columns : sequence or None
         The columns that outside estimators saw, if there were any such estimators.
     named : mapping
@@ -50,6 +51,13 @@ class Schema(NamedTuple):
     def dummy_sets(self) -> list[range]:
         """The runs of features that sum to one in every fitted row."""
         return [span for column, span in self.spans() if column in self.levels]
+
+    @property
+    def missing_levels(self) -> list[int]:
+        """The features that mark the rows whose text is missing."""
+        return [
+            span[-1] for column, span in self.spans() if None in self.levels.get(column, ())[-1:]
+        ]
 
     def to_state(self) -> dict[str, Any]:
         """What a result needs of the schema, as builtins and the levels themselves."""

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastcv.data.arrays import feature_panel, sign_panel
+from fastcv.data.arrays import Sparse, sign_panel
 from fastcv.data.checks import check_weights
 from fastcv.data.chunked.digest import digest_of, label_numbers, refuse_change
 from fastcv.data.chunked.reader import Chunk, placed_at
@@ -15,6 +15,7 @@ from fastcv.data.frames.index import index_times
 from fastcv.data.frames.levels import TextColumn, recode
 from fastcv.data.frames.naming import Naming, refuse_names
 from fastcv.data.kinds import is_frame, is_series
+from fastcv.data.missing import read_array
 from fastcv.data.table import Panel, Table
 from fastcv.data.targets import check_indexes, read_targets, read_weights
 from fastcv.errors import InputError
@@ -36,10 +37,7 @@ class ParsedChunk(NamedTuple):
         targets = self.targets
         if isinstance(targets, Encoded):
             targets = label_numbers(targets.codes, targets.levels.tolist())
-        panels = [
-            label_numbers(each.codes, each.levels) if isinstance(each, TextColumn) else each
-            for each in self.features
-        ]
+        panels = list(map(_to_digest, self.features))
         panels += [] if self.weights is None else [self.weights.astype(np.float64)[:, None]]
         return digest_of(Table(panels, targets, offset=self.start))
 
@@ -58,23 +56,37 @@ class ParsedChunk(NamedTuple):
         return Table(with_dummies(self.features, levels), targets, weights)
 
 
+def _to_digest(part: Panel | TextColumn) -> Panel:
+    """One column stands for all of a text column's dummies, or of a sparse matrix."""
+    if isinstance(part, TextColumn):
+        return label_numbers(part.codes, part.levels)
+    if isinstance(part, Sparse):
+        mixture: Panel = np.asarray(part.matrix @ np.sqrt(2.0 + np.arange(part.shape[1]))[:, None])
+        return mixture
+    return part
+
+
 class ChunkParser:
     """Reads chunks that are like the one that it was made from.
 
-    ``named`` holds the roles that are names of columns. ``text`` lists the columns of labels.
+    ``named`` holds the roles that are names of columns. ``text`` lists the columns of labels, and
+    ``blank`` those with no value in this chunk, of which later chunks must tell, through `settle`.
     ``has_index_times`` says that an index can confirm the order of the rows, and needs to.
     """
 
     def __init__(self, chunk: Chunk, named: Roles, required: DataRequirements) -> None:
         self._target, self.naming, self.text = required.target, None, list[Any]()
         self._names: list[Any] = []
-        self._in_row_order = required.in_row_order
+        self._in_row_order, self._imputes = required.in_row_order, required.imputes
+        self.blank: list[Any] = []
         if is_frame(chunk.X) or is_series(chunk.X):
             frame = Frame(chunk.X)
             self._names, self.naming = frame.names, Naming(frame, named, required)
             self.naming.check_names()
             parts = frame.read(self.naming.read)
             self.text = [part.name for part in parts if isinstance(part, TextColumn)]
+            if required.imputes:
+                self.blank = list(filter(frame.is_blank, self.naming.read))
             self.naming.check_text(self.text)
         else:
             refuse_names(named)
@@ -82,6 +94,19 @@ class ChunkParser:
             refuse_two_targets()
         rows, (self.n_columns, self.n_targets, self.flat_targets) = self._read(chunk, 0)
         self.has_index_times = bool(rows.index_times)
+
+    def blank_text(self, start: int, chunk: Chunk) -> set[Any]:
+        """Those of the ``blank`` columns that hold labels in another chunk."""
+        if not (is_frame(chunk.X) or is_series(chunk.X)):
+            return set()
+        frame = Frame(chunk.X)
+        filled = [name for name in self.blank if name in frame.names and not frame.is_blank(name)]
+        parts = frame.read(filled, None, start)
+        return {part.name for part in parts if isinstance(part, TextColumn)}
+
+    def settle(self, text: set[Any]) -> None:
+        """Take these of the ``blank`` columns as labels, and the others as numbers."""
+        self.text = [*(name for name in self.text if name not in self.blank), *text]
 
     def read(self, chunk: Chunk, start: int) -> ParsedChunk:
         with placed_at(start):
@@ -107,7 +132,7 @@ class ChunkParser:
             )
         features: list[Panel | TextColumn]
         if frame is None or self.naming is None:
-            panel = feature_panel(X)
+            panel = read_array(X, self._imputes)
             features, n_columns = [panel], panel.shape[1]
         else:
             features, n_columns = frame.read(self.naming.read, self.text, start), len(names)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from fastcv.data.checks import check_enough_rows
 from fastcv.data.chunked.chunks import ChunkParser, ParsedChunk, refuse_two_targets
 from fastcv.data.chunked.digest import Ledger, refuse_change
-from fastcv.data.chunked.reader import Chunk, ChunkReader, Result
+from fastcv.data.chunked.reader import Chunk, ChunkReader, Result, with_offsets
 from fastcv.data.dataset import DataRequirements, Roles
 from fastcv.errors import InputError
 from fastcv.folds.folds import count_rows
@@ -43,7 +43,11 @@ class Passes:
             check_enough_rows(0)
         assert first is not None
         self.parser: ChunkParser = first[0]
-        self._ledger.check(*first[1])
+        if self.parser.blank:
+            text = reader.run(self.parser.blank_text, with_offsets, set.union, unchanged)
+            self.parser.settle(text or set())
+        else:
+            self._ledger.check(*first[1])
 
     def run(
         self,

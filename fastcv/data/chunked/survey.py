@@ -96,9 +96,10 @@ def _load(
 
     values = held | {role: join_labels(pieces, role) for role, pieces in found.pieces.items()}
     classes = check_classes(values["classes"].levels) if classifies else None
-    levels = {census.name: census.levels(n_rows) for census in found.censuses}
+    imputed = () if parser.naming is None else parser.naming.imputed
+    levels = {each.name: each.levels(n_rows, each.name in imputed) for each in found.censuses}
     for name, labels in levels.items():
-        refuse_changed_type(labels, f"Column {name!r}")
+        refuse_changed_type((label for label in labels if label is not None), f"Column {name!r}")
     features = None if parser.naming is None else parser.naming.features(levels)
     source = Chunked(
         passes,

@@ -35,7 +35,10 @@ class Audit(NamedTuple):
         """``text``, if known, says which columns are labels."""
         frame = Frame(X)
         naming = Naming(frame, roles, required)
-        findings = {name: _examine(frame, name, text, offset) for name in naming.read}
+        findings = {
+            name: _examine(frame, name, text, offset, name in naming.imputed)
+            for name in naming.read
+        }
         for role in naming.roles:
             for name in naming.columns_of(role):
                 if role in naming.numeric_roles:
@@ -73,13 +76,18 @@ class Audit(NamedTuple):
             raise ColumnError.of(problems) from None
 
 
-def _examine(frame: Frame, name: Any, text: Collection[Any] | None, offset: int) -> Finding:
+def _examine(
+    frame: Frame, name: Any, text: Collection[Any] | None, offset: int, imputes: bool = False
+) -> Finding:
     try:
         column = frame.read_one(name, text, offset)
     except ColumnError as error:
         return error
     if isinstance(column, TextColumn):
-        return Census.of(column, offset)
+        census = Census.of(column, offset)
+        return census._replace(n_missing=0) if imputes else census
+    if imputes:
+        column = np.nan_to_num(column[:], posinf=np.inf, neginf=-np.inf)
     return find_bad_cells(Table([column], np.empty((frame.n_rows, 0)), offset=offset)).get(0)
 
 

@@ -52,6 +52,10 @@ class Frame:
             return self.native.index.get_level_values(name).to_series(self.native.index)
         return self.native[name]
 
+    def is_blank(self, name: Any) -> bool:
+        """Whether a column has no values, so that its type may be its reader's guess."""
+        return count_missing(self.column(name), name).n_missing == self.n_rows
+
     def require(self, names: Sequence[Any]) -> None:
         """Raise unless the frame has these columns, on which a model was fitted."""
         known = set(self.names)
@@ -101,7 +105,7 @@ class Frame:
         return [place_of[name] for name in names]
 
     def encode(
-        self, names: Sequence[Any], levels: Mapping[Any, list[Any]], offset: int = 0
+        self, names: Sequence[Any], levels: Mapping[Any, list[Any]], offset: int, imputes: bool
     ) -> list[Panel]:
         """New rows' columns: dummies for those that have ``levels``, and otherwise numbers."""
         if self.n_rows == 0:  # Empty columns have whatever type their library likes.
@@ -113,7 +117,8 @@ class Frame:
         for part in parts:
             if isinstance(part, TextColumn):
                 census = Census.of(part, offset)
-                census.refuse_missing()
+                if not imputes:
+                    census.refuse_missing()
                 census.refuse_other_kinds(levels[part.name])
         return with_dummies(parts, levels)
 
@@ -167,7 +172,10 @@ def read_frame(
     parts = frame.read(naming.read) if naming.read else []
     text = [part for part in parts if isinstance(part, TextColumn)]
     naming.check_text([part.name for part in text])
-    levels = {part.name: Census.of(part).levels(frame.n_rows) for part in text}
+    levels = {
+        part.name: Census.of(part).levels(frame.n_rows, part.name in naming.imputed)
+        for part in text
+    }
     if required.refits and len(naming.free) < len(frame.names):
         X = frame.select(naming.free)
     return X, with_dummies(parts, levels), frame.look_up(roles, naming), naming.features(levels)

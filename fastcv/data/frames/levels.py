@@ -2,16 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from functools import partial
 from numbers import Number
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fastcv.data.arrays import Dummies
 from fastcv.data.column_error import ColumnError as ColumnError
 from fastcv.data.kinds import label_kind
-from fastcv.data.table import Computed, Panel
 from fastcv.folds.cells import look_up
 from fastcv.folds.factorize import factorize
 from fastcv.runtime.compile import Ints
@@ -72,16 +70,21 @@ class Census(NamedTuple):
             merged._refuse_unique(f"over {MOST_LEVELS:,} distinct values")
         return merged
 
-    def levels(self, n_rows: int) -> list[Any]:
-        """The levels in sorted order, if the column is fit to become dummies."""
+    def levels(self, n_rows: int, imputes: bool = False) -> list[Any]:
+        """The levels in sorted order, if the column is fit to become dummies.
+
+        If a model ``imputes`` and some rows are missing, their level is None, and comes last.
+        """
         n_levels = len(self.first_rows)
         if not self.declared:
             self.refuse_numbers_and_dates()
             if n_levels == n_rows or n_levels > max(_FEW_LEVELS, n_rows // 2):
                 self._refuse_unique(f"{n_levels:,} distinct values in {n_rows:,} rows")
-        self.refuse_missing()
+        if not imputes:
+            self.refuse_missing()
         in_order = sorted(self.first_rows, key=self.first_rows.__getitem__)
-        return list(factorize(np.fromiter(in_order, object, n_levels))[1])
+        levels = list(factorize(np.fromiter(in_order, object, n_levels))[1])
+        return [*levels, None] if self.n_missing else levels
 
     def refuse_missing(self) -> None:
         if self.n_missing:
@@ -91,8 +94,9 @@ class Census(NamedTuple):
 
     def refuse_other_kinds(self, levels: Sequence[Any]) -> None:
         """Raise for labels such as 7 where ``levels`` are like "7", since none could match."""
-        kinds = set(map(label_kind, levels))
-        if odd := [level for level in self.first_rows if label_kind(level) not in kinds]:
+        kinds = {label_kind(level) for level in levels if level is not None}
+        odd = [level for level in self.first_rows if label_kind(level) not in kinds]
+        if kinds and odd:
             raise ColumnError(
                 f"Column {self.name!r} holds {label_kind(odd[0])}, {self._such_as(odd[:1])}, but "
                 f"was fitted on labels such as {levels[0]!r:.80}",
@@ -143,17 +147,10 @@ def _is_plain_number(level: Any) -> bool:
 
 
 def recode(codes: Ints, own: Sequence[Any], levels: Sequence[Any]) -> Ints:
-    """Codes into ``own`` as codes into ``levels``. What is not among those gets -1."""
+    """Codes into ``own`` as codes into ``levels``, where None is missing. The rest get -1."""
     place_of = {level: place for place, level in enumerate(levels)}
-    return look_up(np.array([*(place_of.get(level, -1) for level in own), -1], np.int32), codes)
+    return look_up(np.array([place_of.get(level, -1) for level in (*own, None)], np.int32), codes)
 
 
-def dummy_panel(labels: TextColumn, levels: Sequence[Any]) -> Panel:
-    """A column of zeros and ones for each of ``levels``, made a few rows at a time."""
-    codes = recode(labels.codes, labels.levels, levels)
-    return Computed(codes, len(levels), partial(_dummies, np.arange(len(levels), dtype=np.int32)))
-
-
-def _dummies(every_code: Ints, codes: Ints) -> NDArray[np.bool_]:
-    marks: NDArray[np.bool_] = (codes == every_code[:, None]).T
-    return marks
+def dummy_panel(labels: TextColumn, levels: Sequence[Any]) -> Dummies:
+    return Dummies(recode(labels.codes, labels.levels, levels), len(levels))

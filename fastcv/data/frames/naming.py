@@ -79,7 +79,8 @@ class Naming:
     ``free`` are the default features: the columns that neither have a role nor store an index.
     Positions count these, so that a position never means the target. ``read`` are the columns that
     some closed-form model uses, in the frame's order. ``unnamed`` has an error for each column
-    that would be used by default, though nobody gave it a name.
+    that would be used by default, though nobody gave it a name. ``imputed`` are those that are
+    read only by models that impute.
     """
 
     def __init__(self, frame: "Frame", roles: Roles, required: DataRequirements) -> None:
@@ -104,10 +105,15 @@ class Naming:
             column: self._find(column, known) for each in required.columns for column in each or ()
         }
         self._has_default = any(each is None for each in required.columns)
-        used = {*self._named.values(), *(self.free if self._has_default else ())}
+        used = self._used_by(required.columns)
         self.read = [name for name in names if name in used]
+        self.imputed = used - self._used_by(required.complete) if required.imputes else set()
         by_default = self.free if self._has_default or required.refits else ()
         self.unnamed = {name: _unnamed(name) for name in by_default if is_unnamed(name)}
+
+    def _used_by(self, models: Sequence[Sequence[Column] | None]) -> set[Any]:
+        named = {self._named[column] for columns in models for column in columns or ()}
+        return named.union(self.free) if any(columns is None for columns in models) else named
 
     def columns_of(self, role: str) -> list[Any]:
         """The columns that were named for a role."""
@@ -153,12 +159,19 @@ class Naming:
             return Schema(list(map(str, self.free)), (), {}, seen, targets=targets)
         names: list[str] = []
         for name in self.read:
-            names += [f"{name}={each}" for each in levels[name]] if name in levels else [str(name)]
+            if name in levels:
+                names += [_dummy_name(name, level) for level in levels[name]]
+            else:
+                names.append(str(name))
         schema = Schema(names, self.read, levels, seen, self._named, targets=targets)
         if self._has_default and len(self.free) < len(self.read):
             spans = dict(schema.spans())
             return schema._replace(default=tuple(at for name in self.free for at in spans[name]))
         return schema
+
+
+def _dummy_name(column: Any, level: Any) -> str:
+    return f"{column} is missing" if level is None else f"{column}={level}"
 
 
 def is_unnamed(name: Any) -> bool:
