@@ -15,8 +15,8 @@ from fastcv.engines.sparse import SparseEngine
 from fastcv.engines.sparse_newton import SparseNewtonEngine
 from fastcv.engines.subsets import SubsetEngine
 from fastcv.engines.summaries import SummaryEngine
+from fastcv.engines.wide_components import WideComponentEngine
 from fastcv.engines.wide_lasso import WideLassoEngine
-from fastcv.engines.wide_pls import WidePLSEngine
 from fastcv.models.base import LinearModel
 
 # The first that supports a request takes it.
@@ -28,7 +28,7 @@ ENGINES: tuple[type[Engine], ...] = (
     NewtonRowEngine,
     NewtonEngine,
     DualEngine,
-    WidePLSEngine,
+    WideComponentEngine,
     LeverageEngine,
     BlockEngine,
     SubsetEngine,

@@ -27,7 +27,9 @@ _GRID_SIZE = 100
 
 
 @dataclass(frozen=True, repr=False)
-class _LassoFamily(LinearModel):
+class LassoFamily(LinearModel):
+    """Models with a penalty on absolute coefficients."""
+
     alpha: Setting | None = None
     _: KW_ONLY
     fit_intercept: bool = True
@@ -44,11 +46,11 @@ class _LassoFamily(LinearModel):
         return not self.needs_grid
 
     @property
-    def _l1_share(self) -> float:
+    def l1_share(self) -> float:
         return getattr(self, "l1_ratio", 1.0)
 
     def fit_sets(self, train: Summaries) -> Fit:
-        train, share = _with_unit_weight(train), self._l1_share
+        train, share = _with_unit_weight(train), self.l1_share
         # Strongest first, so that each fit starts from a sparser one nearby.
         alphas = np.array(sorted(set(self.path_values), reverse=True))
         n_sparse = np.count_nonzero(alphas * share)
@@ -68,22 +70,28 @@ class _LassoFamily(LinearModel):
 
     def entry_penalties(self, moments: Moments) -> Floats:
         """For each column of one set, the alpha below which it would join an empty fit."""
-        entries: Floats = np.abs(moments.cross[0]).max(axis=0) / moments.weights[0] / self._l1_share
+        entries: Floats = np.abs(moments.cross[0]).max(axis=0) / moments.weights[0] / self.l1_share
         return entries
 
     def grid(self, train: GridData) -> Iterable[Any]:
         total = train.summary()
-        if self._l1_share == 0:
-            weight = total.weights[0] * total.origin.weight_unit
-            return [alpha / weight for alpha in Ridge().grid(train)]
+        if self.l1_share == 0:
+            return self.ridge_grid(train, total.weights[0] * total.origin.weight_unit)
         moments = Moments(total, self.design)
-        entries = self.entry_penalties(moments)
+        squares = moments.stats[0, SQUARES, : moments.n_columns]
+        return self.grid_below(self.entry_penalties(moments), squares, train.n_rows)
+
+    def ridge_grid(self, train: GridData, weight: float) -> Iterable[Any]:
+        """The grid with no lasso share, for rows of this total weight."""
+        return [alpha / weight for alpha in Ridge().grid(train)]
+
+    def grid_below(self, entries: Floats, squares: Floats, n_rows: int) -> Iterable[Any]:
+        """The grid, from each column's entry penalty and its sum of squares."""
         if not entries.any():
             return [1.0]
         # Go further down when columns are in smaller units than the first one to join.
-        squares = moments.stats[0, SQUARES, : moments.n_columns]
         depth = np.sqrt(squares[squares > 0].min()) / np.sqrt(squares[entries.argmax()])
-        depth = depth * 1e-4 if moments.n_columns < train.n_rows else min(depth * 1e-2, 1e-3)
+        depth = depth * 1e-4 if len(entries) < n_rows else min(depth * 1e-2, 1e-3)
         return np.geomspace(entries.max(), entries.max() * depth, _GRID_SIZE)
 
 
@@ -98,7 +106,7 @@ def _with_unit_weight(train: Summaries) -> Summaries:
 
 
 @dataclass(frozen=True, repr=False)
-class Lasso(_LassoFamily):
+class Lasso(LassoFamily):
     """Least squares with a penalty on absolute coefficients, which sets some of them to zero.
 
     Parameters
@@ -119,7 +127,7 @@ class Lasso(_LassoFamily):
 
 
 @dataclass(frozen=True, repr=False)
-class ElasticNet(_LassoFamily):
+class ElasticNet(LassoFamily):
     """Least squares with a mix of the lasso's penalty and ridge's.
 
     Parameters

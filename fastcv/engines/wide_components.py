@@ -30,7 +30,7 @@ from fastcv.summaries.summary import MAX_GROWTH, TooFewDigitsError
 _SIMILAR_SQUARES = 1e8  # A rotation blurs columns that are smaller than this beside the largest.
 
 
-class WidePLSEngine(WideEngine):
+class WideComponentEngine(WideEngine):
     def __init__(self, job: Job, store: SummaryStore, models: list[Any]) -> None:
         super().__init__(job, store, models)
         origin, n_rows = store.origin, self.table.n_rows
