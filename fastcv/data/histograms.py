@@ -19,11 +19,12 @@ from fastcv.runtime.compile import (
     Labels,
     Matrix,
     OutMatrix,
+    Pointer,
     Vector,
     inner,
     kernel,
 )
-from fastcv.runtime.memory import at, keep_alive
+from fastcv.runtime.memory import address_of, at, keep_alive, words_at
 from fastcv.runtime.simd import padded
 
 _LOW, _HIGH, _CENTRE, _SCALE = range(4)
@@ -120,15 +121,16 @@ def _collect_block(
 
 
 @inner
-def _window_of(value: float, windows: Floats, first: int, stop: int) -> int:
-    """Which of some windows holds the value, or -1."""
-    while stop - first > 1:
-        middle = (first + stop) // 2
-        if value < windows[middle, _LOW]:
-            stop = middle
-        else:
-            first = middle
-    return first if (windows[first, _LOW] <= value) & (value <= windows[first, _HIGH]) else -1
+def _list_within(
+    column: Pointer, width: int, count: int, low: float, high: float, listed: Any, values: Pointer
+) -> int:
+    """List a tile's rows whose value lies in an interval, with no branch. Returns their number."""
+    n_listed = 0
+    for i in range(count):
+        value = column[i * width]
+        listed[n_listed], values[n_listed] = i, value
+        n_listed += (low <= value) & (value <= high)
+    return n_listed
 
 
 @kernel
@@ -144,25 +146,42 @@ def _count(
 ) -> None:
     (layout, picks, first_row, n_rows), width = rows, padded(len(firsts))
     run, no_shift, half = max(8, _TILE_VALUES // width), np.zeros(width), n_bins // 2 - 1
-    memory, target, scratch, _ = new_tile(run, width, at(no_shift, 0), 0)
+    memory, target, scratch, spare = new_tile(run, width, at(no_shift, 0), 5 * run)
+    own_weights, own_cells = spare, words_at(address_of(at(spare, run)))
+    listed, n_cells = words_at(address_of(at(spare, 2 * run))), missing.shape[1]
+    values, steps = at(spare, 3 * run), at(spare, 4 * run)
     for start in range(0, n_rows, run):
         count = min(run, n_rows - start)
         load_tile((layout, picks, first_row + start, count), target, scratch)
+        for i in range(count):
+            own_cells[i] = cells[start + i] if cells[start + i] >= 0 else n_cells - 1
+            own_weights[i] = weights[start + i] if len(weights) else 1.0
         for j in range(len(firsts) - 1):
-            for i in range(count if firsts[j] < firsts[j + 1] else 0):
-                value, cell = target.tile[i * width + 1 + j], cells[start + i]
-                weight = weights[start + i] if len(weights) else 1.0
-                window = _window_of(value, windows, firsts[j], firsts[j + 1])
-                if window >= 0 and weight > 0:
-                    centre, scale = windows[window, _CENTRE], windows[window, _SCALE]
-                    steps = int(max(1.0 - half, min((value - centre) * scale, half - 1.0)))
-                    line = window * n_bins + half + steps + (value > centre) - (value < centre)
-                    bins[line, _LEAST] = min(bins[line, _LEAST], value)
-                    bins[line, _MOST] = max(bins[line, _MOST], value)
-                    bins[line, _COUNT] += 1
-                    bins[line, _FIRST_CELL + cell if cell >= 0 else -1] += weight
-                elif np.isnan(value):
-                    missing[j, cell] += weight
+            column, n_missing = at(target.tile, 1 + j), 0
+            for i in range(count):
+                listed[n_missing] = i
+                n_missing += np.isnan(column[i * width])
+            for k in range(n_missing):
+                missing[j, own_cells[listed[k]]] += own_weights[listed[k]]
+            for window in range(firsts[j], firsts[j + 1]):
+                low, high = windows[window, _LOW], windows[window, _HIGH]
+                centre, scale = windows[window, _CENTRE], windows[window, _SCALE]
+                middle = at(bins[window * n_bins + half], 0)
+                n_listed = _list_within(column, width, count, low, high, listed, values)
+                for k in range(n_listed):  # Apart from the scattered sums, this runs on vectors.
+                    offset = values[k] - centre
+                    step = np.trunc(max(1.0 - half, min(offset * scale, half - 1.0)))
+                    steps[k] = step + (offset > 0) - (offset < 0)
+                for k in range(n_listed):
+                    value, weight = values[k], own_weights[listed[k]]
+                    if weight > 0:
+                        line = at(middle, int(steps[k]) * (_FIRST_CELL + n_cells))
+                        line[_LEAST], line[_MOST] = (
+                            min(line[_LEAST], value),
+                            max(line[_MOST], value),
+                        )
+                        line[_COUNT] += 1
+                        line[_FIRST_CELL + own_cells[listed[k]]] += weight
     keep_alive((memory, no_shift))
 
 
@@ -172,17 +191,20 @@ def _collect(
 ) -> int:
     (layout, picks, first_row, n_rows), width = rows, padded(len(firsts))
     run, no_shift, n_found = max(8, _TILE_VALUES // width), np.zeros(width), 0
-    memory, target, scratch, _ = new_tile(run, width, at(no_shift, 0), 0)
+    memory, target, scratch, spare = new_tile(run, width, at(no_shift, 0), 2 * run)
+    listed, values = words_at(address_of(spare)), at(spare, run)
     for start in range(0, n_rows, run):
         count = min(run, n_rows - start)
         load_tile((layout, picks, first_row + start, count), target, scratch)
         for j in range(len(firsts) - 1):
-            for i in range(count if firsts[j] < firsts[j + 1] else 0):
-                value = target.tile[i * width + 1 + j]
-                window = _window_of(value, windows, firsts[j], firsts[j + 1])
-                if window >= 0 and (weight := weights[start + i] if len(weights) else 1.0) > 0:
-                    out[n_found, 0], out[n_found, 1] = window, cells[start + i]
-                    out[n_found, 2], out[n_found, 3] = value, weight
-                    n_found += 1
+            column = at(target.tile, 1 + j)
+            for window in range(firsts[j], firsts[j + 1]):
+                low, high = windows[window, _LOW], windows[window, _HIGH]
+                for k in range(_list_within(column, width, count, low, high, listed, values)):
+                    row = start + listed[k]
+                    if (weight := weights[row] if len(weights) else 1.0) > 0:
+                        out[n_found, 0], out[n_found, 1] = window, cells[row]
+                        out[n_found, 2], out[n_found, 3] = values[k], weight
+                        n_found += 1
     keep_alive((memory, no_shift))
     return n_found

@@ -177,7 +177,7 @@ class _Held:
         self.observed, self.missing = np.empty((2, table.n_features, len(sets.ranges)))
         for feature, is_missing in enumerate(np.isnan(self._columns, order="C")):
             for sums, counts in (self.observed, ~is_missing), (self.missing, is_missing):
-                by_cell = np.bincount(self._cells, weights * counts, sets.n_cells)
+                by_cell: Any = np.bincount(self._cells, weights * counts, sets.n_cells)
                 sums[feature] = sum_sets(by_cell, sets.ranges)
 
     def find(self, places: Floats, values: Floats) -> None:
