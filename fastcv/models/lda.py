@@ -12,7 +12,7 @@ Targets of 1 and -1 hold all of this: their means give ``s``, and their products
 import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve
@@ -71,21 +71,47 @@ class LDA(LinearModel):
 
     def fit_sets(self, train: Summaries) -> Fit:
         moments = Moments(train, self.design)
-        shares = class_shares(moments.stats[:, CENTRE, moments.n_columns :], train.origin)
-        weights = moments.weights[:, None, None]
-        sizes = np.where(shares > 0, shares, np.inf)[:, :, None] * weights
-        offsets = _by_class(moments.cross) / (2 * sizes)
+        classes = Classes.of(moments)
+        shares, sizes, offsets = classes
         solver = _solve_by_factors if train.factored else _solve_by_cholesky
         parts = []
-        for solved in solver(train, moments, sizes, self.path_values):
-            slopes = _by_class(solved) * (weights / (2 * sizes))
+        for solved in solver(train, moments, classes, self.path_values):
+            slopes = _by_class(solved) * (moments.weights[:, None, None] / (2 * sizes))
             if train.factored:
                 _refuse_blurred_classes(slopes, offsets, shares)
             levels = np.log(np.where(shares > 0, shares, 1.0)) - np.vecdot(slopes, offsets) / 2
-            if shares.shape[1] == 2:
-                slopes, levels = np.diff(slopes, axis=1), np.diff(levels, axis=1)
-            parts.append(moments.coefficients(np.ascontiguousarray(slopes), levels))
-        return Fit(bar_absent_classes(np.concatenate(parts, axis=1), shares))
+            parts.append(classes.coefficients(moments, slopes, levels))
+        return Fit(np.concatenate(parts, axis=1))
+
+
+class Classes(NamedTuple):
+    """In n training sets, each class's ``s`` (n, k), its weight (n, k, 1) and its ``d`` (n, k, p).
+
+    The weight of an absent class is infinite, so that its ``d`` is zero.
+    """
+
+    shares: Floats
+    sizes: Floats
+    offsets: Floats
+
+    @classmethod
+    def of(cls, moments: Moments) -> "Classes":
+        shares = class_shares(moments.stats[:, CENTRE, moments.n_columns :], moments.origin)
+        sizes = np.where(shares > 0, shares, np.inf)[:, :, None] * moments.weights[:, None, None]
+        return cls(shares, sizes, _by_class(moments.cross) / (2 * sizes))
+
+    def within(self, moments: Moments) -> Floats:
+        """The sums of squares within classes. Only the upper triangle is right."""
+        sums = _by_class(moments.cross) / (2 * np.sqrt(self.sizes))
+        within: Floats = moments.gram - sums.mT @ sums
+        return within
+
+    def coefficients(self, moments: Moments, slopes: Floats, levels: Floats) -> Floats:
+        """From each class's slopes, and its output at the mean of X."""
+        if self.shares.shape[1] == 2:
+            slopes, levels = np.diff(slopes, axis=1), np.diff(levels, axis=1)
+        coefs = moments.coefficients(np.ascontiguousarray(slopes), levels)
+        return bar_absent_classes(coefs, self.shares)
 
 
 def _by_class(values: Floats) -> Floats:
@@ -94,11 +120,11 @@ def _by_class(values: Floats) -> Floats:
 
 
 def _solve_by_cholesky(
-    train: Summaries, moments: Moments, sizes: Floats, shrinkages: Iterable[float]
+    train: Summaries, moments: Moments, classes: Classes, shrinkages: Iterable[float]
 ) -> Iterable[Floats]:
     """For each shrinkage, ``y'X`` over the shrunk sums of squares within classes."""
-    p, sums = moments.n_columns, _by_class(moments.cross) / (2 * np.sqrt(sizes))
-    within, diagonal = moments.gram - sums.mT @ sums, np.arange(p)
+    p, within = moments.n_columns, classes.within(moments)
+    diagonal = np.arange(p)
     average = np.trace(within, axis1=1, axis2=2)[:, None] / max(p, 1)
     for shrinkage in shrinkages:
         checkpoint()
@@ -114,10 +140,10 @@ def _solve_by_cholesky(
 
 
 def _solve_by_factors(
-    train: Summaries, moments: Moments, sizes: Floats, shrinkages: Iterable[float]
+    train: Summaries, moments: Moments, classes: Classes, shrinkages: Iterable[float]
 ) -> Iterable[Floats]:
     """The same by the stable route, with a pseudo-inverse where the sums are singular."""
-    p, roots, noise = moments.n_columns, _within_roots(train, moments, sizes), moments.noise
+    p, roots, noise = moments.n_columns, _within_roots(train, moments, classes.sizes), moments.noise
     for shrinkage in shrinkages:
         solved = np.zeros_like(moments.cross)
         for k, root in enumerate(roots):

@@ -13,6 +13,8 @@ from typing import Any, cast
 
 import numpy as np
 
+from fastcv.models.base import NotClosedFormError
+
 Check = Callable[[Any], bool]
 
 
@@ -34,6 +36,14 @@ def one_of(*values: Any) -> Check:
 
 def optional(check: Check) -> Check:
     return lambda value: value is None or check(value)
+
+
+def sequence_of(check: Check) -> Check:
+    def passes(values: Any) -> bool:
+        values = values.tolist() if isinstance(values, np.ndarray) else values
+        return isinstance(values, list | tuple) and len(values) > 0 and all(map(check, values))
+
+    return passes
 
 
 is_seed = optional(whole(0, 2**32 - 1))
@@ -60,7 +70,17 @@ def defaults(kind: Any) -> dict[str, Any]:
     return {name: each.default for name, each in inspect.signature(kind).parameters.items()}
 
 
+def refit_unless(holds: Any, reason: str) -> None:
+    """For what only the data can tell. ``holds`` may have a value for each training set."""
+    if not np.all(holds):
+        raise NotClosedFormError(reason)
+
+
 @functools.cache
+def sklearn_version() -> tuple[int, ...]:
+    return tuple(map(int, sys.modules["sklearn"].__version__.split(".")[:2]))
+
+
 def has_supported_sklearn() -> bool:
     """Older versions weight rows differently."""
-    return tuple(map(int, sys.modules["sklearn"].__version__.split(".")[:2])) >= (1, 7)
+    return sklearn_version() >= (1, 7)

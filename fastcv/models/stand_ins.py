@@ -1,6 +1,7 @@
 """The closed-form models that stand in for scikit-learn's estimators, and when they may."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -8,9 +9,11 @@ import numpy as np
 
 from fastcv.data.arrays import is_sparse
 from fastcv.models.base import Fit, LinearModel, NotClosedFormError
+from fastcv.models.discriminant_analysis import LinearDiscriminantAnalysis
 from fastcv.models.estimators import routes_metadata
 from fastcv.models.glm import GLM, Logistic, Poisson, is_class_weight
 from fastcv.models.lasso import ElasticNet, Lasso
+from fastcv.models.pls_regression import PLSRegression
 from fastcv.models.ridge import OLS, Ridge, RidgeClassifier
 from fastcv.models.settings import (
     Check,
@@ -20,6 +23,7 @@ from fastcv.models.settings import (
     odd_setting,
     one_of,
     optional,
+    sequence_of,
     whole,
 )
 from fastcv.models.solvers.hat import Hat
@@ -34,6 +38,8 @@ CUT_OFF_REASON = (
 )
 _UNKNOWN = "fastcv has no closed form for it"
 _WIDEST = 500  # On wide data with more columns, refitting a lasso is quicker than summarising.
+# These take no weights, and follow their estimators' own steps.
+_AS_FITTED = (PLSRegression, LinearDiscriminantAnalysis)
 _FEW_COEFFICIENTS, _FEW_CLASSES = 50, 10
 
 
@@ -106,8 +112,29 @@ def _logistic_regression(
     return _LogisticRegression(0.0 if penalty is None else 1 / C, share, **settings)
 
 
+def _pls_regression(scale: bool, **settings: Any) -> LinearModel:
+    return PLSRegression(scales_targets=scale, standardize=scale, **settings)
+
+
+def _discriminant(solver: str, shrinkage: Any, priors: Any, **settings: Any) -> LinearModel | str:
+    # The other solvers weight each class's own covariance by its prior.
+    name, value = ("shrinkage", shrinkage) if solver == "svd" else ("priors", priors)
+    if value is not None:
+        return f"fastcv has no closed form for {name} with solver={solver!r}"
+    priors = None if priors is None else tuple(priors)
+    return LinearDiscriminantAnalysis(shrinkage or 0.0, solver, priors, **settings)
+
+
+def _are_priors(priors: Any) -> bool:
+    return sequence_of(number(sys.float_info.min))(priors) and abs(sum(priors) - 1) < 1e-12
+
+
+def _named_alike(*names: str) -> dict[str, str]:
+    return {name: name for name in names}
+
+
 class _Recognised(NamedTuple):
-    """``passed`` maps our model's settings to the estimator's.
+    """``passed`` maps our model's settings to the estimator's, besides any ``fit_intercept``.
 
     ``understood`` has the values of its settings under which it fits as our model does. Any setting
     that is not there must have its default.
@@ -158,10 +185,25 @@ _LOGISTIC = _LIKELIHOOD | _SEED | {
     "solver": one_of("lbfgs", "newton-cg", "newton-cholesky", "sag", "saga"),
     "n_jobs": _LEAST_SQUARES["n_jobs"],
 }  # fmt: skip
+_PLS = {
+    "n_components": whole(1),
+    "scale": is_flag,
+    "max_iter": whole(1),
+    "tol": number(0, 1),
+    "copy": is_flag,
+}
+_DISCRIMINANT = {
+    "solver": one_of("svd", "lsqr", "eigen"),
+    "shrinkage": optional(number(0, 1)),
+    "priors": optional(_are_priors),
+    "n_components": optional(whole(1)),
+    "store_covariance": is_flag,
+    "tol": number(0, 1),
+}
 _RECOGNISED = {
     "LogisticRegression": _Recognised(
         _logistic_regression,
-        {name: name for name in ("C", "l1_ratio", "penalty", "solver", "class_weight")},
+        _named_alike("C", "l1_ratio", "penalty", "solver", "class_weight"),
         _LOGISTIC,
     ),
     "PoissonRegressor": _Recognised(_PoissonRegressor, {"alpha": "alpha"}, _POISSON),
@@ -170,6 +212,14 @@ _RECOGNISED = {
     "Lasso": _Recognised(Lasso, {"alpha": "alpha"}, _LASSO),
     "ElasticNet": _Recognised(ElasticNet, {"alpha": "alpha", "l1_ratio": "l1_ratio"}, _LASSO),
     "RidgeClassifier": _Recognised(RidgeClassifier, {"alpha": "alpha"}, _RIDGE),
+    "PLSRegression": _Recognised(
+        _pls_regression, _named_alike("n_components", "scale", "tol", "max_iter"), _PLS
+    ),
+    "LinearDiscriminantAnalysis": _Recognised(
+        _discriminant,
+        _named_alike("solver", "shrinkage", "priors", "tol", "n_components"),
+        _DISCRIMINANT,
+    ),
 }
 _SCALER: dict[str, Check] = dict.fromkeys(("copy", "with_mean", "with_std"), is_flag)
 
@@ -185,7 +235,9 @@ def stand_in(estimator: Any) -> LinearModel | str:
     if reason := odd_setting(estimator, understood):
         return reason
     settings = {ours: getattr(estimator, theirs) for ours, theirs in passed.items()}
-    twin: LinearModel | str = model(**settings, fit_intercept=estimator.fit_intercept)
+    if "fit_intercept" in understood:
+        settings["fit_intercept"] = estimator.fit_intercept
+    twin: LinearModel | str = model(**settings)
     return twin
 
 
@@ -207,8 +259,24 @@ def _pipeline_stand_in(named_steps: Any) -> LinearModel | str:
         return reason
     # With an intercept, centring changes nothing.
     if model.design.fit_intercept or scaler.with_mean == scaler.with_std:
-        return replace(model, standardize=bool(scaler.with_std))
+        return replace(model, standardize=model.standardize or bool(scaler.with_std))
     return "its scaler only centres or only scales, before a model with no intercept"
+
+
+def merge_paths(models: Sequence[LinearModel]) -> tuple[list[LinearModel], list[tuple[int, int]]]:
+    """Join stand-ins that differ only along a path. Also gives each one's path and place on it."""
+    paths: list[LinearModel] = []
+    values: list[dict[Any, int]] = []
+    settings, places = list[Any](), []
+    for model in models:
+        own = (type(model), model.__getstate__() | {model.path_setting: None})
+        if own not in settings:
+            settings.append(own)
+            paths.append(model)
+            values.append({})
+        known = values[path := settings.index(own)]
+        places.append((path, known.setdefault(model.path_values[0], len(known))))
+    return [each.along(tuple(own)) for each, own in zip(paths, values, strict=True)], places
 
 
 def why_not_on(X: Any, shape: tuple[int, int], model: LinearModel) -> str:
@@ -227,6 +295,8 @@ def why_not_on_refused_data(estimator: Any) -> str:
 
 def why_not_with_weights(estimator: Any) -> str:
     """Why a stand-in does not suit weighted rows; empty if it does."""
+    if isinstance(stand_in(estimator), _AS_FITTED):
+        return "it takes no weights"
     if sklearn_name(estimator) != "Pipeline" or not routes_metadata():
         return ""
     steps = (step for _, step in estimator.steps if hasattr(step, "fit"))
@@ -237,6 +307,8 @@ def why_not_with_weights(estimator: Any) -> str:
 def with_coefficients(estimator: Any, coef: Floats, intercept: Any) -> Any:
     """Make a fitted, recognised estimator predict exactly as these, for unscaled X, do."""
     *before, last = [step for _, step in getattr(estimator, "steps", [("", estimator)])]
+    if isinstance(stand_in(last), _AS_FITTED):
+        return estimator
     for scaler in (step for step in before if sklearn_name(step)):
         intercept = intercept + (coef @ scaler.mean_ if scaler.with_mean else 0.0)
         coef = coef * (scaler.scale_ if scaler.with_std else 1.0)
