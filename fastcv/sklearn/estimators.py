@@ -15,7 +15,6 @@ from fastcv.data.dataset import Roles
 from fastcv.engines.base import Job
 from fastcv.engines.candidates import CandidateSet, Evaluation
 from fastcv.folds import Folds
-from fastcv.models.base import GridData
 from fastcv.models.estimators import routes_metadata
 from fastcv.models.lasso import Lasso
 from fastcv.models.ridge import Ridge
@@ -25,7 +24,6 @@ from fastcv.runtime.compile import Floats
 from fastcv.runtime.threads import count_jobs, team_size, with_threads
 from fastcv.sklearn import terms
 from fastcv.sklearn.terms import HANDED_OVER, leave_to_sklearn_if, linear_model
-from fastcv.summaries.moments import Moments
 
 
 class RidgeCV(linear_model.RidgeCV):  # type: ignore[misc]
@@ -131,9 +129,8 @@ class _GridLasso(Lasso):
     size: int = 100
     eps: float = 1e-3
 
-    def grid(self, train: GridData) -> Iterable[Any]:
-        largest = self.entry_penalties(Moments(train.summary(), self.design)).max()
-        leave_to_sklearn_if(largest == 0)
+    def grid_below(self, entries: Floats, squares: Floats, n_rows: int) -> Iterable[Any]:
+        leave_to_sklearn_if((largest := entries.max()) == 0)
         return np.geomspace(largest, largest * self.eps, self.size)
 
 
