@@ -1,8 +1,10 @@
 """The stand-in for scikit-learn's ``LinearDiscriminantAnalysis``.
 
-Its solvers "lsqr" and "eigen" give `LDA`, where the covariance is far from singular. "svd" scales
-the columns by their spread within classes, and drops the directions whose spread is then under
-``tol``. Among the classes' means, it drops those under ``tol`` times the largest.
+Its solvers "lsqr" and "eigen" give `LDA`'s probabilities, unless the covariance is singular.
+They do not centre X, which adds a term to all of a row's outputs, and a scorer may rank rows by it.
+
+"svd" scales the columns by their spread within classes, and drops the directions whose spread is
+then under ``tol``. Among the classes' means, it drops those under ``tol`` times the largest.
 """
 
 from dataclasses import dataclass
@@ -15,7 +17,7 @@ from fastcv.models.base import Fit
 from fastcv.models.lda import LDA, Classes
 from fastcv.models.settings import refit_unless, sklearn_version
 from fastcv.runtime.compile import Floats
-from fastcv.summaries.moments import Moments
+from fastcv.summaries.moments import Moments, mirrored
 from fastcv.summaries.summary import Summaries
 
 _FAINT = 1e-7  # A smaller share of a sum of squares keeps too few digits.
@@ -43,11 +45,24 @@ class LinearDiscriminantAnalysis(LDA):
             refit_unless(is_whole, "priors does not match the classes of a training set")
         if self.solver == "svd":
             return Fit(self._fit_by_svd(moments, classes))
-        eigenvalues = np.linalg.eigvalsh(classes.within(moments), "U")
-        shrinkage = min(self.path_values)
-        least = (1 - shrinkage) * eigenvalues[:, 0] + shrinkage * eigenvalues.mean(axis=1)
-        refit_unless(least > np.trace(moments.gram, axis1=1, axis2=2) / _MOST_CONDITION, _SINGULAR)
-        return super().fit_sets(train)
+        parts = [self._fit_by_solving(moments, classes, each) for each in self.path_values]
+        return Fit(np.concatenate(parts, axis=1))
+
+    def _fit_by_solving(self, moments: Moments, classes: Classes, shrinkage: float) -> Floats:
+        covariance = mirrored(np.triu(classes.within(moments))) / moments.weights[:, None, None]
+        average = np.trace(covariance, axis1=1, axis2=2)[:, None, None] / moments.n_columns
+        covariance = (1 - shrinkage) * covariance + shrinkage * average * np.eye(moments.n_columns)
+        total = np.trace(moments.gram, axis1=1, axis2=2) / moments.weights
+        refit_unless(np.linalg.eigvalsh(covariance)[:, 0] > total / _MOST_CONDITION, _SINGULAR)
+        mean = np.zeros_like(classes.offsets[:, :1])
+        if classes.shares.shape[1] > 2 and not self.standardize:
+            shift = moments.origin.feature_shift
+            mean += (moments.centres + shift[self.design.positions(len(shift))])[:, None]
+        slopes = np.linalg.solve(covariance, (mean + classes.offsets).mT).mT
+        levels = np.vecdot(slopes, mean - classes.offsets) / 2
+        refit_unless(_FAINT * np.abs(levels) < 1, "its outputs lose their digits on this data")
+        levels += np.log(np.where(classes.shares > 0, classes.shares, 1.0))
+        return classes.coefficients(moments, slopes, levels)
 
     def _fit_by_svd(self, moments: Moments, classes: Classes) -> Floats:
         priors = classes.shares

@@ -257,10 +257,10 @@ def _pipeline_stand_in(named_steps: Any) -> LinearModel | str:
     (scaler,) = before
     if reason := odd_setting(scaler, _SCALER):
         return reason
-    # With an intercept, centring changes nothing.
-    if model.design.fit_intercept or scaler.with_mean == scaler.with_std:
+    ignores_centre = model.design.fit_intercept and getattr(model, "solver", "svd") == "svd"
+    if ignores_centre or scaler.with_mean == scaler.with_std:
         return replace(model, standardize=model.standardize or bool(scaler.with_std))
-    return "its scaler only centres or only scales, before a model with no intercept"
+    return "its scaler only centres or only scales, before a model that depends on the centre"
 
 
 def merge_paths(models: Sequence[LinearModel]) -> tuple[list[LinearModel], list[tuple[int, int]]]:

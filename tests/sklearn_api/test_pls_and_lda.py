@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as Discriminant
-from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import KFold, StratifiedKFold, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -100,6 +101,15 @@ def test_lda_on_odd_data():
     check(Discriminant(), np.column_stack([X, X[:, 0] + 1e-7 * Y[:, 0]]) + 1e3, LABELS)
     check(Discriminant(), np.random.default_rng(1).normal(size=(24, 40)), LABELS[:24])
     check(Discriminant("lsqr"), X, LABELS)
+
+
+@pytest.mark.parametrize("solver", ["svd", "eigen"])
+@pytest.mark.parametrize("scaler", [None, StandardScaler(), StandardScaler(with_std=False)])
+def test_lda_ranks_rows_by_its_own_outputs(scaler, solver):
+    model, scorer = make_pipeline(scaler, Discriminant(solver)), get_scorer("average_precision")
+    folds = StratifiedKFold(3)
+    expected = cross_val_score(model, X, LABELS, cv=folds, scoring=scorer)
+    assert_allclose(cross_validate(X, LABELS, model, cv=folds, metric=scorer).fold_scores, expected)
 
 
 def test_lda_is_refitted_where_it_would_differ():
