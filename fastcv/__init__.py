@@ -27,6 +27,7 @@ from fastcv.folds import (
 from fastcv.models.glm import Logistic, Poisson
 from fastcv.models.lasso import ElasticNet, Lasso
 from fastcv.models.lda import LDA
+from fastcv.models.pcr import PCR
 from fastcv.models.pls import PLS
 from fastcv.models.ridge import OLS, Ridge, RidgeClassifier
 from fastcv.models.stepwise import Stepwise
@@ -44,6 +45,7 @@ __version__ = "0.3.0"
 __all__ = [
     "LDA",
     "OLS",
+    "PCR",
     "PLS",
     "BlockedKFold",
     "CVResult",

@@ -21,6 +21,7 @@ LAYERS = [
     "summaries",
     "models",
     "stability",
+    "preprocessing",
     "scoring",
     "results",
     "engines",

@@ -78,6 +78,8 @@ class Engine:
     """Whether it works from the rows of its model's own columns, and makes no summaries."""
     takes_many: ClassVar[bool] = False
     """Whether several paths can share its passes."""
+    refitted_part: ClassVar[str | None] = None
+    """If it refits an estimator, what follows that one's name in the report."""
 
     def __init__(self, job: Job, store: SummaryStore, models: list[Any]) -> None:
         self.job, self.store, self.models = job, store, models
@@ -93,6 +95,15 @@ class Engine:
         """Whether it can score this outside estimator."""
         return False
 
+    @classmethod
+    def groups(cls, estimators: Sequence[Any]) -> list[list[int]]:
+        """The places of those that one engine can score together, in the order that suits it."""
+        return [[place] for place in range(len(estimators))]
+
+    def n_columns(self, model: Any) -> int:
+        """How many one of its paths is fitted to."""
+        return len(model.design.positions(self.store.source.n_features))
+
     def run(self) -> Iterator[Outcome]:
         """Score the models on each round of the folds."""
         raise NotImplementedError
@@ -104,6 +115,10 @@ class Engine:
     def fits_by_model(self, rounds: list[Any], numbers: Sequence[int]) -> dict[int, list[Fit]]:
         """The ``fits`` of each round's `Outcome`, joined, under the number of each model."""
         return {numbers[0]: [fit for fits in rounds for fit in fits]}
+
+    def total_fits(self, coefs: Floats, numbers: Sequence[int]) -> dict[int, list[Fit]]:
+        """Likewise for an `Outcome`'s ``total_coefs``."""
+        return self.fits_by_model([coefs[None]], numbers)
 
 
 class ClosedFormEngine(Engine):
@@ -159,11 +174,15 @@ class ClosedFormEngine(Engine):
             return self._column_squares(model) * (store.origin.weight_unit / n_rows)
 
         return self._accurately(
-            lambda: tuple(model.grid(GridData(store.total, mean_squares, n_rows)))
+            lambda: tuple(model.grid(GridData(self.model_total, mean_squares, n_rows)))
         )
 
+    def model_total(self) -> Summaries:
+        """The summary of all rows, as the models see it."""
+        return self.store.total()
+
     def _column_squares(self, model: LinearModel) -> Floats:
-        moments = Moments(self.store.total(), model.design)
+        moments = Moments(self.model_total(), model.design)
         return moments.stats[0, SQUARES, : moments.n_columns]
 
     @property

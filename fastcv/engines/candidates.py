@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcv.engines.base import NO_RANK, Engine, Job
+from fastcv.engines.preprocessing import PreprocessingEngine
 from fastcv.engines.refit import RefitEngine, target_store
-from fastcv.engines.table import pick_engine, pick_estimator_engine
+from fastcv.engines.table import ESTIMATOR_ENGINES, pick_engine, pick_estimator_engine
 from fastcv.models.base import LinearModel, NotClosedFormError
 from fastcv.models.model_list import ListedModel
 from fastcv.models.stand_ins import CUT_OFF_REASON, why_not_on
@@ -49,28 +50,29 @@ class CandidateSet:
         self.job, self.listed, data = job, list(listed), job.data
         shape = (data.source.n_rows, data.source.n_features)
         groups: dict[Any, tuple[type[Engine], list[int]]] = {}
-        features: list[Positions] = []
+        features: dict[int, Positions] = {}
         shared: list[Positions] = []
+        outside: list[int] = []
+        self.engines: list[tuple[Engine, list[int]]] = []
         for number, (given, linear, _, _) in enumerate(listed):
             if linear and linear is not given and (reason := why_not_on(data.X, shape, linear)):
                 self.listed[number], linear = listed[number].refitted(reason), None
-            features.append(own := () if linear is None else data.positions(linear.columns))
             if linear is None:
-                kind = pick_estimator_engine(given, job)
-            else:
-                kind = pick_engine(linear, shape[1] if own is None else len(own), job)
-            joins = linear is not None and kind.takes_many and not linear.judges_each_fit
+                outside.append(number)
+                continue
+            if linear.preprocesses:
+                engine = self._with_grids(PreprocessingEngine(job, linear), [number])
+                self.engines.append((engine, [number]))
+                continue
+            own = features[number] = data.positions(linear.columns)
+            kind = pick_engine(linear, shape[1] if own is None else len(own), job)
+            joins = kind.takes_many and not linear.judges_each_fit
             groups.setdefault(kind if joins else number, (kind, []))[1].append(number)
-            if linear is not None and not kind.is_wide:
+            if not kind.is_wide:
                 shared.append(own)
 
         store = self._store(_union(shared)) if shared else None
-        self.engines: list[tuple[Engine, list[int]]] = []
         for kind, numbers in groups.values():
-            if self.listed[numbers[0]].linear is None:
-                estimators = [self.listed[number].given for number in numbers]
-                self.engines.append((kind(job, target_store(data), estimators), numbers))
-                continue
             own_store = self._store(features[numbers[0]], True) if kind.is_wide else store
             assert own_store is not None
             paths = [
@@ -81,6 +83,43 @@ class CandidateSet:
                     p.for_frame(schema, features[n]) for p, n in zip(paths, numbers, strict=True)
                 ]
             self.engines.append((self._with_grids(kind(job, own_store, paths), numbers), numbers))
+        if outside:
+            self.engines += self._estimator_engines(outside)
+
+    def _estimator_engines(
+        self, numbers: list[int], failed: type[Engine] | None = None
+    ) -> list[tuple[Engine, list[int]]]:
+        """For outside estimators with no stand-in, or for which an engine has ``failed``."""
+        by_kind: dict[type[Engine], list[int]] = {}
+        for number in numbers:
+            kind = pick_estimator_engine(self.listed[number].given, self.job, failed)
+            by_kind.setdefault(kind, []).append(number)
+        engines, store = [], target_store(self.job.data)
+        for kind, own in by_kind.items():
+            for places in kind.groups([self.listed[number].given for number in own]):
+                group = [own[place] for place in places]
+                try:
+                    engine = kind(self.job, store, [self.listed[each].given for each in group])
+                    engines.append((engine, group))
+                except NotClosedFormError as error:
+                    engines += self._hand_on(group, kind, error)
+        return engines
+
+    def _hand_on(
+        self, numbers: list[int], failed: type[Engine], error: NotClosedFormError
+    ) -> list[tuple[Engine, list[int]]]:
+        for number in numbers:
+            self.listed[number] = self.listed[number].refitted(str(error) or CUT_OFF_REASON)
+        return self._estimator_engines(numbers, failed if failed in ESTIMATOR_ENGINES else None)
+
+    def why_refitted(self) -> dict[tuple[str, str], None]:
+        """Each kind of estimator that was refitted, whole or in part, with the reason."""
+        return {
+            (type(listed.given).__name__ + engine.refitted_part, listed.why_refitted): None
+            for engine, numbers in self.engines
+            if engine.refitted_part is not None
+            for listed in map(self.listed.__getitem__, numbers)
+        }
 
     def _store(self, features: Positions, is_wide: bool = False) -> SummaryStore:
         data = self.job.data
@@ -109,16 +148,16 @@ class CandidateSet:
 
     def evaluate(self) -> Evaluation:
         """Score all the candidates."""
-        parts = []
-        for place, (engine, numbers) in enumerate(self.engines):
+        parts: list[Evaluation] = []
+        while len(parts) < len(self.engines):
+            engine, numbers = self.engines[place := len(parts)]
             try:
                 parts.append(evaluate(engine, numbers))
             except NotClosedFormError as error:
-                reason = str(error) or CUT_OFF_REASON
-                self.listed[numbers[0]] = self.listed[numbers[0]].refitted(reason)
-                self.engines[place] = (engine := self._refit_engine(numbers[0]), numbers)
-                parts.append(evaluate(engine, numbers))
-        if len(parts) == 1:
+                if self.listed[numbers[0]].given is self.listed[numbers[0]].linear:
+                    raise  # A stand-in with no estimator to refit: its caller has that.
+                self.engines[place : place + 1] = self._hand_on(numbers, type(engine), error)
+        if len(parts) == 1 and numbers == sorted(numbers):
             return parts[0]
         owners = [n for _, numbers in self.engines for n in numbers for _ in self._values(n)]
         order = np.argsort(owners, kind="stable")
@@ -151,8 +190,7 @@ class CandidateSet:
         if self.listed[number].linear is None:
             return (math.inf,)
         engine, path = self._engine_of(number)
-        n_columns = len(path.design.positions(engine.store.source.n_features))
-        return (n_columns, *path.complexity(path.path_values[place]))
+        return (engine.n_columns(path), *path.complexity(path.path_values[place]))
 
     def fit(self, number: int, places: Any = None) -> tuple[Fit, int]:
         """Fit a listed model to all rows: its whole path, one place on it, or one per target."""
@@ -165,6 +203,8 @@ class CandidateSet:
         try:
             fit, rank = engine.fit(model)
         except NotClosedFormError:
+            if self.listed[number].given is self.listed[number].linear:
+                raise
             return self._refit_engine(number).fit(model)
         assert isinstance(fit, LinearFit)
         return fit if places is None else fit.of_candidates(places), rank
@@ -183,10 +223,10 @@ def evaluate(engine: Engine, numbers: Sequence[int]) -> Evaluation:
             for tally in outcome.train_tallies or ():
                 train_board.add(tally)
         ranks.append(outcome.rank)
-        if job.options.keeps_fits:
+        if job.options.keeps_fits or callable(outcome.fits):  # Deferred fits cost nothing to keep.
             fits.append(outcome.fits)
         if total_fits is None and outcome.total_coefs is not None:
-            total_fits = engine.fits_by_model([outcome.total_coefs[None]], numbers)
+            total_fits = engine.total_fits(outcome.total_coefs, numbers)
     return Evaluation(
         board.scores(job.data.source),
         None if train_board is None else train_board.scores(job.data.source),

@@ -66,7 +66,7 @@ class NewtonEngine(ClosedFormEngine):
 
     def _check_data(self) -> None:
         source, (model,) = self.store.source, self.models
-        model.check_size(source.n_rows, source.n_features, source.n_targets)
+        self._check_size()
         if model.link == LOG:
             value, row = source.select([]).reduce(_first_negative, _earlier)
             if value < 0:
@@ -76,12 +76,28 @@ class NewtonEngine(ClosedFormEngine):
                 )
         self._is_checked = True
 
+    def _check_size(self) -> None:
+        source = self.store.source
+        self.models[0].check_size(source.n_rows, source.n_features, source.n_targets)
+
+    def fit_sets(
+        self,
+        model: GLM,
+        sets: TrainingSets,
+        splits: Round | None,
+        numbers: list[int],
+        start: Floats | None = None,
+        tolerance: float = TOLERANCE,
+    ) -> Floats:
+        """`fit_path`, for the training sets of some of ``splits``, and then perhaps all rows."""
+        return fit_path(model, sets, [self._n_done + each for each in numbers], start, tolerance)
+
     def as_fit(self, model: LinearModel, coefs: Floats) -> LinearFit:
         fit = super().as_fit(model, coefs)
         return fit._replace(shift=np.append(fit.shift[:-1], 0.0)) if model.link == LOG else fit
 
     def _fit_all_rows(self, model: GLM) -> tuple[Floats, int]:
-        total = fit_path(model, self._sets(self.store.source))
+        total = self.fit_sets(model, self._sets(self.store.source), None, [])
         return self._for_scoring(total)[0], NO_RANK
 
     def run_round(self, splits: Round, fits_total: bool) -> Outcome:
@@ -89,7 +105,7 @@ class NewtonEngine(ClosedFormEngine):
         if isinstance(splits, PairRound):
             store.total()  # Bad values are reported by their place in the whole.
             ((train, test),) = splits.sides(store.source)
-            coefs = self._for_scoring(fit_path(model, self._sets(train), [self._n_done]))
+            coefs = self._for_scoring(self.fit_sets(model, self._sets(train), splits, [0]))
             part = score_rows(test, scorer, coefs, store.origin.shift, links)
             tally = scorer.new_tally(1, len(links)).add(part, rows=splits.test)
         else:
@@ -119,7 +135,7 @@ class NewtonEngine(ClosedFormEngine):
         for batch in tracked(batches, len(batches), "batch") if len(batches) > 1 else batches:
             is_whole = len(batch) == splits.n_splits and type(splits) is not RowRound
             sets = self._sets(store.source, splits if is_whole else coarsened(splits, batch))
-            fits = fit_path(model, sets, (self._n_done + batch).tolist(), self._total, tolerance)
+            fits = self.fit_sets(model, sets, splits, batch.tolist(), self._total, tolerance)
             self._total = fits[-1] if self._total is None else self._total
             parts.append(self._for_scoring(fits[:-1]))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)

@@ -2,7 +2,7 @@
 
 import itertools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,7 +35,7 @@ class RefitEngine(Engine):
 
     __slots__ = ("_task",)
 
-    name = "refit"
+    name, refitted_part = "refit", ""
 
     def __init__(self, job: Job, store: SummaryStore, models: list[Any]) -> None:
         super().__init__(job, store, models)
@@ -46,17 +46,10 @@ class RefitEngine(Engine):
         return True
 
     def run(self) -> Iterator[Outcome]:
-        (data, folds, options, n_jobs, _, _), scorer = self.job, self.scorer
+        (data, folds, options, *_), scorer = self.job, self.scorer
         wanted = (scorer.forms, options.keeps_estimators, options.scores_training)
-        calls = ((self._task, split, pair, *wanted) for split, pair in enumerate(folds))
-        results: Any = itertools.starmap(_run_split, calls)
-        if n_jobs > 1:
-            # scikit-learn's cover over joblib carries its settings to the workers.
-            module = "sklearn.utils.parallel" if "sklearn" in sys.modules else "joblib"
-            parallel = require(module, "sklearn", "Refitting with n_jobs")
-            run = parallel.Parallel(n_jobs=n_jobs, return_as="generator")
-            results = run(parallel.delayed(_run_split)(*call) for call in calls)
-        shown, on_training = tracked(results, len(folds), "fit"), scorer.for_training_rows()
+        shown = map_splits(self.job, _run_split, self._task, *wanted)
+        on_training = scorer.for_training_rows()
         for splits in folds.rounds:
             tally, fits, train_tallies = scorer.new_tally(splits.n_splits, 1), [], []
             for split, (fit, test, *train) in enumerate(itertools.islice(shown, splits.n_splits)):
@@ -68,6 +61,19 @@ class RefitEngine(Engine):
 
     def fit(self, model: Any) -> tuple[EstimatorFit, int]:
         return self._task.fit_all_rows(), NO_RANK
+
+
+def map_splits(job: Job, work: Callable[..., Any], task: "Refit", *more: Any) -> Iterator[Any]:
+    """``work(task, split, pair, *more)`` for each split in order, with joblib if that is asked."""
+    calls = ((task, split, pair, *more) for split, pair in enumerate(job.folds))
+    results: Any = itertools.starmap(work, calls)
+    if job.n_refits > 1:
+        # scikit-learn's cover over joblib carries its settings to the workers.
+        module = "sklearn.utils.parallel" if "sklearn" in sys.modules else "joblib"
+        parallel = require(module, "sklearn", "Refitting with n_jobs")
+        run = parallel.Parallel(n_jobs=job.n_refits, return_as="generator")
+        results = run(parallel.delayed(work)(*call) for call in calls)
+    return tracked(results, len(job.folds), "fit")
 
 
 def target_store(data: Dataset) -> SummaryStore:
@@ -143,6 +149,10 @@ def fit_error(estimator: Any, where: str, error: Exception) -> FitError:
     )
 
 
+def split_name(split: int, train: Ints) -> str:
+    return f"fold {split}, counting from 0, with {len(train):,} training rows"
+
+
 def _run_split(
     task: Refit,
     split: int,
@@ -160,8 +170,7 @@ def _run_split(
             for rows in [test, train][: 1 + scores_training]
         ]
     except Exception as error:
-        where = f"fold {split}, counting from 0, with {len(train):,} training rows"
-        raise fit_error(task.estimator, where, error) from error
+        raise fit_error(task.estimator, split_name(split, train), error) from error
     return fit if keeps_fit else None, *sides
 
 

@@ -4,6 +4,7 @@ Squared errors are a quadratic form in the test cells' summary, so they need no 
 """
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,13 +56,36 @@ class SummaryEngine(ClosedFormEngine):
             return self._score_pair(splits)
         is_partition, n_cells = splits.is_partition, splits.n_cells
         if is_partition and n_cells > _FEW_CELLS and n_cells > self._batch_size(0):
-            return self.leave_cells_out(splits.cells, n_cells, splits.tested_cells)
+            return self.leave_cells_out(splits.cells, n_cells, splits.tested_cells, splits)
         tree = self.store.tree(splits.cells, n_cells + (not is_partition))
         return self._score_splits(self.store.source, splits, tree, fits_total)
 
+    def fit_sets(
+        self, models: Sequence[LinearModel], train: Summaries, splits: Round | None, numbers: range
+    ) -> tuple[Floats, int]:
+        """`fit_paths`, for some of the training sets of ``splits``. All rows follow the last."""
+        return fit_paths(models, train)
+
+    def _errors(self, train: Summaries, test: Summaries) -> tuple[Floats, Ints] | None:
+        model: LinearModel = self.models[0]
+        return model.errors(train, test)
+
+    def _over_spans(self, work: Callable[[tuple[int, int]], Any], n_sets: int) -> list[Any]:
+        # Small solves run far below the speed of the row passes.
+        origin, n_candidates = self.store.origin, len(self.links)
+        effort = n_candidates * (origin.n_terms + 4 * origin.n_targets) + 200
+        return parallel_map(work, cut_rows(n_sets, origin.n_terms**2 * effort))
+
     def _score_splits(
-        self, source: Source, splits: CellRound, tree: MergeTree, fits_total: bool = False
+        self,
+        source: Source,
+        splits: CellRound,
+        tree: MergeTree,
+        fits_total: bool = False,
+        within: tuple[Round, int] | None = None,
     ) -> Outcome:
+        """If ``splits`` are a batch, ``within`` has their round and the number of the first."""
+        whole, first = within or (splits, 0)
         store, scorer, models, links = self.store, self.scorer, self.models, self.links
         origin, options, n_splits, ranges = (
             store.origin,
@@ -82,11 +106,13 @@ class SummaryEngine(ClosedFormEngine):
         def fit(span: tuple[int, int]) -> _Fitted:
             own = slice(*span)
             train, test = store.split(tree, ranges[own], fits_total and own.stop > n_splits)
-            if tally and not needs_coefs and (found := models[0].errors(train, test)):
+            if tally and not needs_coefs and (found := self._errors(train, test)):
                 _add_squared_errors(test, np.empty((len(test), 0, origin.width)), tally, own)
                 tally.sums[0].losses[own] = found[0]
                 return _Fitted(None, int(found[1].min()), True, False)
-            coefs, rank = fit_paths(models, train)
+            coefs, rank = self.fit_sets(
+                models, train, whole, range(first + span[0], first + span[1])
+            )
             return _Fitted(
                 coefs,
                 rank,
@@ -95,17 +121,13 @@ class SummaryEngine(ClosedFormEngine):
                 and _add_squared_errors(train[: len(test)], coefs, on_train, own),
             )
 
-        # Small solves run far below the speed of the row passes.
-        effort = origin.n_terms**2 * (len(links) * origin.n_terms + 4 * n_outputs + 200)
-        spans = cut_rows(n_splits + fits_total, effort)
-        parts = parallel_map(fit, spans)
+        parts = self._over_spans(fit, n_splits + fits_total)
         by_span, ranks, test_scored, train_scored = zip(*parts, strict=True)
         if tally and all(test_scored) and not needs_coefs:
             return Outcome(tally, min(ranks))
         if any(own is None for own in by_span):
-            by_span = tuple(
-                fit_paths(models, store.split(tree, ranges[slice(*span)])[0])[0] for span in spans
-            )
+            needs_coefs = True  # The shortcut lost digits, and left none to score the rows with.
+            by_span = tuple(part.coefs for part in self._over_spans(fit, n_splits))
         coefs = by_span[0] if len(parts) == 1 else np.concatenate(by_span)
         total_coefs, coefs = coefs[-1] if fits_total else None, coefs[:n_splits]
         if not (tally and all(test_scored)):  # In a near-perfect fit, the test summary cancels.
@@ -120,8 +142,13 @@ class SummaryEngine(ClosedFormEngine):
             _FEW_CELLS, _BATCH_VALUES // (origin.n_terms * origin.width), math.isqrt(n_cells)
         )
 
-    def leave_cells_out(self, cells: Any, n_cells: int, chosen: Ints) -> Outcome:
-        """Leave out each of the ``chosen`` cells of a partition, in batches that bound memory."""
+    def leave_cells_out(
+        self, cells: Any, n_cells: int, chosen: Ints, whole: Round | None = None
+    ) -> Outcome:
+        """Leave out each of the ``chosen`` cells of a partition, in batches that bound memory.
+
+        ``whole`` is the round of just those splits, if there is one.
+        """
         store, size = self.store, self._batch_size(len(chosen))
         n_batches = -(-len(chosen) // size)
         place_of_cell = np.full(n_cells, n_batches * size, np.int32)
@@ -147,7 +174,7 @@ class SummaryEngine(ClosedFormEngine):
             own = store.summarise(part, splits.cells, count + 1).stored[:-1]
             matrices = np.concatenate([own, others.split(outer[[batch]])[0].stored])
             tree = MergeTree(Summaries(matrices, store.origin, store.factored))
-            scored = self._score_splits(part, splits, tree)
+            scored = self._score_splits(part, splits, tree, within=(whole or splits, first))
             tally.add(scored.tally, first, rows)
             ranks.append(scored.rank)
             fits += [scored.fits] * keeps_fits
@@ -159,7 +186,7 @@ class SummaryEngine(ClosedFormEngine):
         store = self.store
         store.total()  # Bad values are reported by their place in the whole.
         ((train, test),) = splits.sides(store.source)
-        coefs, rank = fit_paths(self.models, store.summarise(train))
+        coefs, rank = self.fit_sets(self.models, store.summarise(train), splits, range(1))
         part = score_rows(test, self.scorer, coefs, store.origin.shift, self.links)
         tally = self.scorer.new_tally(1, len(self.links)).add(part, rows=splits.test)
         return Outcome(tally, rank, coefs)

@@ -9,8 +9,10 @@ from fastcv.engines.levels import LevelEngine
 from fastcv.engines.leverages import LeverageEngine
 from fastcv.engines.newton import NewtonEngine
 from fastcv.engines.newton_rows import NewtonRowEngine
+from fastcv.engines.pipelines import PipelineEngine
 from fastcv.engines.refit import RefitEngine
 from fastcv.engines.searches import SearchEngine
+from fastcv.engines.shared_steps import SharedStepsEngine
 from fastcv.engines.sparse import SparseEngine
 from fastcv.engines.sparse_newton import SparseNewtonEngine
 from fastcv.engines.subsets import SubsetEngine
@@ -35,7 +37,12 @@ ENGINES: tuple[type[Engine], ...] = (
     SummaryEngine,
 )
 # Likewise for outside estimators that no model of ours stands in for.
-ESTIMATOR_ENGINES: tuple[type[Engine], ...] = (SearchEngine, RefitEngine)
+ESTIMATOR_ENGINES: tuple[type[Engine], ...] = (
+    SearchEngine,
+    PipelineEngine,
+    SharedStepsEngine,
+    RefitEngine,
+)
 
 
 def pick_engine(model: LinearModel, n_columns: int, job: Job) -> type[Engine]:
@@ -45,5 +52,9 @@ def pick_engine(model: LinearModel, n_columns: int, job: Job) -> type[Engine]:
     return engine
 
 
-def pick_estimator_engine(estimator: Any, job: Job) -> type[Engine]:
-    return next(engine for engine in ESTIMATOR_ENGINES if engine.takes(estimator, job))
+def pick_estimator_engine(
+    estimator: Any, job: Job, failed: type[Engine] | None = None
+) -> type[Engine]:
+    """The first that takes it, after any that has ``failed`` to."""
+    first = 0 if failed is None else 1 + ESTIMATOR_ENGINES.index(failed)
+    return next(engine for engine in ESTIMATOR_ENGINES[first:] if engine.takes(estimator, job))

@@ -26,6 +26,7 @@ Column = int | str
 Columns = Iterable[Column] | Iterable[Iterable[Column]] | None
 Setting = float | Sequence[float] | Floats
 
+IMPUTATIONS = ("mean", "median")
 MAX_COLUMNS = 3000  # For models with no dual form: one fold's summary is then 72 MB.
 
 
@@ -63,6 +64,8 @@ class LinearModel:
     _: KW_ONLY
     columns: Columns = None
     standardize: bool = False
+    impute: str | None = None
+    degree: int | Sequence[int] = 1
 
     path_setting: ClassVar[str | None] = None
     """The setting along which candidates share work. None as its value asks for a grid."""
@@ -95,7 +98,19 @@ class LinearModel:
         flags = (getattr(self, "fit_intercept", True), self.standardize)
         if not type(flags[0]) is type(flags[1]) is bool:
             self._check_flags("fit_intercept", "standardize")
+        if self.impute is not None or type(self.degree) is not int or self.degree != 1:
+            self._check_preprocessing()
         self._set("design", Transform(self.columns, *map(bool, flags)))  # type: ignore[arg-type]
+
+    def _check_preprocessing(self) -> None:
+        if not (self.impute is None or (type(self.impute) is str and self.impute in IMPUTATIONS)):
+            raise InputError(f'impute={self.impute!r} must be "mean", "median" or None.')
+        self._check_numbers("degree", least=1, whole=True)
+
+    @property
+    def preprocesses(self) -> bool:
+        """Whether this path is fitted to other columns than the data's."""
+        return self.impute is not None or self.degree != 1
 
     def _check_flags(self, *names: str) -> None:
         for name in names:
@@ -105,8 +120,10 @@ class LinearModel:
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
 
-    def _check_numbers(self, name: str, most: float = math.inf, whole: bool = False) -> None:
-        """Store a setting as a number from 0 to ``most``, or a tuple of them. None stays."""
+    def _check_numbers(
+        self, name: str, most: float = math.inf, whole: bool = False, least: int = 0
+    ) -> None:
+        """Store a setting as a number within bounds, or a tuple of them. None stays."""
         given = getattr(self, name)
         if given is None and name == self.path_setting:
             return
@@ -122,9 +139,9 @@ class LinearModel:
             is_number = isinstance(value, Integral if whole else Real) and not isinstance(
                 value, bool
             )
-            if not (is_number and 0 <= value <= most and math.isfinite(value)):
+            if not (is_number and least <= value <= most and math.isfinite(value)):
                 kind = "a whole number" if whole else "a finite number"
-                span = "of 0 or more" if most == math.inf else f"from 0 to {most:g}"
+                span = f"of {least} or more" if most == math.inf else f"from {least} to {most:g}"
                 raise InputError(f"{name}={value!r} must be {kind} {span}, or a sequence of them.")
         numbers = tuple(map(int if whole else float, values))
         self._set(name, numbers if several else numbers[0])
@@ -162,10 +179,11 @@ class LinearModel:
         """Whether the settings ask for a choice, even among one."""
         if self.path_setting and type(getattr(self, self.path_setting)) not in (float, int):
             return True
-        return bool((self.columns or self.other_settings) and self._several())
+        return bool((self.columns or self.other_settings or self.degree != 1) and self._several())
 
     def _several(self) -> list[str]:
-        names = [name for name in self.other_settings if isinstance(getattr(self, name), tuple)]
+        settings = ("degree", *self.other_settings)
+        names = [name for name in settings if isinstance(getattr(self, name), tuple)]
         columns: Any = self.columns
         return ["columns", *names] if columns and isinstance(columns[0], tuple) else names
 

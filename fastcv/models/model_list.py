@@ -10,6 +10,7 @@ from fastcv.models.glm import GLM
 from fastcv.models.responses import LOG_ODDS, PROBABILITY, VALUE
 from fastcv.models.ridge import OLS
 from fastcv.models.stand_ins import stand_in
+from fastcv.models.steps import steps_of
 
 
 class ListedModel(NamedTuple):
@@ -51,6 +52,12 @@ class ModelList(NamedTuple):
         if all(isinstance(each.given, GLM) for each in self.listed):
             return "log_loss" if self.classifies else "poisson_deviance"
         return "accuracy" if self.classifies else "mse"
+
+    @property
+    def reads_numbers(self) -> bool:
+        """Whether a closed form may read y: a model's own, or that of a pipeline's last step."""
+        lasts = (last for each in self.listed for last in steps_of(each.given)[1:][-1:])
+        return bool(self.columns) or any(not isinstance(stand_in(last), str) for last in lasts)
 
     @property
     def selects_features(self) -> bool:

@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 
 from fastcv.data.checks import refuse_bad_values
 from fastcv.data.new_rows import map_new_rows
-from fastcv.data.schema import Schema
-from fastcv.data.source import Spans, map_rows
+from fastcv.data.schema import ColumnNames, Schema
+from fastcv.data.source import Source, Spans, map_rows
 from fastcv.data.table import Table
+from fastcv.design.expansion import Expansion, product_names
+from fastcv.errors import InputError
 from fastcv.models.estimators import estimator_response, take_columns
-from fastcv.models.outputs import ONE_SPLIT, piece_rows, predict, row_effort
+from fastcv.models.outputs import ONE_SPLIT, piece_rows, predict, read_width, row_effort
 from fastcv.models.responses import LOG
 from fastcv.runtime.blas import single_threaded_blas
 from fastcv.runtime.compile import Floats, Ints
@@ -37,6 +39,8 @@ class LinearFit(NamedTuple):
     link : str
         As in `models.responses`.
     has_intercept : bool
+    fills, products
+        As in `Expansion`, of the features that it uses. Products count as further features.
     """
 
     coefs: Floats
@@ -45,10 +49,30 @@ class LinearFit(NamedTuple):
     n_features: int
     link: str
     has_intercept: bool
+    fills: Floats | None = None
+    products: Ints | None = None
 
     @property
     def n_terms(self) -> int:
-        return 1 + (self.n_features if self.features is None else len(self.features))
+        n_used = self.n_features if self.features is None else len(self.features)
+        return 1 + n_used + self.n_products
+
+    @property
+    def n_products(self) -> int:
+        return 0 if self.products is None else len(self.products)
+
+    def term_names(self, names: list[str]) -> list[str]:
+        """A name for each slope, from those of the data's features."""
+        if self.products is None:
+            return names
+        used = names if self.features is None else [names[each] for each in self.features]
+        return names + product_names(used, self.products)
+
+    def terms_of(self, source: Source) -> Source:
+        """What the slopes multiply, from all of the data's features."""
+        used = source if self.features is None else source.select(self.features)
+        is_plain = self.fills is None and self.products is None
+        return used if is_plain else Expansion(self.fills, self.products).apply(used)
 
     def of_candidates(self, chosen: Any) -> "LinearFit":
         """From fits along a path, those of one candidate, or of one for each target."""
@@ -56,15 +80,16 @@ class LinearFit(NamedTuple):
         return self._replace(coefs=self.coefs[:, outputs])
 
     def in_user_units(self) -> tuple[Floats, Floats]:
-        """Slopes (fits, outputs, n_features), zero where unused, and intercepts (fits, outputs)."""
+        """Slopes (fits, outputs, features + products), zero where unused, and the intercepts."""
         n_terms, shape = self.n_terms, self.coefs.shape[:2]
         slopes, intercepts = self.coefs[:, :, 1:n_terms], np.zeros(shape)
         if self.has_intercept:
             intercepts = self.coefs[:, :, 0] + (
                 self.shift[n_terms:] - slopes @ self.shift[1:n_terms]
             )
-        coefs = np.zeros((*shape, self.n_features))
-        coefs[:, :, slice(None) if self.features is None else list(self.features)] = slopes
+        coefs = np.zeros((*shape, self.n_features + self.n_products))
+        products = range(self.n_features, coefs.shape[2])
+        coefs[:, :, slice(None) if self.features is None else [*self.features, *products]] = slopes
         return coefs, intercepts
 
     def for_kernels(self, target_shift: Any = 0.0) -> tuple[Floats, Floats]:
@@ -78,7 +103,7 @@ class LinearFit(NamedTuple):
     def apply(self, X: Any, schema: Schema | None, finish: Finish) -> NDArray[Any]:
         """``finish`` the outputs (rows, fits, targets) of new rows, some rows at a time."""
         work = partial(self._apply_to_table, schema, finish)
-        return map_new_rows(X, schema, self.n_features, self.features, work)
+        return map_new_rows(X, schema, self.n_features, self.features, work, self.fills is not None)
 
     def _apply_to_table(self, schema: Schema | None, finish: Finish, table: Table) -> NDArray[Any]:
         (coefs, shift), shape = self.for_kernels(), self.coefs.shape[:2]
@@ -86,19 +111,21 @@ class LinearFit(NamedTuple):
         empty = finish(np.zeros((0, *shape)))
         results = np.empty((table.n_rows, *empty.shape[1:]), empty.dtype)
 
-        def name_of(place: int) -> str:
-            feature = place if self.features is None else self.features[place]
-            return str(feature) if schema is None else repr(schema.names[feature])
+        filled = Expansion(self.fills).expand(table)
+        name_of = ColumnNames(schema, None, self.features)
 
         def fill(table: Table, spans: Spans, _: Any) -> int:
             for start, stop in spans:
                 outputs = predict(table, (start, stop), ONE_SPLIT, coefs, shift)
                 if not np.isfinite(outputs).all():
-                    refuse_bad_values(table, name_of)
+                    refuse_bad_values(filled, name_of)
+                    if self.products is not None:
+                        raise InputError("X has values so large that their products overflow.")
                 results[start:stop] = finish(outputs.reshape(-1, *shape))
             return 0
 
-        sizes = len(shift), coefs.shape[1]
+        table = Expansion(None, self.products).expand(filled)
+        sizes = read_width(table, len(shift)), coefs.shape[1]
         with single_threaded_blas:
             map_rows(table, fill, operator.add, row_effort(*sizes), piece_rows(*sizes))
         return results

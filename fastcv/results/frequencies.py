@@ -19,6 +19,8 @@ def column_frequencies(
             str(column): float(is_used[:, span].any(axis=1).mean())
             for column, span in schema.spans()
         }
+        for product in range(len(schema.names), len(names)):
+            shares[names[product]] = float(is_used[:, product].mean())
     return dict(sorted(shares.items(), key=lambda pair: -pair[1]))
 
 

@@ -1,0 +1,224 @@
+"""Our own models with ``impute`` or ``degree``, by an engine that sees a plain model.
+
+Products learn nothing, so any engine can take them as more columns. Filled values depend on the
+training set. Where the model works from summaries, each set's are mapped from those of the terms.
+Otherwise each split gets a fit of its own.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastcv.data.checks import refuse_bad_values
+from fastcv.data.column_error import ColumnError
+from fastcv.data.dataset import Dataset
+from fastcv.data.schema import Schema
+from fastcv.data.source import Source
+from fastcv.design.expansion import Expansion, all_products, product_names
+from fastcv.design.gaps import Gaps, find_gaps, learn_fills
+from fastcv.engines.base import Engine, Job, Outcome
+from fastcv.engines.mapped import is_quicker_than_each_split, mapped_engine
+from fastcv.engines.refit import target_store
+from fastcv.engines.whole_fits import engine_for, score_fits, with_features
+from fastcv.errors import InputError, errors_prefixed
+from fastcv.models.base import LinearModel, NotClosedFormError
+from fastcv.preprocessing.columns import features, picked, side_by_side
+from fastcv.preprocessing.impute import STATISTICS, imputed
+from fastcv.preprocessing.products import products
+from fastcv.preprocessing.terms import Factor, Terms
+from fastcv.results.fits import DeferredFit, Fit, LinearFit
+from fastcv.runtime.compile import Floats, Ints
+from fastcv.runtime.progress import tracked
+
+MOST_PRODUCTS = 100_000
+_MOST_WORK = 2e11  # Splits times rows times columns, where each split is fitted by itself.
+
+
+class PreprocessingEngine(Engine):
+    """``_inner`` scores all splits, or is None if each is fitted by itself.
+
+    ``_kept`` has the inner engine's terms that are free of marks, if it has marks.
+    """
+
+    def __init__(self, job: Job, model: LinearModel) -> None:
+        data, self._features = job.data, job.data.positions(model.columns)
+        self._rows = data.source if self._features is None else data.source.select(self._features)
+        self._schema = _schema_of(data, self._features)
+        is_numeric = np.ones(self._rows.n_features, bool)
+        for dummies in self._schema.dummy_sets:
+            is_numeric[dummies.start : dummies.stop] = False
+        self._numeric, self._impute = np.flatnonzero(is_numeric), model.impute
+        self._products = _checked_products(self._numeric, model.degree)
+        names = product_names(self._schema.names, self._products)
+        self._schema = self._schema._replace(
+            names=self._schema.names + names, columns=[*self._schema.columns, *zip(names)]
+        )
+        self.job, self.models, self._path = job, [model], self._plain(model)
+        self._kept: Ints | None = None
+        with self._blaming_features():
+            self._inner = self._inner_engine(model)
+            if self._path.needs_grid:
+                whole: Any = self._inner or self._engine_on(self._rows, self._fills(self._rows))
+                if whole.models[0].needs_grid:
+                    whole.models[0] = whole.models[0].along(whole.grid(whole.models[0]))
+                self._path = self._path.along(whole.models[0].path_values)
+        super().__init__(job, self._inner.store if self._inner else target_store(data), [model])
+        self.name = self._inner.name if self._inner else "steps"  # type: ignore[misc]
+
+    @staticmethod
+    def _plain(model: LinearModel) -> LinearModel:
+        return replace(model, columns=None, impute=None, degree=1)
+
+    def _inner_engine(self, model: LinearModel) -> Engine | None:
+        if self._impute and self.job.options.keeps_estimators:
+            return None  # Each split's fit is to predict new rows, so it needs all its fills.
+        if self._impute and (gaps := find_gaps(self._rows, self._numeric)).has_missing.any():
+            return self._mapped_engine(gaps, model.degree)
+        return self._engine_on(self._rows, None)
+
+    def _engine_on(self, rows: Source, fills: Floats | None) -> Engine:
+        source = Expansion(fills, self._products).apply(rows)
+        return engine_for(self.job, with_features(self.job.data, source, self._schema), self._path)
+
+    def _mapped_engine(self, gaps: Gaps, degree: Any) -> Engine | None:
+        n_features, n_columns = self._rows.n_features, len(self._schema.names)
+        if not is_quicker_than_each_split(self.job, n_columns, n_columns):
+            return None
+        filled = imputed(
+            features(range(n_features), gaps.has_missing), STATISTICS[str(self._impute)], True
+        )
+        try:
+            powers = products(picked(filled, self._numeric.tolist()), degree)[2:]
+        except NotClosedFormError:
+            return None
+        columns = side_by_side([filled, *powers])
+        terms = Terms(gaps, frozenset().union(*columns.terms), False, ())
+        if not is_quicker_than_each_split(self.job, len(terms), n_columns):
+            return None
+        factors: list[list[int]] = [[], *([f] for f in range(n_features)), *self._products.tolist()]
+        self._kept = terms.places(tuple(Factor(f) for f in own if f >= 0) for own in factors)
+        data = with_features(self.job.data, self._rows, self._schema)
+        return mapped_engine(
+            self.job, data, terms, [self._path.for_frame(self._schema, None)], [columns]
+        )
+
+    def _fills(self, rows: Source) -> Floats | None:
+        return learn_fills(rows, self._numeric, self._impute) if self._impute else None
+
+    @contextmanager
+    def _blaming_features(self) -> Iterator[None]:
+        """A bad value is named where the user has it, and not in a product or a training set."""
+        try:
+            yield
+        except ColumnError:
+            fills = np.zeros(self._rows.n_features) if self._impute else None
+            name_of = self.job.data.names_within(self._features)
+            refuse_bad_values(Expansion(fills).apply(self._rows), name_of)
+            raise
+
+    def grid(self, model: LinearModel) -> tuple[Any, ...]:
+        return self._path.path_values
+
+    def n_columns(self, model: LinearModel) -> int:
+        return len(self._schema.names)
+
+    def run(self) -> Iterator[Outcome]:
+        with self._blaming_features():
+            if self._inner is None:
+                yield from self._run_each_split()
+            else:
+                self._inner.job = self.job._replace(data=self._inner.job.data)
+                yield from self._inner.run()
+
+    def _run_each_split(self) -> Iterator[Outcome]:
+        (data, folds, options, *_), scorer = self.job, self.scorer
+        if len(folds) * folds.n_rows * len(self._schema.names) > _MOST_WORK:
+            raise InputError(
+                f"impute={self._impute!r} needs a fit of its own for each of these {len(folds):,} "
+                "splits, which would take too long. Use fewer splits, or drop_missing=True."
+            )
+        pairs = iter(tracked(enumerate(folds), len(folds), "fit"))
+        for splits in folds.rounds:
+            tally = scorer.new_tally(splits.n_splits, len(self._path.path_values))
+            fits, ranks, train_tallies = [], [], []
+            for split in range(splits.n_splits):
+                number, (train, test) = next(pairs)
+                with errors_prefixed(f"In split {number}"):
+                    fit, rank = self._fit_to(self._rows.take(train), self._path)
+                tally.add(score_fits([fit], data.source.take(test), scorer, test), split)
+                if options.scores_training:
+                    own = scorer.for_training_rows()
+                    train_tallies.append(score_fits([fit], data.source.take(train), own, train))
+                fits += [fit] * options.keeps_fits
+                ranks.append(rank)
+            yield Outcome(tally, min(ranks), fits, None, train_tallies)
+        next(pairs, None)  # Closes the bar.
+
+    def fit(self, model: LinearModel) -> tuple[Fit, int]:
+        path = self._path.along(model.path_values)
+        with self._blaming_features():
+            if self._inner is None:
+                return self._fit_to(self._rows, path)
+            fit, rank = self._inner.fit(self._inner.models[0].along(model.path_values))
+            return self._own_fit(fit, self._fills(self._rows)), rank
+
+    def _fit_to(self, rows: Source, path: LinearModel) -> tuple[LinearFit, int]:
+        engine = self._engine_on(rows, fills := self._fills(rows))
+        fit, rank = engine.fit(engine.models[0].along(path.path_values))
+        return self._own_fit(fit, fills), rank
+
+    def fits_by_model(self, rounds: list[Any], numbers: Sequence[int]) -> dict[int, list[Fit]]:
+        if self._inner is None:
+            return super().fits_by_model(rounds, numbers)
+        found = self._inner.fits_by_model(rounds, numbers)
+        return {number: list(map(self._own_fit, fits)) for number, fits in found.items()}
+
+    def total_fits(self, coefs: Floats, numbers: Sequence[int]) -> dict[int, list[Fit]]:
+        assert self._inner is not None
+        ((fit,),) = self._inner.total_fits(coefs, numbers).values()
+        return {numbers[0]: [self._own_fit(fit, self._fills(self._rows))]}
+
+    def _own_fit(self, fit: Any, fills: Floats | None = None) -> Any:
+        """An inner engine's fit, as one to the user's features."""
+        if isinstance(fit, DeferredFit):
+            return DeferredFit(lambda chosen: self._own_fit(fit.of_candidates(chosen)))
+        if self._kept is not None:
+            fit = _without_marks(fit, self._kept)
+        return fit._replace(
+            features=self._features,
+            n_features=self.job.data.source.n_features,
+            fills=fills,
+            products=self._products if len(self._products) else None,
+        )
+
+
+def _without_marks(fit: LinearFit, kept: Ints) -> LinearFit:
+    """In a row that lacks no value, all terms with a mark are zero. The others are the model's."""
+    marks = np.setdiff1d(np.arange(fit.n_terms), kept)
+    coefs = fit.coefs[:, :, kept]
+    coefs[:, :, 0] -= fit.coefs[:, :, marks] @ fit.shift[marks]
+    return fit._replace(coefs=coefs, shift=np.append(fit.shift[kept], fit.shift[fit.n_terms :]))
+
+
+def _schema_of(data: Dataset, features: Sequence[int] | None) -> Schema:
+    """Of some features alone, or all. Those of an array get names too."""
+    used = range(data.source.n_features) if features is None else features
+    if (schema := data.features) is None:
+        return Schema([f"x{feature}" for feature in used], list(used), {})
+    is_used = set(used).__contains__
+    columns = [column for column, span in schema.spans() if is_used(span.start)]
+    return Schema([schema.names[feature] for feature in used], columns, schema.levels)
+
+
+def _checked_products(numeric: Ints, degree: Any) -> Ints:
+    count = math.comb(len(numeric) + degree, len(numeric)) - 1 - len(numeric)
+    if count * degree > 10 * MOST_PRODUCTS or count > MOST_PRODUCTS:
+        raise InputError(
+            f"degree={degree} makes {count:,} products of {len(numeric):,} numeric columns, which "
+            "is too many. Lower it, or choose fewer with columns=."
+        )
+    return all_products(numeric.tolist(), degree)

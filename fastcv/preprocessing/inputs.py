@@ -1,0 +1,96 @@
+"""The columns of a pipeline's X, read as numbers or as labels when a step first needs them."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fastcv.data.frames.frame import Frame
+from fastcv.data.frames.levels import TextColumn, dummy_panel
+from fastcv.data.kinds import is_frame
+from fastcv.data.table import Panel, Table, as_panel
+from fastcv.design.gaps import Gaps, find_gaps
+from fastcv.folds.take import take_rows
+from fastcv.models.base import MAX_COLUMNS, NotClosedFormError
+from fastcv.preprocessing.columns import Columns, features
+from fastcv.preprocessing.encode import Labels
+from fastcv.preprocessing.products import TOO_WIDE
+
+
+class Inputs:
+    """It collects the features that the steps read. Columns of X go by their positions."""
+
+    def __init__(self, X: Any, are_centred: bool) -> None:
+        self.frame = Frame(X) if is_frame(X) else None
+        if self.frame is None and not (type(X) is np.ndarray and X.ndim == 2):
+            raise NotClosedFormError(f"its steps have no closed form on a {type(X).__name__}")
+        self.X, self.are_centred = X, are_centred
+        self.n_rows, self.n_columns = len(X), len(self.frame.names) if self.frame else X.shape[1]
+        self.panels: list[Panel] = []
+        self.dummy_sets: list[range] = []
+        self.gaps = Gaps(np.empty(0, bool), np.empty(0))
+        self._numbers: dict[int, int] = {}
+        self._labels: dict[int, tuple[Labels, set[type]]] = {}
+
+    def numbers(self, positions: Sequence[int]) -> Columns:
+        if new := sorted(set(positions) - self._numbers.keys()):
+            self._make_room(len(new))
+            if self.frame is not None:
+                panels: Any = self.frame.read([self.frame.names[at] for at in new], ())
+            elif self.X.dtype.kind in "fiub":
+                panels = self._table([as_panel(self.X)]).select(new).features
+            else:
+                raise NotClosedFormError(f"its steps have no closed form on dtype {self.X.dtype}")
+            own = self._add(panels, find_gaps(self._table(panels), np.arange(len(new))))
+            self._numbers.update(zip(new, own, strict=True))
+        numbers = [self._numbers[at] for at in positions]
+        return features(numbers, self.gaps.has_missing[numbers], self.are_centred)
+
+    def labels(self, position: int, is_imputed: bool) -> Labels:
+        """scikit-learn's imputer takes only NaN as missing; its encoder keeps None apart too."""
+        if position not in self._labels:
+            self._labels[position] = self._read_labels(position)
+        labels, missing_types = self._labels[position]
+        is_nan = all(issubclass(each, float | np.floating) for each in missing_types)
+        if not (is_nan or (missing_types == {type(None)} and not is_imputed)):
+            raise NotClosedFormError("a text column marks missing values otherwise than by NaN")
+        return labels
+
+    def _read_labels(self, position: int) -> tuple[Labels, set[type]]:
+        if self.frame is not None:
+            name = self.frame.names[position]
+            text = self.frame.read_one(name, [name], 0)
+            assert isinstance(text, TextColumn)
+            codes, found, native = text.codes, text.levels, self.frame.column(name)
+        elif (native := self.X[:, position]).dtype.kind in "fiubU":
+            distinct, codes = np.unique(native, return_inverse=True)
+            found = distinct[distinct == distinct].tolist()
+            codes[codes == len(found)] = -1
+        else:
+            raise NotClosedFormError(f"its steps have no closed form on dtype {self.X.dtype}")
+        if not any(all(isinstance(level, kind) for level in found) for kind in (str, Real)):
+            raise NotClosedFormError("a column has levels that are not all text or all numbers")
+        missing = np.flatnonzero(codes < 0)
+        self._make_room(count := len(found) + (len(missing) > 0))
+        order = [*sorted(range(len(found)), key=found.__getitem__), len(found)][:count]
+        if len(missing):
+            codes = np.where(codes < 0, len(found), codes)
+        panel = dummy_panel(TextColumn(None, codes, list(range(count)), True), order)
+        own = self._add([panel], Gaps(np.zeros(count, bool), np.zeros(count)))
+        self.dummy_sets.append(own)
+        types = set(map(type, np.asarray(take_rows(native, missing)))) if len(missing) else set()
+        return Labels(sorted(found), own), types
+
+    def _table(self, panels: list[Panel]) -> Table:
+        return Table(panels, np.empty((self.n_rows, 0)))
+
+    def _make_room(self, count: int) -> None:
+        if len(self.gaps.typical) + count > MAX_COLUMNS:
+            raise NotClosedFormError(TOO_WIDE)
+
+    def _add(self, panels: list[Panel], gaps: Gaps) -> range:
+        first = len(self.gaps.typical)
+        self.panels += panels
+        self.gaps = Gaps._make(map(np.append, self.gaps, gaps))
+        return range(first, len(self.gaps.typical))
