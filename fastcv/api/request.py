@@ -139,7 +139,7 @@ class Request:
 
     def _load(self, X: Any, roles: Roles, classifies: bool, by_y: bool) -> Dataset:
         models, options = self.models, self.options
-        target = "numbers" if models.columns or self.metrics.reads_numbers else "anything"
+        target = "numbers" if models.reads_numbers or self.metrics.reads_numbers else "anything"
         required = DataRequirements(
             models.columns, "classes" if classifies else target, models.has_estimators, by_y
         )

@@ -161,11 +161,7 @@ def _record(
         record.engines.add(engine.name)
         record.is_stable |= engine.store.factored
     if request.models.has_estimators:
-        record.why_refitted = {
-            (type(each.given).__name__, each.why_refitted): None
-            for each in candidates.listed
-            if each.linear is None
-        }
+        record.why_refitted = candidates.why_refitted()
     if data.classes is not None:
         record.accuracies = (float(scores[-1].score[best]), board.majority_share())
     return record

@@ -114,11 +114,11 @@ class CandidateSet:
 
     def why_refitted(self) -> dict[tuple[str, str], None]:
         """Each kind of estimator that was refitted, whole or in part, with the reason."""
+        parts = {n: engine.refitted_part for engine, numbers in self.engines for n in numbers}
         return {
-            (type(listed.given).__name__ + engine.refitted_part, listed.why_refitted): None
-            for engine, numbers in self.engines
-            if engine.refitted_part is not None
-            for listed in map(self.listed.__getitem__, numbers)
+            (type(listed.given).__name__ + part, listed.why_refitted): None
+            for number, listed in enumerate(self.listed)
+            if (part := parts[number]) is not None
         }
 
     def _store(self, features: Positions, is_wide: bool = False) -> SummaryStore:

@@ -122,9 +122,8 @@ class NestedEngine(Engine):
     def _score(self, fit: Fit, side: _Side, scorer: Scorer) -> Tally:
         data = self.job.data
         if isinstance(fit, LinearFit):
-            source = side.source if fit.features is None else side.source.select(fit.features)
             coefs, shift = fit.for_kernels(scorer.origin.target_shift)
-            part = score_rows(source, scorer, coefs, shift, [fit.link])
+            part = score_rows(fit.terms_of(side.source), scorer, coefs, shift, [fit.link])
             return scorer.new_tally(1, 1).add(part, rows=side.rows)
         assert side.rows is not None
         try:

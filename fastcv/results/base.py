@@ -57,14 +57,15 @@ class Result(Reported):
 
     @property
     def engine(self) -> str:
-        """ "summaries", "leverages", "dual", "nested" or "refit"; several are joined by "+"."""
+        """How it was computed, such as "summaries" or "refit"; several are joined by "+"."""
         return "+".join(sorted(self._record.engines))
 
     @property
     def feature_names(self) -> list[str]:
         """A name for each entry of ``coef``: a frame's own, or else "x0", "x1" and so on."""
-        schema, n_features = self._record.schema, self._record.n_features
-        return list(schema.names) if schema else [f"x{i}" for i in range(n_features)]
+        fit, schema, n_features = self._record.fit, self._record.schema, self._record.n_features
+        names = list(schema.names) if schema else [f"x{i}" for i in range(n_features)]
+        return fit.term_names(names) if isinstance(fit, LinearFit) else names
 
     @property
     def classes(self) -> Any:
@@ -84,6 +85,8 @@ class Result(Reported):
     def _in_user_units(self, fits: Any) -> Any:
         if not (fits and all(isinstance(fit, LinearFit) for fit in fits)):
             return None, None
+        if not all(fit.has_products_of(self._record.fit) for fit in fits):
+            return None, None  # A nested choice of degree: the splits' terms differ.
         parts = zip(*(fit.in_user_units() for fit in fits), strict=True)
         coefs, intercepts = map(np.concatenate, parts)
         is_flat = self._record.flat_targets and coefs.shape[1] == 1
@@ -112,7 +115,10 @@ class Result(Reported):
 
     @property
     def fold_coefs(self) -> Floats | None:
-        """``coef`` for each split. None under leave-one-out, and past 10,000 splits."""
+        """``coef`` for each split.
+
+        None under leave-one-out, past 10,000 splits, and if the splits chose different degrees.
+        """
         return self._by_split[0]  # type: ignore[no-any-return]
 
     @property

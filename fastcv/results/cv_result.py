@@ -148,7 +148,7 @@ class CVResult(Result):
             return 0
         used = set(range(fit.n_features) if fit.features is None else fit.features)
         n_sets = sum(span[0] in used for span in schema.dummy_sets) if schema else 0
-        return len(used) - max(0, n_sets - (not fit.has_intercept))
+        return len(used) + fit.n_products - max(0, n_sets - (not fit.has_intercept))
 
     def _report(self) -> Report:
         facts = [("model", label(self.model)), *self._split_lines()]

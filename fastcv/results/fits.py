@@ -61,6 +61,13 @@ class LinearFit(NamedTuple):
     def n_products(self) -> int:
         return 0 if self.products is None else len(self.products)
 
+    def has_products_of(self, other: Any) -> bool:
+        """Whether `in_user_units` gives it the same terms as another fit of any kind."""
+        products = getattr(other, "products", None)
+        if self.products is None or products is None:
+            return self.products is products
+        return self.features == other.features and np.array_equal(self.products, products)
+
     def term_names(self, names: list[str]) -> list[str]:
         """A name for each slope, from those of the data's features."""
         if self.products is None:

@@ -14,7 +14,7 @@ from sklearn.linear_model import (
     RidgeClassifier,
 )
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, Normalizer, StandardScaler
 
 from fastcv import FitError, cross_validate, select
 from tests import reference
@@ -49,6 +49,9 @@ REFITTED = [
     Lasso(0.1, positive=True),
     Lasso(0.1, tol=0.5),
     ElasticNet(0.1, max_iter=100),
+]
+# No model of ours stands in for the whole of these, but their steps have a closed form.
+PREPROCESSED = [
     make_pipeline(MinMaxScaler(), Ridge()),
     make_pipeline(StandardScaler(with_mean=False), Ridge(fit_intercept=False)),
     make_pipeline(StandardScaler(with_std=False), Ridge(fit_intercept=False)),
@@ -73,6 +76,11 @@ def test_recognised(estimator, method):
 @pytest.mark.parametrize("estimator", REFITTED, ids=str)
 def test_refitted(estimator):
     check(estimator, X, y, True, n_splits=3)
+
+
+@pytest.mark.parametrize("estimator", PREPROCESSED, ids=str)
+def test_preprocessed(estimator):
+    assert check(estimator, X, y, False, n_splits=3).engine == "summaries"
 
 
 def test_other_data_and_kinds_are_refitted():
@@ -107,10 +115,11 @@ def test_bad_settings_get_the_estimators_own_error():
 
 
 def test_the_report_says_why_a_model_was_refitted():
-    models = [Ridge(solver="lsqr"), make_pipeline(MinMaxScaler(), Ridge()), Shifted(), Ridge()]
+    models = [Ridge(solver="lsqr"), make_pipeline(Normalizer(), Ridge()), Shifted(), Ridge()]
     assert select(X, y, models).to_dict()["notes"] == [
         "Ridge was refitted, since fastcv has no closed form for solver='lsqr'.",
-        "Pipeline was refitted, since fastcv has no closed form for its step MinMaxScaler.",
+        "Pipeline, but for its last step, was refitted, since fastcv has no closed form for its "
+        "step Normalizer.",
         "Shifted was refitted, since fastcv has no closed form for it.",
     ]
 
