@@ -81,12 +81,13 @@ def measure_weights(weights: Floats) -> tuple[float, float]:
     return unit, float(least or weights.min(where=weights > 0, initial=most)) / unit
 
 
-def read_shifted(table: Table, shift: Floats) -> Floats:
-    """A copy of all rows as ``[0, X, y] - shift``, padded like the shift."""
-    rows = np.empty((table.n_rows, len(shift)))
-    for start, stop in table.spans():
+def read_shifted(table: Table, shift: Floats, span: tuple[int, int] | None = None) -> Floats:
+    """A copy of a span of rows, or of all, as ``[0, X, y] - shift``, padded like the shift."""
+    first, last = span or (0, table.n_rows)
+    rows = np.empty((last - first, len(shift)))
+    for start, stop in table.spans(span):
         piece = table.piece(start, stop)
-        _load(piece.rows, shift, rows[start:stop])
+        _load(piece.rows, shift, rows[start - first : stop - first])
     return rows
 
 
