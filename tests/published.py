@@ -12,6 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import fastcv
 from tests.accuracy.exact import correct_digits
@@ -103,6 +108,26 @@ def auto_checks(folder):
         )
 
 
+def preprocessing_checks(folder):
+    rows = pd.read_csv(folder / "published.csv", dtype=str)
+    printed = rows.query("file == 'auto.csv' and method == 'loo'")["value"]
+    model = fastcv.OLS(columns=["horsepower"], degree=range(1, 11))
+    scores = fastcv.select(pd.read_csv(folder / "auto.csv"), "mpg", model, method="loo").scores
+    for degree, (found, value) in enumerate(zip(scores, printed, strict=True), 1):
+        yield rounds_to(found, value), f"auto.csv degree={degree}: {found:.7g}, published {value}"
+
+    X = pd.read_csv(folder / "ames.csv")
+    y, text = X.pop("SalePrice"), X.select_dtypes(exclude="number").columns
+    result = fastcv.cross_validate(X, y, fastcv.Ridge(100, impute="median", standardize=True))
+    columns = pd.get_dummies(X.fillna(dict.fromkeys(text, "?")), dtype=float)
+    pipeline = make_pipeline(SimpleImputer(strategy="median"), StandardScaler(), Ridge(100))
+    refits = cross_val_score(
+        pipeline, columns, y, cv=list(result.folds), scoring="neg_mean_squared_error"
+    )
+    digits = correct_digits(result.fold_scores, -refits)
+    yield digits >= 7, f"ames.csv imputed ridge: {digits:.1f} digits of scikit-learn's refits"
+
+
 def prostate_checks(folder):
     frame = pd.read_csv(folder / "prostate.csv")
     models = [fastcv.OLS(columns=[0]), fastcv.OLS(columns=[0, 1, 4])]
@@ -141,7 +166,14 @@ def glm_checks(folder):
 
 def main(folder):
     verdicts = []
-    for checks in (published_checks, nist_checks, auto_checks, prostate_checks, glm_checks):
+    for checks in (
+        published_checks,
+        nist_checks,
+        auto_checks,
+        preprocessing_checks,
+        prostate_checks,
+        glm_checks,
+    ):
         for is_right, line in checks(folder):
             print("ok  " if is_right else "FAIL", line)
             verdicts.append(bool(is_right))

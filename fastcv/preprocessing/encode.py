@@ -14,10 +14,14 @@ MODE = object()
 
 
 class Labels(NamedTuple):
-    """A column's sorted ``levels``, and their dummies. One more dummy marks any missing rows."""
+    """A column's sorted ``levels``, and their dummies. One more dummy marks any missing rows.
+
+    ``has_none`` says that those hold None, as in Polars. scikit-learn's imputer fills only NaN.
+    """
 
     levels: list[Any]
     features: range
+    has_none: bool
 
     @property
     def has_missing(self) -> bool:
@@ -29,7 +33,8 @@ def one_hot(
 ) -> Columns:
     """Missing rows join the level ``fill``, or the commonest if that is `MODE`, or none if None."""
     dummies = [(Factor(feature),) for feature in labels.features]
-    n_levels, is_filled = len(labels.levels), labels.has_missing and fill is not None
+    n_levels = len(labels.levels)
+    is_filled = labels.has_missing and fill is not None and not labels.has_none
     owners = list(range(len(dummies)))  # Each dummy's column.
     if is_filled:
         owners[-1] = 0 if fill is MODE else bisect_left(labels.levels, fill)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,15 @@ from fastcv.models.base import MAX_COLUMNS, NotClosedFormError
 from fastcv.preprocessing.columns import Columns, features
 from fastcv.preprocessing.encode import Labels
 from fastcv.preprocessing.products import TOO_WIDE
+from fastcv.runtime.threads import parallel_map
+
+_ROWS_FOR_THREADS = 20_000
+
+
+class _LabelColumn(NamedTuple):
+    levels: list[Any]
+    dummies: Panel
+    has_none: bool
 
 
 class Inputs:
@@ -31,7 +40,7 @@ class Inputs:
         self.dummy_sets: list[range] = []
         self.gaps = Gaps(np.empty(0, bool), np.empty(0))
         self._numbers: dict[int, int] = {}
-        self._labels: dict[int, tuple[Labels, set[type]]] = {}
+        self._labels: dict[int, Labels] = {}
 
     def numbers(self, positions: Sequence[int]) -> Columns:
         if new := sorted(set(positions) - self._numbers.keys()):
@@ -47,17 +56,17 @@ class Inputs:
         numbers = [self._numbers[at] for at in positions]
         return features(numbers, self.gaps.has_missing[numbers], self.are_centred)
 
-    def labels(self, position: int, is_imputed: bool) -> Labels:
-        """scikit-learn's imputer takes only NaN as missing; its encoder keeps None apart too."""
-        if position not in self._labels:
-            self._labels[position] = self._read_labels(position)
-        labels, missing_types = self._labels[position]
-        is_nan = all(issubclass(each, float | np.floating) for each in missing_types)
-        if not (is_nan or (missing_types == {type(None)} and not is_imputed)):
-            raise NotClosedFormError("a text column marks missing values otherwise than by NaN")
-        return labels
+    def labels(self, positions: Sequence[int]) -> list[Labels]:
+        new = [at for at in dict.fromkeys(positions) if at not in self._labels]
+        read: Any = parallel_map if self.n_rows >= _ROWS_FOR_THREADS else map
+        for position, column in zip(new, read(self._read_labels, new), strict=True):
+            self._make_room(width := column.dummies.shape[1])
+            own = self._add([column.dummies], Gaps(np.zeros(width, bool), np.zeros(width)))
+            self.dummy_sets.append(own)
+            self._labels[position] = Labels(column.levels, own, column.has_none)
+        return [self._labels[at] for at in positions]
 
-    def _read_labels(self, position: int) -> tuple[Labels, set[type]]:
+    def _read_labels(self, position: int) -> _LabelColumn:
         if self.frame is not None:
             name = self.frame.names[position]
             text = self.frame.read_one(name, [name], 0)
@@ -71,16 +80,15 @@ class Inputs:
             raise NotClosedFormError(f"its steps have no closed form on dtype {self.X.dtype}")
         if not any(all(isinstance(level, kind) for level in found) for kind in (str, Real)):
             raise NotClosedFormError("a column has levels that are not all text or all numbers")
-        missing = np.flatnonzero(codes < 0)
-        self._make_room(count := len(found) + (len(missing) > 0))
-        order = [*sorted(range(len(found)), key=found.__getitem__), len(found)][:count]
-        if len(missing):
-            codes = np.where(codes < 0, len(found), codes)
-        panel = dummy_panel(TextColumn(None, codes, list(range(count)), True), order)
-        own = self._add([panel], Gaps(np.zeros(count, bool), np.zeros(count)))
-        self.dummy_sets.append(own)
-        types = set(map(type, np.asarray(take_rows(native, missing)))) if len(missing) else set()
-        return Labels(sorted(found), own), types
+        order, types = sorted(range(len(found)), key=found.__getitem__), set[type]()
+        if len(missing := np.flatnonzero(codes < 0)):
+            codes, order = np.where(codes < 0, len(found), codes), [*order, len(found)]
+            types = set(map(type, np.asarray(take_rows(native, missing))))
+        has_none = types == {type(None)}
+        if not (has_none or all(issubclass(each, float | np.floating) for each in types)):
+            raise NotClosedFormError("a text column marks missing values otherwise than by NaN")
+        dummies = dummy_panel(TextColumn(None, codes, list(range(len(order))), True), order)
+        return _LabelColumn(sorted(found), dummies, has_none)
 
     def _table(self, panels: list[Panel]) -> Table:
         return Table(panels, np.empty((self.n_rows, 0)))

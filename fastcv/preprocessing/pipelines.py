@@ -143,7 +143,7 @@ def _encoder(planner: Planner, step: Any, given: Given) -> Columns:
     parts, imputer = [], given.imputer
     if imputer and (imputer.add_indicator or imputer.strategy in ("mean", "median")):
         raise NotClosedFormError("its encoder comes after an imputer that makes new values")
-    columns = [planner.inputs.labels(place, bool(imputer)) for place in given.positions]
+    columns = planner.inputs.labels(given.positions)
     is_text = [any(isinstance(level, str) for level in labels.levels[:1]) for labels in columns]
     fill = None
     if imputer and imputer.strategy == "most_frequent":
