@@ -4,7 +4,6 @@ The slopes are ``X' inv(X X' + alpha I) y``, so one decomposition of the rows se
 and, as `RowSpace` shows, every set of rows that is left out.
 """
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -21,7 +20,6 @@ from fastcv.folds import Round
 from fastcv.models.base import LinearModel, NotClosedFormError
 from fastcv.models.classes import bar_absent_classes, class_shares
 from fastcv.models.ridge import RidgeFamily
-from fastcv.results.fits import DeferredFit, LinearFit, candidate_outputs
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.progress import tracked
 from fastcv.runtime.threads import parallel_map
@@ -101,20 +99,6 @@ class DualEngine(WideEngine):
         fits = partial(space.coefficients_without, left_out, outputs[self.counts])
         is_path = len(space.alphas) > 1 and not options.scores_training
         return Outcome(tally, rank, fits if is_path else fits(np.arange(outputs.shape[1])))
-
-    def fits_by_model(self, rounds: list[Any], numbers: Sequence[int]) -> dict[int, list[Any]]:
-        """A path's coefficients cost more than its scores, so they wait for the choice."""
-        if not any(map(callable, rounds)):
-            return super().fits_by_model(rounds, numbers)
-
-        def of_candidates(chosen: Any) -> LinearFit:
-            outputs = candidate_outputs(chosen, self.table.n_targets)
-            parts = self._accurately(
-                lambda: [each(outputs) if callable(each) else each[:, outputs] for each in rounds]
-            )
-            return self.as_fit(self.models[0], np.concatenate(parts))
-
-        return {numbers[0]: [DeferredFit(of_candidates)]}
 
     def _score_each_split(self, splits: Round) -> Outcome:
         scorer, shift, links = self.scorer, self.store.origin.shift, self.links

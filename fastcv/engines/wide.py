@@ -1,5 +1,6 @@
 """What engines for more columns than rows share. They hold the rows, and no square of columns."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from fastcv.design.transform import SQUARES
 from fastcv.engines.base import ClosedFormEngine, Job, refuse_weightless_rows
 from fastcv.engines.kernel_rows import read_columns
 from fastcv.models.base import LinearModel
+from fastcv.results.fits import DeferredFit, LinearFit, candidate_outputs
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.summaries.store import SummaryStore
 
@@ -26,6 +28,20 @@ class WideEngine(ClosedFormEngine):
         weights = self.table.read_weights(0, self.table.n_rows, store.origin.weight_unit)
         self.weights = weights if len(weights) else np.ones(self.table.n_rows)
         self.counts = self.weights > 0
+
+    def fits_by_model(self, rounds: list[Any], numbers: Sequence[int]) -> dict[int, list[Any]]:
+        """A path's coefficients cost more than its scores, so they wait for the choice."""
+        if not any(map(callable, rounds)):
+            return super().fits_by_model(rounds, numbers)
+
+        def of_candidates(chosen: Any) -> LinearFit:
+            outputs = candidate_outputs(chosen, self.table.n_targets)
+            parts = self._accurately(
+                lambda: [each(outputs) if callable(each) else each[:, outputs] for each in rounds]
+            )
+            return self.as_fit(self.models[0], np.concatenate(parts))
+
+        return {numbers[0]: [DeferredFit(of_candidates)]}
 
     def _column_squares(self, model: LinearModel) -> Floats:
         table, origin = self.table, self.store.origin

@@ -9,14 +9,14 @@ Without the middle term that is ridge, with a penalty of ``alpha`` times the tot
 """
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from fastcv.design.transform import SQUARES
-from fastcv.models.base import MAX_COLUMNS, Fit, GridData, LinearModel, Setting
+from fastcv.models.base import Fit, GridData, LinearModel, Setting
 from fastcv.models.ridge import Ridge
 from fastcv.models.solvers.descent import descend
 from fastcv.runtime.compile import Floats
@@ -35,7 +35,6 @@ class LassoFamily(LinearModel):
     fit_intercept: bool = True
 
     path_setting: ClassVar[str] = "alpha"
-    max_columns: ClassVar[int] = MAX_COLUMNS
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -50,23 +49,34 @@ class LassoFamily(LinearModel):
         return getattr(self, "l1_ratio", 1.0)
 
     def fit_sets(self, train: Summaries) -> Fit:
-        train, share = _with_unit_weight(train), self.l1_share
-        # Strongest first, so that each fit starts from a sparser one nearby.
-        alphas = np.array(sorted(set(self.path_values), reverse=True))
-        n_sparse = np.count_nonzero(alphas * share)
-        parts = []
-        if n_sparse:
+        train = _with_unit_weight(train)
+
+        def fit_sparse(penalties: Floats) -> Floats:
             moments = Moments(train, self.design)
-            penalties = np.outer(alphas[:n_sparse], [share, 1 - share])
-            parts.append(moments.coefficients(descend(train, moments, penalties)))
+            return moments.coefficients(descend(train, moments, penalties))
+
+        def fit_ridge(alphas: Floats) -> Floats:
+            return Ridge(alphas, **self.design._asdict()).fit_sets(train).coefs
+
+        return Fit(self.fit_path(fit_sparse, fit_ridge))
+
+    def fit_path(
+        self, fit_sparse: Callable[[Floats], Floats], fit_ridge: Callable[[Floats], Floats]
+    ) -> Floats:
+        """As in `Fit`, from the fits for rows of ``(l1, l2)``, and for alphas with no l1."""
+        # Strongest first, so that each fit starts from a sparser one nearby.
+        alphas, share = np.array(sorted(set(self.path_values), reverse=True)), self.l1_share
+        n_sparse, parts = np.count_nonzero(alphas * share), []
+        if n_sparse:
+            parts.append(fit_sparse(np.outer(alphas[:n_sparse], [share, 1 - share])))
         if n_sparse < len(alphas):
-            parts.append(Ridge(alphas[n_sparse:], **self.design._asdict()).fit_sets(train).coefs)
+            parts.append(fit_ridge(alphas[n_sparse:]))
         coefs = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
         if alphas.tolist() == list(self.path_values):
-            return Fit(coefs)
+            return coefs
         places = np.searchsorted(-alphas, -np.array(self.path_values))
-        by_alpha = coefs.reshape(len(train), len(alphas), -1).take(places, axis=1)
-        return Fit(by_alpha.reshape(len(train), -1, coefs.shape[2]))
+        by_alpha = coefs.reshape(len(coefs), len(alphas), -1).take(places, axis=1)
+        return by_alpha.reshape(len(coefs), -1, coefs.shape[2])
 
     def entry_penalties(self, moments: Moments) -> Floats:
         """For each column of one set, the alpha below which it would join an empty fit."""
@@ -115,7 +125,7 @@ class Lasso(LassoFamily):
         On scikit-learn's scale; 0 is least squares. A sequence gives candidates; left out, a grid
         from the data.
     columns, fit_intercept, standardize
-        As for `OLS`. At most 3,000 columns.
+        As for `OLS`.
 
     Examples
     --------

@@ -124,8 +124,6 @@ def test_a_search_that_fails_by_both_routes_raises(monkeypatch):
 
 
 def test_refusals():
-    with pytest.raises(ValueError, match="at most 3,000 columns"):
-        cross_validate(np.zeros((10, 200_000)), np.arange(10), Lasso(1))
     with pytest.raises(ValueError, match=r"l1_ratio=1.5 must be a finite number from 0 to 1"):
         ElasticNet(1, 1.5)
     with pytest.raises(ValueError, match="alpha=-1"):

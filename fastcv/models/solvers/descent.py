@@ -31,6 +31,7 @@ from fastcv.models.solvers.active_set import (
     solve,
     solve_transposed,
 )
+from fastcv.models.solvers.columns import Columns
 from fastcv.models.solvers.factors import factor_rows
 from fastcv.runtime.compile import (
     Floats,
@@ -38,10 +39,12 @@ from fastcv.runtime.compile import (
     OutIndices,
     OutMatrix,
     OutStack,
+    Pointer,
     Stack,
     inner,
     kernel,
 )
+from fastcv.runtime.limits import require_memory
 from fastcv.runtime.memory import at
 from fastcv.runtime.threads import checkpoint
 from fastcv.runtime.vectors import dot, subtract
@@ -81,9 +84,29 @@ def descend_on_roots(roots: Floats, targets: Floats) -> Floats:
         return _solve((*products, np.ascontiguousarray(columns), *rest))[:, 0]
 
 
-def _solve(data: tuple[Floats, Floats, Floats, Floats, Floats, Floats]) -> Floats:
+def descend_from(
+    columns: Columns, gram: Floats, target: Floats, penalties: Floats, start: Floats
+) -> Floats:
+    """Slopes (penalties, p) for some ``columns`` and their ``gram``, from the slopes ``start``."""
+    products = gram[None], columns.products(target)[None, None]
+    norms = np.append(columns.norms, np.linalg.norm(target))[None]
+    rest = norms, columns.noise[None], penalties
+    try:
+        return _solve((*products, np.empty((*norms.shape, 0)), *rest), start)[0]
+    except TooFewDigitsError:
+        what = f"A lasso on {len(gram):,} nearly dependent columns"
+        require_memory(3 * len(target) * len(gram), what, "Use a larger alpha.")
+        rows = np.column_stack([columns.dense(), target])
+        factor = np.linalg.qr(rows, mode="r") if len(rows) > norms.size else rows
+        return _solve((*products, np.ascontiguousarray(factor.T[None]), *rest), start)[0]
+
+
+def _solve(
+    data: tuple[Floats, Floats, Floats, Floats, Floats, Floats], start: Floats | float = 0.0
+) -> Floats:
     (n_sets, n_targets, p), factors, penalties = data[1].shape, data[2], data[5]
     slopes = np.zeros((n_sets, len(penalties) * n_targets, p))
+    slopes[:, :n_targets] = start
     vectors = np.empty((N_VECTORS, max(p, factors.shape[2])))
     state = (np.zeros(4, np.int64), np.empty(p, np.int64), np.empty((p, p)), vectors)
     while (status := _descend(*data, *state, slopes)) == _WORKING:
@@ -112,7 +135,7 @@ def _descend(
     vectors: OutMatrix,
     slopes: OutStack,
 ) -> int:
-    """Carry on from where ``counts`` says, for a bounded time."""
+    """Carry on from where ``counts`` says, for a bounded time. Paths start from ``slopes``."""
     n_sets, n_targets, p = cross.shape
     height, work = factors.shape[2], 0
     active = active_set_in(counts, members, triangle, vectors)
@@ -128,8 +151,8 @@ def _descend(
         objective = Objective(*products, columns, *sizes, l1, l2, p, height)
         size = counts[N_MEMBERS]
         if counts[_N_ROUNDS] == 0 and place == 0:
-            _start_from_zero(objective, active, t)
-        elif counts[_N_ROUNDS] == 0 and l2 != penalties[place - 1, 1]:
+            _start(objective, active, t, at(slopes, (k * slopes.shape[1] + t) * p))
+        if counts[_N_ROUNDS] == 0 and (place == 0 or l2 != penalties[place - 1, 1]):
             factor_afresh(objective, active)
             work += size**3 // 16
         status = _improve(objective, active)
@@ -145,12 +168,17 @@ def _descend(
 
 
 @inner
-def _start_from_zero(objective: Objective, active: ActiveSet, target: int) -> None:
-    active.counts[N_MEMBERS] = active.counts[N_FACTORED] = 0
-    for j in range(objective.p):
-        active.slopes[j] = 0.0
+def _start(objective: Objective, active: ActiveSet, target: int, slopes: Pointer) -> None:
     for i in range(objective.height):
         active.residual[i] = objective.columns[(objective.p + target) * objective.height + i]
+    size = 0
+    for j in range(objective.p):
+        active.slopes[j] = 0.0
+        if slopes[j] != 0.0:
+            _move(objective, active, j, slopes[j])
+            active.members[size] = j
+            size += 1
+    active.counts[N_MEMBERS] = active.counts[N_FACTORED] = size
     _update_gradient(objective, active)
 
 

@@ -1,0 +1,111 @@
+"""An elastic net path on very many columns, of which few are in any one fit.
+
+A few penalties at a time are solved on a *working set*: the columns of the last fit, and those
+nearest to joining it. One product with all the columns then checks each fit's optimality condition
+``|X'r| <= l1``. Fits that pass are exact. Those that fail show which columns to take in next.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcv.design.transform import EPSILON
+from fastcv.models.solvers.columns import Columns
+from fastcv.models.solvers.descent import descend_from
+from fastcv.models.solvers.iterative_descent import descend_iteratively, suits_iteration
+from fastcv.runtime.compile import Floats, Ints
+from fastcv.runtime.limits import require_memory
+from fastcv.runtime.threads import checkpoint, team_size
+
+_BATCH = 12  # Penalties per check. Reading the columns costs as much as the products for these.
+_LEAST_NEWCOMERS = 150
+
+
+class PathSlopes(NamedTuple):
+    """``slopes`` has a row for each fit, over the columns at ``places``. The others' are zero."""
+
+    places: Ints
+    slopes: Floats
+
+    def pruned(self) -> "PathSlopes":
+        is_used = self.slopes.any(axis=0)
+        return PathSlopes(self.places[is_used], self.slopes[:, is_used])
+
+    def over(self, places: Ints) -> Floats:
+        """The slopes over more columns, which are in order."""
+        slopes = np.zeros((len(self.slopes), len(places)))
+        slopes[:, places.searchsorted(self.places)] = self.slopes
+        return slopes
+
+
+def stacked(parts: list[PathSlopes]) -> PathSlopes:
+    places = np.unique(np.concatenate([part.places for part in parts]))
+    return PathSlopes(places, np.vstack([part.over(places) for part in parts]))
+
+
+def solve_path(columns: Columns, target: Floats, penalties: Floats) -> PathSlopes:
+    """The slopes for rows of ``(l1, l2)``, strongest first."""
+    places, gram = np.empty(0, np.int64), _KeptGram()
+    start, kept = PathSlopes(places, np.empty((1, 0))), places
+    pulls, solved = np.abs(columns.products(target)), []
+    while len(penalties):
+        checkpoint()
+        places = _with_newcomers(kept, pulls)
+        working, (slopes,) = columns.take(places), start.over(places)
+        if suits_iteration(working, target, penalties[0]):
+            slopes = descend_iteratively(working, target, penalties[0], slopes)[None]
+        else:
+            products = gram.of(working, places)
+            slopes = descend_from(working, products, target, penalties[:_BATCH], slopes)
+        shares = _shares_of_l1(columns, working, target, slopes, penalties[: len(slopes), :1])
+        peaks = shares.max(axis=0) if len(slopes) > 1 else shares[0].copy()
+        shares[:, places] = 0.0
+        n_exact = int(np.append(shares.max(axis=1) > 1, True).argmax())
+        solved.append(PathSlopes(places, slopes[:n_exact]).pruned())
+        penalties, last = penalties[n_exact:], min(n_exact, len(slopes) - 1)
+        start, pulls = PathSlopes(places, slopes[last : last + 1]).pruned(), peaks
+        # Without progress the set must grow, so that the search ends.
+        kept = places[slopes[last:].any(axis=0)] if n_exact else places
+    return stacked(solved)
+
+
+def _with_newcomers(kept: Ints, pulls: Floats) -> Ints:
+    """Add the columns that pull hardest. Copies of a column stay together."""
+    pulls[kept] = 0.0
+    count = min(len(pulls), max(_LEAST_NEWCOMERS, len(kept) // 2))
+    least = np.partition(pulls, -count)[-count] * (1 - 1e-9)
+    return np.union1d(kept, np.flatnonzero(pulls > least))
+
+
+def _shares_of_l1(
+    columns: Columns, working: Columns, target: Floats, slopes: Floats, l1: Floats
+) -> Floats:
+    """The most that each column's ``|X'r| / l1`` can be in each fit, given rounding."""
+    terms = np.linalg.norm(target) + np.abs(slopes) @ working.norms
+    shares = np.abs(columns.products(target - working.outputs(slopes)))
+    shares += 8 * EPSILON * terms.max() * columns.norms
+    with np.errstate(over="ignore"):
+        shares /= l1
+    return shares
+
+
+class _KeptGram:
+    """The working set's cross-products. Most carry over from one set to the next."""
+
+    def __init__(self) -> None:
+        self._places: Ints = np.empty(0, np.int64)
+        self._gram: Floats = np.empty((0, 0))
+
+    def of(self, working: Columns, places: Ints) -> Floats:
+        what = f"A lasso that weighs {len(places):,} columns at once"
+        require_memory(4 * team_size() * len(places) ** 2, what, "Use a larger alpha.")
+        new = np.flatnonzero(~np.isin(places, self._places))
+        if 2 * len(new) >= len(places):
+            gram = working.gram(working)
+        else:
+            old = self._places.searchsorted(places)
+            gram = self._gram.take(old, axis=0, mode="clip").take(old, axis=1, mode="clip")
+            gram[new] = working.take(new).gram(working)
+            gram[:, new] = gram[new].T
+        self._places, self._gram = places, np.ascontiguousarray(gram)
+        return self._gram
