@@ -20,7 +20,7 @@ from fastcv.models.base import MAX_COLUMNS, GridData, LinearModel
 from fastcv.models.lasso import LassoFamily
 from fastcv.models.ridge import Ridge
 from fastcv.models.solvers.columns import Columns
-from fastcv.models.solvers.working_sets import solve_path, stacked
+from fastcv.models.solvers.working_sets import PathSlopes, solve_path, stacked
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.limits import require_memory
 from fastcv.runtime.threads import parallel_map, team_size
@@ -29,6 +29,7 @@ from fastcv.stability.extreme_rows import refuse_lost_rows
 from fastcv.summaries.store import SummaryStore
 
 _FEW_COLUMNS = 500  # Summaries of no more than these cost less than working sets.
+_FEW_SPLITS = 100
 
 
 class _TrainingSet(NamedTuple):
@@ -81,7 +82,8 @@ class WideLassoEngine(WideEngine):
             self._refuse_lost_rows(splits)
 
         # A path's slopes are mostly zero, so they can wait for the choice at little cost.
-        defers = len(self.links) > 1 and not (options.max_slots or options.scores_training)
+        is_few = len(self.job.folds) <= _FEW_SPLITS and not options.max_slots
+        defers = is_few and len(self.links) > 1 and not options.scores_training
 
         def score(pair: tuple[Ints, Ints]) -> tuple[Tally, PathSlopes | None]:
             coefs = self._coefficients(pair[0], model)

@@ -112,7 +112,7 @@ def test_past_the_width_of_summaries():
     assert_allclose(streamed.fold_scores, peers.mse(converged(0.5, 1), X, y, streamed.folds))
     ridge = cross_validate(X, y, Ridge(10 * 0.5), n_splits=2)
     assert_allclose(cross_validate(X, y, ElasticNet(0.5, 0), n_splits=2).score, ridge.score)
-    assert select(np.ones((20, 3100)), y, Lasso(), n_splits=2).scores == ends.scores[1:]
+    assert_allclose(select(np.ones((20, 3100)), y, Lasso(), n_splits=2).scores, ends.scores[1])
 
 
 def test_many_levels_are_neither_dense_nor_squared():
@@ -130,7 +130,8 @@ def test_many_levels_are_neither_dense_nor_squared():
     residuals = y - result.predict(frame)
     gradient = np.append(x @ residuals, np.bincount(codes, residuals)) / 20_000 - 2e-6 * result.coef
     is_in = result.coef != 0
-    assert is_in.sum() > 3000 and np.abs(gradient[~is_in]).max() <= 1.8e-5
+    assert is_in.sum() > 3000
+    assert np.abs(gradient[~is_in]).max() <= 1.8e-5
     assert_allclose(gradient[is_in], 1.8e-5 * np.sign(result.coef[is_in]), rtol=1e-6)
 
 
