@@ -34,10 +34,9 @@ class PCR(ComponentModel):
 
     Examples
     --------
-    >>> from fastcv.models.pcr import PCR
     >>> import fastcv
     >>> X, y = [[0, 1], [1, 0], [2, 0], [3, 2], [4, 1]], [1, 1, 2, 5, 5]
-    >>> fastcv.select(X, y, PCR(), method="loo").model
+    >>> fastcv.select(X, y, fastcv.PCR(), method="loo").model
     PCR(n_components=2)
     """
 

@@ -37,7 +37,7 @@ CUT_OFF_REASON = (
     "faster"
 )
 _UNKNOWN = "fastcv has no closed form for it"
-_WIDEST = 500  # On wide data with more columns, refitting a lasso is quicker than summarising.
+_WIDEST = 500  # On wide data with more columns, refitting is quicker than summarising.
 # These take no weights, and follow their estimators' own steps.
 _AS_FITTED = (PLSRegression, LinearDiscriminantAnalysis)
 _FEW_COEFFICIENTS, _FEW_CLASSES = 50, 10

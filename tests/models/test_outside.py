@@ -86,7 +86,7 @@ def test_preprocessed(estimator):
 def test_other_data_and_kinds_are_refitted():
     check(MultiTaskLasso(0.1), X, np.column_stack([y, -y]), True, n_splits=3)
     check(Ridge(), sparse.csr_array(X), y, True, n_splits=3)
-    check(Lasso(), *reference.make_data(10, 501), True, n_splits=2)
+    check(Lasso(tol=1e-13, max_iter=100_000), *reference.make_data(10, 501), False, n_splits=2)
     assert cross_validate(X, y > 2, RidgeClassifier(), n_splits=3).engine == "summaries"
     weighted = RidgeClassifier(class_weight="balanced")
     assert cross_validate(X, y > 2, weighted, n_splits=3).engine == "refit"

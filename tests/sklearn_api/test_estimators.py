@@ -76,6 +76,8 @@ def test_lasso(settings, weights, monkeypatch):
 def test_wide_data(monkeypatch):
     wide = reference.make_data(30, 50)[0]
     check("RidgeCV", {"alpha_per_target": True}, Y, None, monkeypatch, wide)
+    wide = np.column_stack([X, np.random.default_rng(1).normal(size=(30, 3000))])
+    check("LassoCV", {**TIGHT, "alphas": 4, "eps": 0.3, "cv": 2}, y, WEIGHTS, monkeypatch, wide)
 
 
 def test_handed_over():
