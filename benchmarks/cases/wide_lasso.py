@@ -19,8 +19,8 @@ def genes():
 
 
 def words():
-    X = sparse.random_array((2000, 50_000), density=0.002, format="csc", rng=0)
-    return sparse.hstack([sparse.random_array((2000, 20), density=0.1, rng=1), X], format="csc")
+    X = sparse.random_array((1000, 10_000), density=0.003, format="csc", rng=0)
+    return sparse.hstack([sparse.random_array((1000, 20), density=0.1, rng=1), X], format="csc")
 
 
 def path(make_X, depth):
@@ -42,7 +42,7 @@ def _cases():
     peers = ("LassoCV", "LassoCV(tol=1e-10)")
     for name, build, target in [
         ("100 penalties, 200 × 20,000", partial(path, genes, 1e-2), 15),
-        ("100 penalties, sparse, 2,000 × 50k", partial(path, words, 5e-2), None),
+        ("100 penalties, sparse, 1,000 × 10,000", partial(path, words, 1e-1), None),
     ]:
         yield Case(SECTION, name, build, peers, target, peers, rtol=1e-5, rough=peers[:1])
 

@@ -117,7 +117,7 @@ class WideLassoEngine(WideEngine):
 
     def _coefficients(self, train: Ints, model: LassoFamily) -> Floats:
         rows = self._with_weight(train)
-        return model.fit_path(partial(self._fit_sparse, rows), partial(self._fit_ridge, rows))[0]
+        return model.fit_path(partial(self._fit_sparse, rows), partial(self._fit_ridge, rows))[0, :]
 
     def _fit_sparse(self, rows: Ints, penalties: Floats) -> Floats:
         columns, targets, fitted = self._training_set(rows)

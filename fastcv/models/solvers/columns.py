@@ -27,7 +27,6 @@ class Columns(NamedTuple):
         return not isinstance(self.matrix, np.ndarray)
 
     def take(self, places: Ints) -> "Columns":
-
         return Columns(self.matrix[:, places], self.roots, *(each[places] for each in self[2:]))
 
     def outputs(self, slopes: Floats) -> Floats:

@@ -92,13 +92,13 @@ def descend_from(
     norms = np.append(columns.norms, np.linalg.norm(target))[None]
     rest = norms, columns.noise[None], penalties
     try:
-        return _solve((*products, np.empty((*norms.shape, 0)), *rest), start)[0]
+        return _solve((*products, np.empty((*norms.shape, 0)), *rest), start)[0, :]
     except TooFewDigitsError:
         what = f"A lasso on {len(gram):,} nearly dependent columns"
         require_memory(3 * len(target) * len(gram), what, "Use a larger alpha.")
         rows = np.column_stack([columns.dense(), target])
-        factor = np.linalg.qr(rows, mode="r") if len(rows) > norms.size else rows
-        return _solve((*products, np.ascontiguousarray(factor.T[None]), *rest), start)[0]
+        factor = np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) > norms.size else rows
+        return _solve((*products, np.ascontiguousarray(factor.T[None]), *rest), start)[0, :]
 
 
 def _solve(

@@ -64,7 +64,7 @@ def _step_within_signs(columns: Columns, slopes: Floats, misfits: Floats, ridge:
     """Head for the minimum under the present signs, holding at zero the slopes that would cross."""
     step, is_free = np.zeros(len(slopes)), np.ones(len(slopes), bool)
     inverses = 1 / (columns.norms**2 + ridge)
-    goal, left = _PROGRESS**2 * (misfits**2 @ inverses), misfits
+    goal, left = _PROGRESS**2 * float(misfits**2 @ inverses), misfits
     for _ in range(_MAX_DROPS):
         step += _conjugate_gradients(columns, ridge, left, inverses * is_free, goal)
         if not (crosses := is_free & (step / slopes < -1)).any():

@@ -45,7 +45,8 @@ def stacked(parts: list[PathSlopes]) -> PathSlopes:
 
 def solve_path(columns: Columns, target: Floats, penalties: Floats) -> PathSlopes:
     """The slopes for rows of ``(l1, l2)``, strongest first."""
-    places, gram = np.empty(0, np.int64), _KeptGram()
+    places: Ints = np.empty(0, np.int64)
+    gram = _KeptGram()
     start, kept = PathSlopes(places, np.empty((1, 0))), places
     pulls, solved = np.abs(columns.products(target)), []
     while len(penalties):
