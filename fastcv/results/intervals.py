@@ -18,7 +18,7 @@ from fastcv.data.schema import Schema
 from fastcv.errors import InputError
 from fastcv.folds import Folds, PairRound
 from fastcv.folds.sizes import exact_size
-from fastcv.models.responses import VALUE, respond
+from fastcv.models.responses import LOG, VALUE, respond
 from fastcv.results.fits import Finish, Fit, LinearFit, fit_from_state, fit_to_state
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.scoring.held_out import HeldOut
@@ -90,8 +90,11 @@ class Calibration(NamedTuple):
         finish = partial(_bounds, residuals.T, self.splits[order].T, k)
         if isinstance(self.fits[0], LinearFit) and len(self.fits) == 1:
             values = _values_of(self.fits[0])
-            return self.fits[0].apply(X, schema, lambda outputs: finish(values(outputs)))
-        return finish(np.hstack([_outputs(fit, X, schema) for fit in self.fits]))
+            bounds = self.fits[0].apply(X, schema, lambda outputs: finish(values(outputs)))
+        else:
+            bounds = finish(np.hstack([_outputs(fit, X, schema) for fit in self.fits]))
+        is_count = any(getattr(fit, "link", None) == LOG for fit in self.fits)
+        return bounds.clip(min=0) if is_count else bounds  # No count is lost by it.
 
 
 def _values_of(fit: LinearFit) -> Finish:

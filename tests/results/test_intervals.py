@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.model_selection import TimeSeriesSplit
 
-from fastcv import LDA, OLS, Ridge, Stream, cross_validate, select
+from fastcv import LDA, OLS, Poisson, Ridge, Stream, cross_validate, select
 from tests import reference
 from tests.engines.test_refit import Naive
 
@@ -81,3 +81,12 @@ def test_intervals_that_cannot_be_given():
         result.predict_interval(X, 0.95)
     with pytest.raises(ValueError, match="level=90 must be between 0 and 1"):
         result.predict_interval(X, 90)
+
+
+def test_an_interval_for_counts_starts_at_zero_or_more():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(200, 2))
+    counts = random.poisson(np.exp(X[:, 0]))
+    result = cross_validate(X, counts, Poisson(), intervals=True)
+    low, high = result.predict_interval([[-3, 0], [3, 0]])
+    assert low[0] == 0 < high[0] < low[1] < high[1]
