@@ -74,7 +74,7 @@ def _follow(train_sizes: Any, procedure: Procedure) -> LearningCurve:
         metric.name: _by_size([own[place] for own in tested], [own[place] for own in trained])
         for place, metric in enumerate(request.metrics.metrics)
     }
-    return LearningCurve(counts, metrics, request.folds, seed, procedure.describe())
+    return LearningCurve(counts, metrics, request.input_folds(), seed, procedure.describe())
 
 
 def _weightless_rows(request: Request) -> Bools | None:

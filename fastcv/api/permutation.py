@@ -84,8 +84,8 @@ def _test(n_permutations: int, procedure: Procedure) -> PermutationTest:
     how = "y" + " with its weights" * (runs.weights is not None)
     how += ", within groups" * (data.groups is not None)
     facts = [*procedure.describe(), ("shuffled", f"{how}, random_state={seed}")]
-    is_greater = bool(metric.greater_is_better)
-    return PermutationTest(score, null_scores, metric.name, is_greater, request.folds, seed, facts)
+    is_greater, folds = bool(metric.greater_is_better), request.input_folds()
+    return PermutationTest(score, null_scores, metric.name, is_greater, folds, seed, facts)
 
 
 def _check(request: Request) -> None:

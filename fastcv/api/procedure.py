@@ -8,6 +8,7 @@ from fastcv.api.request import Request, SplitOptions, refuse_nesting
 from fastcv.api.runs import inner_job, nested_engine
 from fastcv.api.verbs import cross_validate, with_settings
 from fastcv.data.dataset import Roles
+from fastcv.data.dropped import noted_in_errors
 from fastcv.engines.base import Job
 from fastcv.engines.candidates import CandidateSet, Evaluation, evaluate
 from fastcv.engines.nested import make_choice
@@ -18,7 +19,8 @@ Result = TypeVar("Result")
 
 _ROLES = Roles._fields[1:]
 _SCORING = ("metric", "greater_is_better", "rule")
-_OPTIONS = (*SplitOptions._fields, *_ROLES, *_SCORING, "inner", "n_jobs", "progress")
+_OTHERS = ("drop_missing", "inner", "n_jobs", "progress")
+_OPTIONS = (*SplitOptions._fields, *_ROLES, *_SCORING, *_OTHERS)
 
 
 class Procedure:
@@ -48,7 +50,7 @@ class Procedure:
 
     def describe(self) -> list[tuple[str, str]]:
         """Lines for a report."""
-        models, folds = self.request.models, self.request.folds
+        models, folds, dropped = self.request.models, self.request.folds, self.request.dropped
         names = dict.fromkeys(
             label(e.given) if e.key is None else str(e.key) for e in models.listed
         )
@@ -57,6 +59,7 @@ class Procedure:
         return [
             ("model", shown + nested),
             ("splits", f"{folds.describe()}, of {folds.n_rows:,} rows"),
+            *([] if dropped is None else [dropped.fact()]),
         ]
 
 
@@ -78,8 +81,10 @@ def run_procedure(
     def run(n_refits: int) -> Result:
         metric, greater_is_better, rule = (given[option] for option in _SCORING)
         request = Request(
-            X, roles, model, splits, metric, greater_is_better, rule, nests=True, uses_groups=True
-        )
-        return work(Procedure(request, given["inner"], n_refits))
+            X, roles, model, splits, metric, greater_is_better, rule,
+            nests=True, uses_groups=True, drop_missing=given["drop_missing"],
+        )  # fmt: skip
+        with noted_in_errors(request.dropped):
+            return work(Procedure(request, given["inner"], n_refits))
 
     return with_settings(run, given["n_jobs"], given["progress"])

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcv.data.dataset import DataRequirements, Dataset, Roles
+from fastcv.data.dropped import Dropped, noted_in_errors
+from fastcv.data.dropping import drop_incomplete
 from fastcv.data.kinds import is_frame
 from fastcv.data.load import load
 from fastcv.errors import InputError, InputTypeError, RefusalError
@@ -15,6 +17,7 @@ from fastcv.folds.durations import Size
 from fastcv.folds.folds import TIME_METHODS
 from fastcv.folds.generator import choose_seed
 from fastcv.folds.given import follows_row_order, is_splitter, reads_y
+from fastcv.folds.renumber import among_all, within
 from fastcv.models.base import LinearModel
 from fastcv.models.model_list import list_models
 from fastcv.models.responses import PROBABILITY, VALUE
@@ -54,10 +57,12 @@ class Request:
     """``nests`` says that an inner loop will use the groups, strata and times too.
 
     ``uses_groups`` says that the caller has a use for the groups, even beside given splits.
+    ``data`` and ``folds`` know nothing of the rows that were ``dropped``.
     """
 
     __slots__ = (
         "data",
+        "dropped",
         "folds",
         "insists_on_strata",
         "is_weighted",
@@ -78,6 +83,7 @@ class Request:
         rule: str,
         nests: bool,
         uses_groups: bool = False,
+        drop_missing: bool = False,
     ) -> None:
         if type(X) is not np.ndarray:
             _refuse_model_as_X(X)
@@ -112,32 +118,40 @@ class Request:
         )
         if roles.stratify is True or roles.stratify is False:
             roles = roles._replace(stratify=None)
-        try:
-            self.data = data = self._load(X, roles, classifies, by_y)
-        except RefusalError:
-            self.models = models.without_stand_ins(why_not_on_refused_data)
-            if len(self.models.columns) == len(models.columns):
-                raise
-            self.data = data = self._load(X, roles, classifies, by_y)
+        self.dropped: Dropped | None = None
+        if drop_missing is not False and _is_on(drop_missing):
+            required = self._requirements(roles, classifies, by_y)
+            X, roles, self.dropped = drop_incomplete(X, roles, required)
+        with noted_in_errors(self.dropped):
+            try:
+                self.data = load(X, roles, self._requirements(roles, classifies, by_y))
+            except RefusalError:
+                self.models = models.without_stand_ins(why_not_on_refused_data)
+                if len(self.models.columns) == len(models.columns):
+                    raise
+                self.data = load(X, roles, self._requirements(roles, classifies, by_y))
+            if not given:
+                self.folds = self._named_folds(outer_strata or (insisted and not nests))
         if given:
             self.folds = self._given_folds(insisted, nests, uses_groups)
-        else:
-            stratify = data.stratify if outer_strata or (insisted and not nests) else None
-            self.folds = make_folds(
-                data.source.n_rows,
-                options.method,
-                n_splits=options.n_splits,
-                n_repeats=options.n_repeats,
-                test_size=options.test_size,
-                gap=options.gap,
-                max_train_size=options.max_train_size,
-                random_state=options.random_state,
-                stratify=stratify,
-                groups=data.groups,
-                times=data.times,
-            )
 
-    def _load(self, X: Any, roles: Roles, classifies: bool, by_y: bool) -> Dataset:
+    def _named_folds(self, stratifies: bool) -> Folds:
+        data, options = self.data, self.options
+        return make_folds(
+            data.source.n_rows,
+            options.method,
+            n_splits=options.n_splits,
+            n_repeats=options.n_repeats,
+            test_size=options.test_size,
+            gap=options.gap,
+            max_train_size=options.max_train_size,
+            random_state=options.random_state,
+            stratify=data.stratify if stratifies else None,
+            groups=data.groups,
+            times=data.times,
+        )
+
+    def _requirements(self, roles: Roles, classifies: bool, by_y: bool) -> DataRequirements:
         models, options = self.models, self.options
         target = "numbers" if models.reads_numbers or self.metrics.reads_numbers else "anything"
         required = DataRequirements(
@@ -155,7 +169,7 @@ class Request:
             or (options.cv is not None and follows_row_order(options.cv))
         ):
             required = required._replace(in_row_order=True)
-        return load(X, roles, required)
+        return required
 
     def _check_choice(self, rule: str, choosing: bool) -> None:
         if rule not in RULES:
@@ -183,12 +197,21 @@ class Request:
         n_rows, elsewhere = data.source.n_rows, (nests or uses_groups) and not is_splitter(cv)
         if reads_y(cv):
             data.hold_y()
+        # A splitter splits the kept rows. Ready-made splits number those of the input.
+        dropped = None if is_splitter(cv) else self.dropped
+        n_rows = n_rows if dropped is None else dropped.n_rows
         folds = given_folds(
             cv, n_rows, data.X, data.y, data.groups, groups_used_elsewhere=elsewhere
         )
+        if dropped is not None:
+            folds = within(folds, dropped.is_kept)
         if nests and folds.grouped and data.groups is None:
             raise InputError("cv keeps groups together, so the inner folds must too. Pass groups.")
         return folds
+
+    def input_folds(self) -> Folds:
+        """``folds`` in the row numbers of the input."""
+        return self.folds if self.dropped is None else among_all(self.folds, self.dropped.is_kept)
 
     def seed(self) -> int:
         """For what is drawn besides the folds. Unless those were given, it is theirs."""
@@ -235,6 +258,12 @@ class Request:
             outputs.intervals,
             outputs.train_scores,
         )
+
+
+def _is_on(drop_missing: Any) -> bool:
+    if not isinstance(drop_missing, bool | np.bool_):
+        raise InputTypeError(f"drop_missing={drop_missing!r:.60} must be True or False.")
+    return bool(drop_missing)
 
 
 def _refuse_ranking(metrics: MetricSet) -> None:

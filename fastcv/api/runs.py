@@ -156,6 +156,7 @@ def _record(
         board.folds, scores[:n_metrics], model, fit, data.features, data.source.n_features,
         data.classes, data.flat_targets, rank,
     )  # fmt: skip
+    record.dropped = request.dropped
     record.train_scores = train_scores and train_scores[:n_metrics]
     for engine, _ in candidates.engines:
         record.engines.add(engine.name)

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from fastcv.api.request import Outputs, Request, SplitOptions, refuse_nesting
 from fastcv.api.runs import choose, nest, score_alone
 from fastcv.data.dataset import Roles
+from fastcv.data.dropped import noted_in_errors
 from fastcv.errors import InputError
 from fastcv.folds.durations import Size
 from fastcv.results.cv_result import CVResult
@@ -35,6 +36,7 @@ def cross_validate(
     groups: Any = None,
     times: Any = None,
     sample_weight: Any = None,
+    drop_missing: bool = False,
     metric: MetricArgument = None,
     greater_is_better: bool | None = None,
     rule: str = "best",
@@ -69,6 +71,9 @@ def cross_validate(
         As for `make_folds`. Classifiers are stratified by y unless ``stratify=False``.
     sample_weight : array-like or column name, optional
         Weights both the fits and the scores.
+    drop_missing : bool, default False
+        Before splitting, leave out the rows that lack a value in a column in use, unless the
+        model imputes it. Predictions and ``folds`` keep to the rows of the input.
     metric : name, function or scorer, or a list or dict of them, optional
         For numbers "mse" (the default), "rmse", "mae", "mape", "r2", "correlation" or
         "poisson_deviance". For classes "accuracy" (the default), "balanced_accuracy", "precision",
@@ -113,11 +118,15 @@ def cross_validate(
     outputs = Outputs(return_predictions, return_train_score, intervals, refit)
 
     def run(n_refits: int) -> CVResult:
-        request = Request(X, roles, model, options, metric, greater_is_better, rule, nests=True)
-        if request.models.has_choice:
-            return nest(request, inner, outputs, n_refits)
-        refuse_nesting(method, inner)
-        return score_alone(request, outputs, n_refits)
+        request = Request(
+            X, roles, model, options, metric, greater_is_better, rule,
+            nests=True, drop_missing=drop_missing,
+        )  # fmt: skip
+        with noted_in_errors(request.dropped):
+            if request.models.has_choice:
+                return nest(request, inner, outputs, n_refits)
+            refuse_nesting(method, inner)
+            return score_alone(request, outputs, n_refits)
 
     return with_settings(run, n_jobs, progress)
 
@@ -139,6 +148,7 @@ def select(
     groups: Any = None,
     times: Any = None,
     sample_weight: Any = None,
+    drop_missing: bool = False,
     metric: MetricArgument = None,
     greater_is_better: bool | None = None,
     rule: str = "best",
@@ -179,9 +189,11 @@ def select(
 
     def run(n_refits: int) -> Selection:
         request = Request(
-            X, roles, model, options, metric, greater_is_better, rule, nests=intervals
-        )
-        return choose(request, outputs, n_refits)
+            X, roles, model, options, metric, greater_is_better, rule,
+            nests=intervals, drop_missing=drop_missing,
+        )  # fmt: skip
+        with noted_in_errors(request.dropped):
+            return choose(request, outputs, n_refits)
 
     return with_settings(run, n_jobs, progress)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastcv.data.column_error import MISSING_ADVICE
 from fastcv.data.table import Computed, Panel, RowIndex, as_panel
 from fastcv.errors import InputError, InputTypeError
 from fastcv.runtime.compile import Ints
@@ -19,9 +20,7 @@ def numeric_array(values: Any, name: str) -> NDArray[Any]:
     if type(values) is not np.ndarray:
         if isinstance(values, np.ma.MaskedArray) and values.mask.any():
             row = np.argwhere(np.atleast_1d(values.mask))[0, 0]
-            raise InputError(
-                f"{name} has masked values, first in row {row}. Drop those rows, or fill them in."
-            )
+            raise InputError(f"{name} has masked values, first in row {row}. {MISSING_ADVICE}")
         try:
             values = np.asarray(values)
         except ValueError:

@@ -5,6 +5,10 @@ from itertools import chain
 
 from fastcv.errors import InputError
 
+MISSING_ADVICE = (
+    "Pass drop_missing=True to leave those rows out or, for a feature, give the model "
+    'impute="mean" or "median".'
+)
 _MOST_SHOWN = 20
 _ADVICE = {
     "numbers": (
@@ -16,7 +20,8 @@ _ADVICE = {
         "Convert them to numbers, such as days, or drop the column, or pass it as times with "
         'method="timeseries".'
     ),
-    "missing": "Drop those rows, or fill them in.",
+    "missing": MISSING_ADVICE,
+    "missing in new rows": 'Drop those rows, or fit the model with impute="median".',
     "infinite": "Drop those rows, or fill them in.",
     "large": "Rescale the column.",
     "unnamed": "Drop it or, if it is a feature, give it a name.",
@@ -37,7 +42,8 @@ class ColumnError(InputError):
         return list(zip(self.args[::2], self.args[1::2], strict=True))
 
     def __str__(self) -> str:
-        lines = [f"{problem}. {_ADVICE[cause]}" for problem, cause in self.problems]
+        advice = dict(_ADVICE)  # Each piece is given once.
+        lines = [f"{problem}. {advice.pop(cause, '')}".strip() for problem, cause in self.problems]
         if len(lines) == 1:
             return lines[0]
         listed = "".join(f"\n- {line}" for line in lines[:_MOST_SHOWN])

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastcv.data.arrays import sign_panel
 from fastcv.data.checks import check_enough_rows, check_weights, refuse_zero_weights
+from fastcv.data.chunked.kept_rows import KeptRows
 from fastcv.data.chunked.stream import Stream
 from fastcv.data.column_error import ColumnError
 from fastcv.data.dataset import DataRequirements, Dataset, Roles
@@ -23,7 +24,7 @@ from fastcv.folds.folds import count_rows
 def load(X: Any, roles: Roles, required: DataRequirements) -> Dataset:
     """Values are not scanned here: bad ones show in the first pass's sums."""
     if type(X) is not np.ndarray:
-        if isinstance(X, Stream) or is_dask(X):
+        if isinstance(X, Stream | KeptRows) or is_dask(X):
             from fastcv.data.chunked.survey import load_chunks
 
             return load_chunks(X, roles, required)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fastcv.data.chunked.reader import Chunk, ChunkReader, placed_at, with_offsets
 from fastcv.data.chunked.stream import Stream, StreamReader
+from fastcv.data.column_error import ColumnError
 from fastcv.data.dataset import Roles
 from fastcv.data.kinds import is_dask, is_frame, is_series, refuse_lazy_frame
 from fastcv.data.missing import read_array
@@ -40,12 +41,16 @@ def map_new_rows(
     coefficients, with any dummies already made.
     """
     to_table = partial(_as_table, schema, n_features, used, imputes)
-    if isinstance(X, Stream):
-        results = _map_chunks(StreamReader(X), to_table, work)
-    elif is_dask(X):
-        results = _map_blocks(X, to_table, work)
-    else:
-        return work(to_table(X, 0))
+    try:
+        if isinstance(X, Stream):
+            results = _map_chunks(StreamReader(X), to_table, work)
+        elif is_dask(X):
+            results = _map_blocks(X, to_table, work)
+        else:
+            return work(to_table(X, 0))
+    except ColumnError as error:  # Predicting has no drop_missing to offer.
+        causes = {"missing": "missing in new rows"}
+        raise ColumnError.of((text, causes.get(why, why)) for text, why in error.problems) from None
     if not results:
         return work(to_table(np.empty((0, n_features)), 0))
     return np.concatenate(results)

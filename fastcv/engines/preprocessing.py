@@ -139,7 +139,8 @@ class PreprocessingEngine(Engine):
         if len(folds) * folds.n_rows * len(self._schema.names) > _MOST_WORK:
             raise InputError(
                 f"impute={self._impute!r} needs a fit of its own for each of these {len(folds):,} "
-                "splits, which would take too long. Use fewer splits, or drop_missing=True."
+                "splits, which would take too long. Use fewer splits, or drop_missing=True in "
+                "place of impute."
             )
         pairs = iter(tracked(enumerate(folds), len(folds), "fit"))
         for splits in folds.rounds:

@@ -49,7 +49,7 @@ def encode_labels(values: Any, name: str) -> Encoded:
             codes, levels = factorize(column)
         except TypeError as error:
             raise InputTypeError(f"{name} must hold one hashable label per row: {error}.") from None
-    missing_levels = _are_missing(levels)
+    missing_levels = are_missing(levels)
     if missing_levels.any():
         _refuse_missing(missing_levels[codes], name, values)
     return Encoded(codes, levels)
@@ -131,7 +131,8 @@ def _as_instant(label: Any) -> Any:
     return label.astimezone(UTC) if getattr(label, "tzinfo", None) is not None else label
 
 
-def _are_missing(levels: Array) -> Bools:
+def are_missing(levels: Array) -> Bools:
+    """Which entries of a one-dimensional array are NaN, NaT, None or pandas' NA."""
     if levels.dtype.kind in "OT":
         return np.fromiter(map(_is_missing, levels), np.bool_, len(levels))
     return np.asarray(levels != levels)
@@ -142,6 +143,8 @@ def _is_missing(label: Any) -> bool:
         return label is None or bool(label != label)
     except TypeError:  # pandas.NA is neither equal nor unequal to itself.
         return True
+    except ValueError:  # An array, held as one object.
+        return False
 
 
 def _refuse_missing(is_missing: Bools, name: str, values: Any) -> None:
@@ -150,5 +153,6 @@ def _refuse_missing(is_missing: Bools, name: str, values: Any) -> None:
         place = f"row {is_missing.argmax()}" + f" of column {column!r}" * (column not in (None, ""))
         raise InputError(
             f"{name} is missing at {place} ({np.count_nonzero(is_missing)} missing in all), and "
-            "every row needs a value. Drop those rows, or fill them in."
+            "every row needs a value. Drop those rows, as drop_missing=True does in "
+            "cross_validate, or fill them in."
         )

@@ -124,6 +124,11 @@ class Folds:
         return self._rounds
 
     @property
+    def unsorted(self) -> Mapping[int, Pair]:
+        """The given splits whose order of rows the rounds lose."""
+        return self._unsorted or {}
+
+    @property
     def captions(self) -> Captions | None:
         """What plots show of the groups or times that the splits were made from."""
         return self._captions
@@ -210,9 +215,16 @@ class Folds:
         """The number of splits, as scikit-learn asks of a ``cv``."""
         return len(self)
 
-    def with_rounds(self, n_rows: int, rounds: tuple[Round, ...]) -> "Folds":
+    def with_rounds(
+        self,
+        n_rows: int,
+        rounds: tuple[Round, ...],
+        unsorted: Mapping[int, Pair] | None = None,
+        captions: Captions | None = None,
+    ) -> "Folds":
         """Splits that were made in the same way, of other rows."""
-        return Folds(n_rows, rounds, self._provenance, self._seed, self._n_repeats)
+        origin = self._provenance, self._seed, self._n_repeats
+        return Folds(n_rows, rounds, *origin, unsorted, captions)
 
     def check_rows(self, n_rows: int) -> None:
         """Raise unless these folds split ``n_rows`` rows."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from fastcv.data.new_rows import columns_for_estimator
 from fastcv.errors import InputError
 from fastcv.folds import Folds
+from fastcv.folds.renumber import among_all
 from fastcv.models.estimators import gives
 from fastcv.models.responses import LOG_ODDS, PROBABILITY, VALUE, respond
 from fastcv.results.fits import EstimatorFit, LinearFit
@@ -45,15 +46,28 @@ class Result(Reported):
         """The name of the first metric."""
         return self._scores.name
 
-    @property
+    @lazy
     def folds(self) -> Folds:
-        """The splits that were scored."""
-        return self._record.folds
+        """The splits that were scored, in the input's row numbers."""
+        folds, dropped = self._record.folds, self._record.dropped
+        return folds if dropped is None else among_all(folds, dropped.is_kept)
+
+    @property
+    def dropped_rows(self) -> Ints:
+        """The positions of the rows that ``drop_missing`` left out."""
+        dropped = self._record.dropped
+        return np.empty(0, np.int64) if dropped is None else dropped.rows
+
+    def _by_input_row(self, held_out: NDArray[Any] | None, are_labels: bool) -> NDArray[Any] | None:
+        folds, dropped = self._record.folds, self._record.dropped
+        if held_out is None or dropped is None:
+            return held_out
+        return dropped.aligned(held_out, int(folds.n_repeats > 1), are_labels)
 
     @property
     def random_state(self) -> int | None:
         """The seed that makes the same folds again; None for splits made elsewhere."""
-        return self.folds.random_state
+        return self._record.folds.random_state
 
     @property
     def engine(self) -> str:
@@ -101,7 +115,7 @@ class Result(Reported):
 
     @lazy
     def _by_split(self) -> Any:
-        return self._in_user_units(not self.folds.leave_one_out and self._record.fold_fits)
+        return self._in_user_units(not self._record.folds.leave_one_out and self._record.fold_fits)
 
     @property
     def coef(self) -> Floats | None:
@@ -137,15 +151,15 @@ class Result(Reported):
             None if coefs is None else column_frequencies(coefs, self.feature_names, record.schema)
         )
 
-    @property
+    @lazy
     def predictions(self) -> NDArray[Any] | None:
         """On request: held-out predictions, NaN for a row never tested, by repeat if repeated."""
-        return self._record.predictions
+        return self._by_input_row(self._record.predictions, self.classes is not None)
 
-    @property
+    @lazy
     def probabilities(self) -> Floats | None:
         """With ``predictions``, from a classifier that has them: a column per class."""
-        return self._record.probabilities
+        return self._by_input_row(self._record.probabilities, False)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict new rows, by the model fitted to all rows.
@@ -215,7 +229,7 @@ class Result(Reported):
         """Draw the held-out predictions against the truth. Returns the matplotlib axes."""
         from fastcv.plots.scores import plot_confusion, plot_predictions
 
-        truth, predictions = self._record.truth, self.predictions
+        truth, predictions = self._record.truth, self._record.predictions
         if truth is None or predictions is None:
             raise InputError("This result kept no predictions. Pass return_predictions=True.")
         if self.classes is None:
@@ -224,11 +238,12 @@ class Result(Reported):
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain values that are valid JSON. NaN becomes None, and models text."""
-        folds = self.folds
+        folds = self._record.folds
         splits = {
             "method": folds.method,
             "description": folds.describe(),
             "n_rows": folds.n_rows,
+            "n_dropped": len(self.dropped_rows),
             "n_splits": len(folds),
             "n_repeats": folds.n_repeats,
             "train_sizes": _extremes(folds.train_sizes),
@@ -271,7 +286,7 @@ class Result(Reported):
         return notes
 
     def _split_lines(self) -> list[tuple[str, str]]:
-        folds = self.folds
+        folds = self._record.folds
         train, test = (
             " to ".join(f"{size:,}" for size in dict.fromkeys(_extremes(sizes)))
             for sizes in (folds.train_sizes, folds.test_sizes)
@@ -282,6 +297,7 @@ class Result(Reported):
         return [
             ("splits", folds.describe() + seed),
             ("rows", f"{folds.n_rows:,}: train {train}, test {test}"),
+            *([] if self._record.dropped is None else [self._record.dropped.fact()]),
             ("engine", self.engine + route),
         ]
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcv.errors import InputError
+from fastcv.folds import RowRound
 from fastcv.results.base import Result
 from fastcv.results.families import label
 from fastcv.results.fits import LinearFit
@@ -25,11 +26,6 @@ class MetricResult(NamedTuple):
     fold_scores: Floats | None
     train_score: float | None = None
     train_fold_scores: Floats | None = None
-
-
-def _fold_scores(scores: Scores) -> Floats | None:
-    by_split: Floats | None = scores.by_split
-    return scores.by_row if by_split is None else by_split[0]  # type: ignore[no-any-return]
 
 
 class CVResult(Result):
@@ -64,6 +60,13 @@ class CVResult(Result):
     def _own_state(self) -> dict[str, Any]:
         return {"selection": self.selection, "fold_models": self.fold_models}
 
+    def _fold_scores(self, scores: Scores) -> Floats | None:
+        folds, dropped = self._record.folds, self._record.dropped
+        own: Floats | None = scores.by_row if scores.by_split is None else scores.by_split[0]
+        if own is None or dropped is None or type(folds.rounds[0]) is not RowRound:
+            return own
+        return dropped.aligned(own)
+
     @property
     def score(self) -> float:
         """The estimate, never negated: the mean of ``fold_scores``, or pooled for "r2" and
@@ -73,7 +76,7 @@ class CVResult(Result):
     @property
     def fold_scores(self) -> Floats | None:
         """One per split. In leave-one-out one per row, or None if one row has no such score."""
-        return _fold_scores(self._scores)
+        return self._fold_scores(self._scores)
 
     @property
     def pooled_score(self) -> float:
@@ -105,10 +108,12 @@ class CVResult(Result):
         """Each metric's ``score``, ``std_error``, ``fold_scores`` and training scores, by name."""
         found, on_training = {}, self._record.train_scores
         for place, each in enumerate(self._record.scores):
-            own = MetricResult(float(each.score[0]), float(each.std_error[0]), _fold_scores(each))
+            own = MetricResult(
+                float(each.score[0]), float(each.std_error[0]), self._fold_scores(each)
+            )
             if on_training:
                 train = on_training[place]
-                own = MetricResult(*own[:3], float(train.score[0]), _fold_scores(train))
+                own = MetricResult(*own[:3], float(train.score[0]), self._fold_scores(train))
             found[each.name] = own
         return found
 
@@ -127,7 +132,9 @@ class CVResult(Result):
                 "metric that one row has, with return_predictions=True for a stream."
             )
         unit, labels = "row" if self._scores.by_split is None else "split", None
-        if (captions := self.folds.captions) and (labels := captions.split_labels) is not None:
+        if (captions := self._record.folds.captions) and (
+            labels := captions.split_labels
+        ) is not None:
             unit = "group left out" if captions.role == "group" else "first time tested"
         figures = self.fold_scores, self.score, self.std_error
         return plot_fold_scores(*figures, self.metric, unit, labels, ax)

@@ -4,6 +4,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from fastcv.data.dropped import Dropped
 from fastcv.data.schema import Schema
 from fastcv.folds import Folds
 from fastcv.results.fits import Fit, fit_from_state, fit_to_state
@@ -28,6 +29,8 @@ class Record:
     """A classifier's own, and that of always predicting the largest class."""
     why_refitted: Any = ()
     """Pairs of an estimator's name and a reason."""
+    dropped: Dropped | None = None
+    """The rows that ``drop_missing`` left out. All else here is of the kept rows alone."""
     is_stable = False
 
     def __init__(
@@ -64,6 +67,7 @@ _TO_STATE = {
     "fold_fits": fit_to_state,
     "schema": Schema.to_state,
     "calibration": Calibration.to_state,
+    "dropped": Dropped._asdict,
 }
 _FROM_STATE = {
     "scores": Scores.from_state,
@@ -72,6 +76,7 @@ _FROM_STATE = {
     "fold_fits": fit_from_state,
     "schema": Schema.from_state,
     "calibration": Calibration.from_state,
+    "dropped": lambda state: Dropped(**state),
 }
 
 

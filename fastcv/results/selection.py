@@ -203,7 +203,7 @@ class Selection(Result):
             )
         index = self._best_of(members)
         shown = {each: self._labels[each] for each in sorted({*self._shown, index})}
-        return compare(self._scores, self.folds, self.names, index, len(members), shown)
+        return compare(self._scores, self._record.folds, self.names, index, len(members), shown)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the scores with their errors, and mark the choice. Returns the matplotlib axes.

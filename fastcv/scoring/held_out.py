@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastcv.data.dropped import type_with_nan
 from fastcv.folds import Folds
 from fastcv.runtime.compile import Floats, Ints
 
@@ -52,8 +53,8 @@ def in_row_order(
         tested[layer][held.rows] = True
         layers.append(layer)
     dtype, has_gaps = np.result_type(*{each.dtype for each in values}), not tested.all()
-    if has_gaps and dtype.kind != "f":
-        dtype = np.dtype(float if dtype.kind in "iu" and not are_labels else object)
+    if has_gaps:
+        dtype = type_with_nan(dtype, are_labels)
     placed = np.empty((*tested.shape, *values[0].shape[1:]), dtype)
     if has_gaps:
         placed[:] = np.nan

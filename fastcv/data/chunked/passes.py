@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 from fastcv.data.checks import check_enough_rows
 from fastcv.data.chunked.chunks import ChunkParser, ParsedChunk, refuse_two_targets
 from fastcv.data.chunked.digest import Ledger, refuse_change
-from fastcv.data.chunked.reader import Chunk, ChunkReader, Result, with_offsets
+from fastcv.data.chunked.reader import Chunk, ChunkReader, Result, refuse_row_count, with_offsets
 from fastcv.data.dataset import DataRequirements, Roles
-from fastcv.errors import InputError
 from fastcv.folds.folds import count_rows
 
 ChunkDigest = tuple[int, int, int]  # A chunk's first row, the row after its last, and its digest.
@@ -97,10 +96,7 @@ class Passes:
     def _refuse_count(self, found: str) -> None:
         if self._reader.n_rows is None:
             refuse_change(f"there were {self.n_rows:,} rows, and then {found}")
-        raise InputError(
-            f"n_rows={self.n_rows}, but make_chunks gave {found} rows. Correct n_rows or leave it "
-            "out, and make sure that each call of make_chunks starts afresh."
-        )
+        refuse_row_count(self.n_rows, found)
 
 
 def unchanged(value: Result) -> Result:

@@ -62,6 +62,13 @@ def on_first_chunk(reader: ChunkReader, task: Callable[[Chunk], Result]) -> Resu
     return found[0] if found else None
 
 
+def refuse_row_count(n_rows: int | None, found: str) -> None:
+    raise InputError(
+        f"n_rows={n_rows}, but make_chunks gave {found} rows. Correct n_rows or leave it out, and "
+        "make sure that each call of make_chunks starts afresh."
+    )
+
+
 def merge_pairwise(
     results: Iterable[Result], merge: Callable[[Result, Result], Result]
 ) -> Result | None:

@@ -15,6 +15,7 @@ from fastcv.data.chunked.joining import (
     keep_labels,
     refuse_changed_type,
 )
+from fastcv.data.chunked.kept_rows import KeptRows
 from fastcv.data.chunked.passes import Passes, unchanged
 from fastcv.data.chunked.reader import Chunk, ChunkReader, on_first_chunk, placed_at, with_offsets
 from fastcv.data.chunked.source import Chunked
@@ -60,27 +61,32 @@ def load_chunks(X: Any, roles: Roles, required: DataRequirements) -> Dataset:
             "Outside estimators need X in memory, not a stream or a Dask collection. "
             "Use one of fastcv's models, or load the data."
         )
-    reader = _open_reader(X, roles)
-    given = {role: value for role, value in roles._asdict().items() if value is not None}
-    named = {role: value for role, value in given.items() if _is_name(role, value, reader)}
+    reader = open_reader(X, roles)
+    named, held = sort_roles(roles, reader)
     try:
-        return _load(reader, given, named, required)
+        return _load(reader, named, held, required)
     except ColumnError:
         _refuse_all_columns(reader, Roles(None)._replace(**named), required)
         raise
 
 
+def sort_roles(roles: Roles, reader: ChunkReader) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The roles that name columns, and those that are values in memory."""
+    given = {role: value for role, value in roles._asdict().items() if value is not None}
+    named = {role: value for role, value in given.items() if _is_name(role, value, reader)}
+    return named, {role: given[role] for role in given if role not in (*named, *reader.carried)}
+
+
 def _load(
-    reader: ChunkReader, given: dict[str, Any], named: dict[str, Any], required: DataRequirements
+    reader: ChunkReader, named: dict[str, Any], held: dict[str, Any], required: DataRequirements
 ) -> Dataset:
-    held = {role: given[role] for role in given if role not in (*named, *reader.carried)}
     _check_lengths(held, reader.n_rows)
     # Folds are made here, so their labels go to the chunks only to have an index checked.
     sent = {role: each for role, each in held.items() if role not in _SPLIT_BY or is_pandas(each)}
     passes = Passes(reader, Roles(None)._replace(**named), sent, required)
     parser, classifies = passes.parser, required.target == "classes"
 
-    kept = [role for role in _SPLIT_BY if role in given and role not in held]
+    kept = [role for role in _SPLIT_BY if role in (*named, *reader.carried)]
     kept += ["y"] * required.stratify_by_y
     found = _Findings([], {}, [])
     if kept or classifies or parser.text or parser.has_index_times or passes.n_rows is None:
@@ -116,7 +122,9 @@ def _load(
     return data
 
 
-def _open_reader(X: Any, roles: Roles) -> ChunkReader:
+def open_reader(X: Any, roles: Roles) -> ChunkReader:
+    if isinstance(X, KeptRows):
+        return X
     if isinstance(X, Stream):
         return StreamReader(X)
     from fastcv.data.chunked.dask_reader import DaskReader

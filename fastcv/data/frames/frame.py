@@ -15,9 +15,11 @@ from fastcv.data.frames.index import stored_index
 from fastcv.data.frames.levels import Census, TextColumn, dummy_panel
 from fastcv.data.frames.naming import Naming, suggest_column
 from fastcv.data.kinds import is_from, is_series
+from fastcv.data.missing import lacks_value
 from fastcv.data.schema import Schema
 from fastcv.data.table import Panel, as_panel
 from fastcv.errors import InputError
+from fastcv.runtime.compile import Bools
 
 _SMALL_FRAME = 1 << 16  # Up to this many values, a copy is quicker than a view of each column.
 
@@ -55,6 +57,16 @@ class Frame:
     def is_blank(self, name: Any) -> bool:
         """Whether a column has no values, so that its type may be its reader's guess."""
         return count_missing(self.column(name), name).n_missing == self.n_rows
+
+    def missing_cells(self, names: Sequence[Any]) -> Iterator[tuple[Any, Bools]]:
+        """Each of some columns, with the rows in which it has no value."""
+        if self.is_pandas:  # A column at a time is slow for a wide frame.
+            known = set(self.names)
+            own = [name for name in names if name in known]
+            yield from zip(own, self.select(own).isna().to_numpy(bool).T, strict=True)
+            names = [name for name in names if name not in known]
+        for name in names:
+            yield name, lacks_value(self.column(name))
 
     def require(self, names: Sequence[Any]) -> None:
         """Raise unless the frame has these columns, on which a model was fitted."""
