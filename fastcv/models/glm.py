@@ -116,7 +116,7 @@ class Logistic(GLM):
     class_weight : dict or "balanced", optional
         Weights the fit, and not the score. A class that a dict leaves out weighs 1. "balanced"
         gives the classes of each training set the same total weight.
-    columns, fit_intercept, standardize
+    columns, fit_intercept, standardize, impute, degree
         As for `OLS`. At most 3,000 columns, counted once for each class if there are more than two.
 
     Examples
@@ -179,7 +179,7 @@ class Poisson(GLM):
     ----------
     alpha, l1_ratio
         As for `Logistic`. scikit-learn's ``alpha`` is this one over the total weight.
-    columns, fit_intercept, standardize
+    columns, fit_intercept, standardize, impute, degree
         As for `OLS`. At most 3,000 columns.
 
     Examples

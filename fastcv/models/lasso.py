@@ -124,7 +124,7 @@ class Lasso(LassoFamily):
     alpha : float or sequence of float, optional
         On scikit-learn's scale; 0 is least squares. A sequence gives candidates; left out, a grid
         from the data.
-    columns, fit_intercept, standardize
+    columns, fit_intercept, standardize, impute, degree
         As for `OLS`.
 
     Examples
@@ -146,7 +146,7 @@ class ElasticNet(LassoFamily):
         As for `Lasso`.
     l1_ratio : float or sequence of float, default 0.5
         The lasso's share of the penalty, from 0 to 1. A sequence gives candidates.
-    columns, fit_intercept, standardize
+    columns, fit_intercept, standardize, impute, degree
         As for `Lasso`.
 
     Examples

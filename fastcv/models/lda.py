@@ -42,7 +42,7 @@ class LDA(LinearModel):
     shrinkage : float or sequence of float, default 0
         From 0 to 1: how far to move the covariance towards a multiple of the identity, as in
         scikit-learn. A sequence gives candidates, and None gives 0, 0.1 and so on.
-    columns, standardize
+    columns, standardize, impute, degree
         As for `OLS`. At most 3,000 columns.
 
     Examples

@@ -23,7 +23,7 @@ class PLS(ComponentModel):
     n_components : int or sequence of int, optional
         0 is the intercept alone; the rank of X, or more, is least squares. A sequence gives
         candidates; left out, every count up to 50 that the data allow.
-    columns, fit_intercept, standardize
+    columns, fit_intercept, standardize, impute, degree
         As for `OLS`. Targets are never scaled.
 
     Examples

@@ -105,6 +105,11 @@ class OLS(RidgeFamily):
     fit_intercept : bool, default True
     standardize : bool, default False
         Centre and scale the features, as learned from each training set alone.
+    impute : {"mean", "median"}, optional
+        Fill missing numbers with that statistic of each training set. Missing text becomes a
+        level of its own. By default a missing value is an error.
+    degree : int or sequence of int, default 1
+        Add all products of the numeric columns up to that degree. A sequence gives candidates.
 
     Examples
     --------
@@ -125,7 +130,7 @@ class Ridge(RidgeFamily):
         On scikit-learn's scale. A sequence gives candidates; left out, a grid from the data.
     alpha_per_target : bool, default False
         Choose a penalty for each column of y.
-    columns, fit_intercept, standardize
+    columns, fit_intercept, standardize, impute, degree
         As for `OLS`.
 
     Examples
@@ -159,7 +164,7 @@ class RidgeClassifier(RidgeFamily):
 
     Parameters
     ----------
-    alpha, columns, fit_intercept, standardize
+    alpha, columns, fit_intercept, standardize, impute, degree
         As for `Ridge`.
 
     Examples

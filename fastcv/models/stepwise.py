@@ -29,7 +29,7 @@ class Stepwise(LinearModel):
     n_features : int or sequence of int, optional
         How many columns enter, at most; 0 is the intercept alone. A sequence gives candidates; left
         out, every count that the data allow.
-    columns, fit_intercept, standardize
+    columns, fit_intercept, standardize, impute, degree
         As for `OLS`. At most 3,000 columns.
 
     Examples

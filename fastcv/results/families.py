@@ -5,11 +5,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from fastcv.models.base import LinearModel, show_setting
+from fastcv.models.steps import steps_of
 
 
 def label(model: Any) -> str:
     """A model on one line."""
     return " ".join(repr(model).split())
+
+
+def short_label(model: Any) -> str:
+    """As `label`, but a pipeline's steps before its last go by their classes alone."""
+    *steps, last = steps_of(model) or [model]
+    return ", then ".join([*(type(step).__name__ for step in steps), label(last)])
 
 
 def family_of(key: Any, model: Any) -> Any:

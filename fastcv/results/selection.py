@@ -10,7 +10,7 @@ from fastcv.errors import InputError
 from fastcv.models.base import LinearModel
 from fastcv.results.base import Result
 from fastcv.results.comparison import Comparison, compare
-from fastcv.results.families import differing_settings, family_of, label
+from fastcv.results.families import differing_settings, family_of, label, short_label
 from fastcv.results.fits import LinearFit, fit_to_state
 from fastcv.results.record import Record
 from fastcv.results.report import Report, around, number
@@ -293,6 +293,7 @@ class Selection(Result):
             for index in shown
         ]
         choice = self.best_name if np.ndim(self.best_index) == 0 else "an alpha per target"
+        choice = short_label(self.model) if choice == label(self.model) else choice
         title = f"Chose {choice} among {count:,}, by {self.metric} (rule={self.rule!r})"
         caution = "The winner's score is optimistic. cross_validate gives an honest one."
         tables = [[header, *around(rows, shown.index(self._winner))], *self._model_tables()]
