@@ -1,6 +1,5 @@
 """What ``cross_validate`` returns."""
 
-from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from fastcv.errors import InputError
 from fastcv.folds import RowRound
 from fastcv.results.base import Result
-from fastcv.results.families import label
+from fastcv.results.families import count_models, short_label
 from fastcv.results.fits import LinearFit
 from fastcv.results.record import Record
 from fastcv.results.report import Report, number
@@ -158,12 +157,12 @@ class CVResult(Result):
         return len(used) + fit.n_products - max(0, n_sets - (not fit.has_intercept))
 
     def _report(self) -> Report:
-        facts = [("model", label(self.model)), *self._split_lines()]
+        facts = [("model", short_label(self.model)), *self._split_lines()]
         if self.selection is not None and self.fold_models is not None:
-            counts = Counter(map(label, self.fold_models)).most_common()
+            counts = count_models(self.fold_models)
             chosen = ", ".join(f"{name} ×{count}" for name, count in counts[:3])
             more = f" and {len(counts) - 3} more" * (len(counts) > 3)
-            facts[0] = ("model", f"{label(self.model)}, chosen on all rows")
+            facts[0] = ("model", f"{short_label(self.model)}, chosen on all rows")
             facts.insert(2, ("inner", self.selection.folds.describe()))
             facts.append(("choices", chosen + more))
         if number(self.pooled_score) != number(self.score):

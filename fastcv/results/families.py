@@ -1,6 +1,7 @@
 """Group candidates into families, and label them by the settings in which they differ."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -55,3 +56,13 @@ def differing_settings(models: Sequence[Any], leaving_out: str | None = None) ->
         ", ".join(f"{name.rpartition('__')[2]}={own.get(name)}" for name in names)
         for own in settings
     ]
+
+
+def count_models(models: Sequence[Any]) -> list[tuple[str, int]]:
+    """How often each occurs, commonest first. Those of one family go by what sets them apart."""
+    names = list(map(label, models))
+    counts, distinct = Counter(names), dict(zip(names, models, strict=True))
+    shown = differing_settings(list(distinct.values()))
+    if len({family_of(None, model) for model in distinct.values()}) > 1 or not all(shown):
+        shown = list(map(short_label, distinct.values()))
+    return sorted(zip(shown, counts.values(), strict=True), key=lambda pair: -pair[1])
