@@ -93,6 +93,22 @@ def dates(date_format: str) -> Reading:
     return Reading([partial(_as_dates, date_format)], "formatted dates")
 
 
+def stored_like(labels: Collection[str]) -> Reading:
+    """The reading of typed cells, for a column that was fitted on these labels, if on any.
+
+    Text has no booleans, so they are spelled as the fit's were.
+    """
+    spellings = {label.casefold(): label for label in labels}
+    if not spellings or spellings.keys() - {"true", "false"}:
+        return AS_STORED
+    both = text_array([spellings.get(word, word) for word in ("false", "true")])
+
+    def spelled(cells: Any) -> Any:
+        return both.take(cells.cast("int8")) if pyarrow.types.is_boolean(cells.type) else cells
+
+    return Reading([spelled])
+
+
 def is_text(kind: Any) -> bool:
     return kind in (pyarrow.string(), pyarrow.large_string(), pyarrow.string_view())
 

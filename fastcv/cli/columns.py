@@ -1,7 +1,7 @@
 """The columns of a file that the options ask for, and how each is to be read."""
 
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow
@@ -23,6 +23,12 @@ class Column(NamedTuple):
     reading: Reading
     is_feature: bool = False
     is_categorical: bool = False
+    is_imputed: bool = False
+
+    @property
+    def needs_values(self) -> bool:
+        """Whether a row that has none here is an error, or is dropped."""
+        return self.is_used and not self.is_imputed
 
     @property
     def is_used(self) -> bool:
@@ -80,6 +86,7 @@ def choose_columns(
     roles: Mapping[str, str | None],
     lists: Mapping[str, Sequence[str] | None],
     classifies: bool,
+    imputes: bool,
     date_format: str | None,
 ) -> tuple[list[Column], dict[str, str]]:
     """The columns to read, and ``roles`` as the file spells them.
@@ -121,13 +128,19 @@ def choose_columns(
     for name in header.names:
         if name in features or name in named.values():
             place = header.place_of(name, "--features")
-            kinds = (name in features, name in listed["--categorical"])
+            is_imputed = imputes and name not in named.values()
+            kinds = (name in features, name in listed["--categorical"], is_imputed)
             columns.append(Column(name, place, reading_of(name, place), *kinds))
     return columns, named
 
 
-def match_columns(file: DataFile, fitted: Sequence[Column], schema: Any) -> list[Column]:
-    """The features of ``fitted`` in a file of new rows, to be read as the types in ``schema``."""
+def match_columns(
+    file: DataFile, fitted: Sequence[Column], schema: Any, labels: Mapping[str, Collection[str]]
+) -> list[Column]:
+    """The features of ``fitted`` in a file of new rows, to be read as they were in the fit.
+
+    ``schema`` has the types that they had there, and ``labels`` what each had of text.
+    """
     header, readings, columns = Header(file), Readings(file.decimal), []
     features = [column for column in fitted if column.is_feature and column.is_used]
     if not features:
@@ -140,7 +153,7 @@ def match_columns(file: DataFile, fitted: Sequence[Column], schema: Any) -> list
     for column in features:
         kind = schema.field(column.name).type
         kind = kind.value_type if pyarrow.types.is_dictionary(kind) else kind
-        reading = readings.like(kind) if file.is_text else cells.AS_STORED
+        reading = readings.like(kind) if file.is_text else cells.stored_like(labels[column.name])
         place = header.place_of(column.name, "The model")
         columns.append(column._replace(place=place, reading=reading))
     return columns

@@ -73,6 +73,10 @@ def run(
     drop_missing: Annotated[
         bool, Option("--drop-missing", help="Leave out rows that lack a value in a column in use.")
     ] = False,
+    impute: Annotated[
+        str | None,
+        Option(metavar="HOW", help="Fill in missing features by a training set's mean or median."),
+    ] = None,
     model: Annotated[
         Texts, _columns(help=f"Any of {', '.join(MODELS)}; several are compared.  [default: ols]")
     ] = None,
@@ -80,10 +84,13 @@ def run(
         Texts, Option(metavar="X,Y,...", help="The penalty. Several, or none, nest the choice.")
     ] = None,
     n_components: Annotated[
-        Texts, Option(metavar="M,N,...", help="The components of pls, or candidates for them.")
+        Texts, Option(metavar="M,N,...", help="The components of pls or pcr, or candidates.")
     ] = None,
     n_features: Annotated[
         Texts, Option(metavar="M,N,...", help="How many columns stepwise picks, or candidates.")
+    ] = None,
+    degree: Annotated[
+        Texts, Option(metavar="M,N,...", help="Add products of the numeric columns up to this.")
     ] = None,
     standardize: Annotated[
         bool, Option("--standardize", help="Scale the columns within each training set.")
@@ -131,9 +138,8 @@ def run(
         inputs = [file] if predict is None else [file, predict]
         check_outputs({"--plot": plot, "--predictions": predictions, "--output": output}, inputs)
         names = listed(model) or ["ols"]
-        models = make_models(
-            names, standardize, alpha=alpha, n_components=n_components, n_features=n_features
-        )
+        paths = {"alpha": alpha, "n_components": n_components, "n_features": n_features}
+        models = make_models(names, standardize, impute, degree, **paths)
         files = open_files(inputs, TextFormat(skip_rows, decimal, encoding, missing or MISSING))
         if method in TIME_METHODS and times is None:
             times = files[0].time_index  # The rows need not be stored in its order.
@@ -144,13 +150,14 @@ def run(
             {"--features": features, "--drop": drop, "--categorical": categorical,
              "--numeric": numeric},
             classifies=models[names[0]].is_classifier,
+            imputes=impute is not None,
             date_format=date_format,
         )  # fmt: skip
         rows = Rows(files[0], columns, drop_missing)
         _say_dropped(rows, "Left out")
         if predict is not None:
             with _errors_on_one_line(f"Predicting {str(predict)!r}: "):
-                new_columns = match_columns(files[1], columns, rows.schema)
+                new_columns = match_columns(files[1], columns, rows.schema, rows.labels)
                 new_rows = Rows(files[1], new_columns, drop_missing, fitted=rows)
         used = [column.name for column in columns if column.is_feature and column.is_used]
         if not set(used).isdisjoint(roles.values()):
@@ -190,25 +197,26 @@ def run(
             with _errors_on_one_line(f"Predicting {str(predict)!r}: "):
                 write_new(output, result, new_rows)
             _say_dropped(new_rows, "Predicted nothing for")
-    _print(result, alone, as_json)
+    _print(result, alone, as_json, len(rows.dropped.rows))
 
 
-def _print(result: Any, alone: dict[str, Any], as_json: bool) -> None:
+def _print(result: Any, alone: dict[str, Any], as_json: bool, n_dropped: int) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A pipe may lack the names' letters.
     if as_json:
-        values = _as_dict(result)
+        values = _as_dict(result, n_dropped)
         if alone:
-            values["models"] = {name: _as_dict(each) for name, each in alone.items()}
+            values["models"] = {name: _as_dict(each, n_dropped) for name, each in alone.items()}
             values["chosen"] = chosen_name(result, alone)
         typer.echo(json.dumps(values, allow_nan=False))
     else:
         typer.echo(f"{result}\n\n{comparison_report(result, alone)}" if alone else result)
 
 
-def _as_dict(result: Any) -> dict[str, Any]:
+def _as_dict(result: Any, n_dropped: int) -> dict[str, Any]:
     """Scores per row are left out, as for a stream, so that a file's size makes no difference."""
     values: dict[str, Any] = result.to_dict()
+    values["folds"]["n_dropped"] = n_dropped  # The library never saw them.
     if result.predictions is None and result.folds.leave_one_out and not result.folds.grouped:
         for figures in (values, *values["metrics"].values()):
             figures["fold_scores"] = None
@@ -229,8 +237,9 @@ def _errors_on_one_line(prefix: str = "") -> Iterator[None]:
 
 
 def _say_dropped(rows: Rows, what: str) -> None:
-    if rows.n_dropped:
-        _say(f"{what} {rows.n_dropped:,} row{'s' * (rows.n_dropped > 1)} with missing values.")
+    if count := len(rows.dropped.rows):
+        where = rows.dropped.emptiest(3)
+        _say(f"{what} {count:,} row{'s' * (count > 1)} with missing values, in {where}.")
 
 
 def _say(message: str) -> None:

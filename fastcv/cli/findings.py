@@ -33,22 +33,24 @@ class Findings:
         self.column, self.n_missing = column, 0
         self._first_missing: tuple[int, Any] = (0, None)
         self._conversions: set[int] = set()
+        self._has_blank_block = False
         self._refusals: list[tuple[str, str]] = []
         self._census: Census | None = None
         self._counts_levels = column.is_feature and not column.is_categorical and fitted is None
         self._checks_spelling: bool = is_text_file and not column.is_categorical
-        self._labels: dict[str, None] = {}
+        self.labels: dict[str, None] = {}
         if fitted is not None:
-            self._checks_spelling, self._labels = fitted._checks_spelling, dict(fitted._labels)
+            self._checks_spelling, self.labels = fitted._checks_spelling, dict(fitted.labels)
 
     def add(self, piece: Piece, offset: int) -> None:
         """Take in a block whose first row has the number ``offset``."""
-        if self.column.is_used and piece.is_missing.true_count:
+        if self.column.needs_values and piece.is_missing.true_count:
             if not self.n_missing:
                 row = pc.indices_nonzero(piece.is_missing)[0].as_py()
                 self._first_missing = (offset + row, piece.cells[row].as_py())
             self.n_missing += piece.is_missing.true_count
         values = piece.values
+        self._has_blank_block |= 0 < values.null_count == len(values)
         if self._refusals or values.null_count == len(values):
             return
         if piece.conversion is None:
@@ -58,8 +60,9 @@ class Findings:
         self._conversions.add(piece.conversion)
         if self._counts_levels and not pyarrow.types.is_floating(values.type):
             self._count_levels(values, offset)
-        if self._checks_spelling and is_text(values.type) and self.column.reading.wants != "times":
-            self._labels |= dict.fromkeys(values.unique().drop_null().tolist())
+        keeps_labels = self._checks_spelling or self.column.is_feature
+        if keeps_labels and is_text(values.type) and self.column.reading.wants != "times":
+            self.labels |= dict.fromkeys(values.unique().drop_null().tolist())
 
     def _count_levels(self, values: Any, offset: int) -> None:
         """Apply the library's rules for features here, so that one error can list everything."""
@@ -73,8 +76,8 @@ class Findings:
 
     @property
     def is_mixed(self) -> bool:
-        """Whether blocks were read as different types."""
-        return len(self._conversions) > 1
+        """Whether blocks were read as different types. One with no values takes the first."""
+        return len(self._conversions | ({0} if self._has_blank_block else set())) > 1
 
     def settled_column(self) -> Column:
         if not self.is_mixed:
@@ -117,7 +120,7 @@ class Findings:
     def _odd_labels(self) -> list[tuple[str, str]]:
         """A label that repeats another in a different spelling, or marks a row of totals."""
         spellings: dict[str, str] = {}
-        for label in self._labels:
+        for label in self.labels if self._checks_spelling else ():
             plain = _plain(label)
             if (other := spellings.setdefault(plain, label)) != label:
                 text = f"has both {other!r:.60} and {label!r:.60}"

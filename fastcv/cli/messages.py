@@ -9,7 +9,10 @@ from fastcv.cli.text_file import SKIP_ROWS
 from fastcv.data.column_error import ColumnError
 
 _IN_FULL, _MOST_LISTED = 2, 50
-_DROP_MISSING = "Pass --drop-missing to leave out the rows that lack a value, or --drop the column."
+_DROP_MISSING = (
+    "Pass --drop-missing to leave out the rows that lack a value. For a feature, you can also pass "
+    "--impute median, or --drop the column."
+)
 _ADVICE = {
     "numbers": (
         "For labels pass --categorical or, if they are the target, --model "

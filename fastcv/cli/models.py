@@ -6,6 +6,7 @@ from typing import Any
 
 import fastcv
 from fastcv.errors import InputError
+from fastcv.models.base import IMPUTATIONS
 
 MODELS = {
     "ols": "OLS",
@@ -13,6 +14,7 @@ MODELS = {
     "lasso": "Lasso",
     "elastic-net": "ElasticNet",
     "pls": "PLS",
+    "pcr": "PCR",
     "stepwise": "Stepwise",
     "ridge-classifier": "RidgeClassifier",
     "lda": "LDA",
@@ -35,12 +37,19 @@ def listed(values: Sequence[str] | None) -> list[str]:
 
 
 def make_models(
-    names: Sequence[str], standardize: bool, **options: Sequence[str] | None
+    names: Sequence[str],
+    standardize: bool,
+    impute: str | None,
+    degree: Sequence[str] | None,
+    **options: Sequence[str] | None,
 ) -> dict[str, Any]:
     """Each model by its name. A setting in ``options`` goes to those of the models that have it."""
     for name in names:
         if name not in MODELS:
             raise InputError(f"--model {name!r} is unknown. Use one of: {', '.join(MODELS)}.")
+    if impute not in (None, *IMPUTATIONS):
+        raise InputError(f"--impute {impute!r} is unknown. Use {' or '.join(IMPUTATIONS)}.")
+    degrees = _numbers("--degree", listed(degree) or ["1"], int, _RULES[int])
     kinds = {name: getattr(fastcv, MODELS[name]) for name in names}
     paths, given = {kind.path_setting for kind in kinds.values()}, f"--model {','.join(names)}"
     settings = {}
@@ -55,6 +64,8 @@ def make_models(
     return {
         name: kind(
             standardize=standardize,
+            impute=impute,
+            degree=degrees,
             **{key: value for key, value in settings.items() if key == kind.path_setting},
         )
         for name, kind in kinds.items()

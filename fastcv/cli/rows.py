@@ -15,6 +15,7 @@ from fastcv.cli.files import DataFile
 from fastcv.cli.findings import Findings, Piece
 from fastcv.cli.messages import describe, shortlist
 from fastcv.data.chunked.stream import Stream
+from fastcv.data.dropped import Dropped
 from fastcv.errors import InputError
 
 _HELD_VALUES = 1 << 25  # Parsing costs a hundred times what a pass does.
@@ -24,13 +25,13 @@ _MOST_THREADS = 8  # One thread decodes the text, and cannot feed more.
 class _Block(NamedTuple):
     """``table`` has the rows that are not filler and then, of those, are complete.
 
-    A mask is None if it would leave out nothing.
+    ``is_filler`` is None if no row is. ``dropped`` counts the rows that are not.
     """
 
     pieces: list[Piece]
     table: Any
     is_filler: Any
-    is_complete: Any
+    dropped: Dropped
 
 
 class Rows:
@@ -60,21 +61,22 @@ class Rows:
             column.name: Findings(column, self._file.is_text, self._fitted.get(column.name))
             for column in self.columns
         }
-        self.n_rows = self.n_dropped = 0
-        self._masks: list[tuple[int, Any, Any]] = []
+        self.n_rows = 0
+        self._left_out: list[tuple[Any, Dropped]] = []
         self._held: list[Any] | None = []
-        for pieces, table, *masks in self._blocks():
+        for pieces, table, is_filler, dropped in self._blocks():
             for findings, piece in zip(self._findings.values(), pieces, strict=True):
                 findings.add(piece, self.n_rows)
-            self._masks.append((len(table), masks[0], masks[1]))
+            self._left_out.append((is_filler, dropped))
             self.n_rows += len(table)
-            self.n_dropped += len(pieces[0].cells) - len(table)
             if len(table):
                 self.schema = table.schema
                 if self._held is None or self.n_rows * len(pieces) > _HELD_VALUES:
                     self._held = None
                 else:
                     self._held.append(table)
+        self.dropped = Dropped.in_sequence(dropped for _, dropped in self._left_out)
+        self.labels = {name: each.labels for name, each in self._findings.items()}
 
     def _check(self) -> None:
         findings = self._findings.values()
@@ -82,10 +84,10 @@ class Rows:
         gaps = [each.missing_problem() for each in emptiest if each.n_missing]
         if self.n_rows < (least := 1 if self._fitted else 2):
             lacking = shortlist([gap.brief for gap in gaps])
-            advice = f" Use --drop for the columns that lack most values: {lacking}." * bool(gaps)
+            advice = f" Use --impute, or --drop for the columns that lack most values: {lacking}."
             raise InputError(
-                f"The file has {self.n_rows} complete rows of {self.n_rows + self.n_dropped:,}, "
-                f"but needs at least {least}.{advice}"
+                f"The file has {self.n_rows} complete rows of {self.dropped.n_rows:,}, "
+                f"but needs at least {least}.{advice * bool(gaps)}"
             )
         problems = [problem for each in findings for problem in each.problems(self.n_rows)]
         if not self._drop_missing:
@@ -105,8 +107,8 @@ class Rows:
     def is_kept(self) -> Any:
         """For each row of the file, whether it is one of these."""
         blocks = []
-        for n_kept, is_filler, is_complete in self._masks:
-            is_kept = np.ones(n_kept, bool) if is_complete is None else np.array(is_complete)
+        for is_filler, dropped in self._left_out:
+            is_kept = dropped.is_kept
             if is_filler is not None:
                 among_all = ~np.array(is_filler)
                 among_all[among_all] = is_kept
@@ -122,12 +124,15 @@ class Rows:
         if is_filler is not None:
             arrays = [cells.filter(pc.invert(is_filler)) for cells in arrays]
         masks = [self._file.is_missing(cells) for cells in arrays]
-        gaps = [
-            mask
+        gaps = {
+            repr(column.name): mask
             for column, mask in zip(self.columns, masks, strict=True)
-            if column.is_used and mask.true_count
-        ]
-        is_complete = pc.invert(reduce(pc.or_, gaps)) if gaps and self._drop_missing else None
+            if self._drop_missing and column.needs_values and mask.true_count
+        }
+        # Rows go before their cells are typed, so that a footnote is not taken for a label.
+        is_complete = pc.invert(reduce(pc.or_, gaps.values())) if gaps else None
+        marks = ((name, np.from_dlpack(mask.cast("uint8")) > 0) for name, mask in gaps.items())
+        dropped = Dropped.of(len(arrays[0]), marks)
         pieces, table = [], {}
         for column, cells, is_missing in zip(self.columns, arrays, masks, strict=True):
             kept = cells
@@ -140,7 +145,7 @@ class Rows:
             if column.is_used:
                 table[column.name] = values.dictionary_encode() if column.is_categorical else values
         joined = pyarrow.Table.from_arrays(list(table.values()), list(table))
-        return _Block(pieces, joined, is_filler, is_complete)
+        return _Block(pieces, joined, is_filler, dropped)
 
 
 def _map_ahead(function: Callable[[Any], _Block], items: Iterable[Any]) -> Iterator[_Block]:

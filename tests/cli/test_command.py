@@ -46,6 +46,8 @@ LONG_IDS = [f"1234567890123456789{each:02}" for each in np.arange(240) % 12]
         ),
         (FRAME, "--features a --features b,c --drop b", {"model": fastcv.OLS(columns=["a", "c"])}),
         (NUMBERED.astype({"n": "category"}), "--categorical n", {}),
+        (FRAME, "--degree 1,2", {"model": fastcv.OLS(degree=[1, 2])}),
+        (FRAME, "--model pcr --n-components 2", {"model": fastcv.PCR(2)}),
         (NUMBERED, "--weights n", {"sample_weight": "n"}),
         (FRAME, "--metric mae --n-repeats 2", {"metric": "mae", "n_repeats": 2}),
         (FRAME, "--method holdout --test-size 0.1", {"method": "holdout", "test_size": 0.1}),

@@ -284,6 +284,7 @@ def test_nan_in_parquet_is_missing_though_its_statistics_hide_it(read, run, othe
     frame.loc[7, "n"] = np.nan
     buffer = io.BytesIO()
     pq.write_table(pa.table({name: frame[name].to_numpy() for name in frame}), buffer)
+    clean["folds"]["n_dropped"] = 1
     assert read(buffer.getvalue(), "--drop-missing", name="nan.parquet") == clean
     assert "'n' has 'nan' in row 7" in run(buffer.getvalue(), name="nan.parquet").stderr
 

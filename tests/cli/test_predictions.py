@@ -189,3 +189,32 @@ def test_predict_needs_an_output_of_its_own(refusal, save):
     new = save(CLEAN, "new.csv")
     assert "go together" in refusal(CLEAN, "--predict", new)
     assert "is an input" in refusal(CLEAN, "--predict", new, "--output", new)
+
+
+@pytest.mark.parametrize("spelling", [("True", "False"), ("TRUE", "FALSE"), (True, False)])
+@pytest.mark.parametrize("options", [(), ("--categorical", "flag")])
+def test_true_and_false_mean_the_same_in_text_and_in_parquet(predict, spelling, options):
+    flag = FRAME["a"] > FRAME["a"].median()
+    fitted = pd.DataFrame({"flag": np.where(flag, *spelling), "y": Y})
+    name = "data.parquet" if spelling[0] is True else "data.csv"
+    new = pd.DataFrame({"flag": [False, True]})
+    found = predict(fitted, new, *options, name=name, new_name="new.parquet")
+    np.testing.assert_allclose(found, [Y[~flag].mean(), Y[flag].mean()])
+
+
+@pytest.mark.usefixtures("size")
+@pytest.mark.parametrize("name", ["data.csv", "data.parquet"])
+@pytest.mark.parametrize("options", [(), ("--categorical", "colour")])
+def test_features_are_imputed_and_only_a_missing_target_drops_a_row(
+    predict, refusal, name, options
+):
+    frame = FRAME.copy()
+    frame.loc[:60, "colour"] = frame.loc[100:140, "a"] = frame.loc[5, "y"] = None
+    imputing = ("--impute", "median", *options)
+    message = refusal(frame, *imputing, name=name)
+    assert "'y' has no value in row 5" in message
+    assert "colour" not in message
+    model = fastcv.OLS(impute="median")
+    expected = fastcv.cross_validate(frame.drop(index=5), "y", model).predict(frame)
+    found = predict(frame, frame, *imputing, "--drop-missing", name=name, new_name=f"new-{name}")
+    np.testing.assert_allclose(found, expected, rtol=1e-9)
