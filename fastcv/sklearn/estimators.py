@@ -1,25 +1,18 @@
-"""``RidgeCV`` and ``LassoCV``: scikit-learn's classes, with ``fit`` computed from summaries."""
+"""``RidgeCV``, ``LassoCV`` and ``ElasticNetCV``: scikit-learn's classes, fitted from summaries."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
-from fastcv.api.request import Outputs, Request, SplitOptions
-from fastcv.data.arrays import numeric_array
-from fastcv.data.dataset import Roles
-from fastcv.engines.base import Job
-from fastcv.engines.candidates import CandidateSet, Evaluation
-from fastcv.folds import Folds
+from fastcv.data.dataset import Dataset
+from fastcv.data.table import Table
+from fastcv.engines.split_scores import Verdict, load_for, run_search
+from fastcv.folds.repeatable import repeatable
 from fastcv.models.estimators import routes_metadata
-from fastcv.models.lasso import Lasso
-from fastcv.models.ridge import Ridge
-from fastcv.models.stand_ins import why_not_on
-from fastcv.results.fits import LinearFit
+from fastcv.models.searches import Search, elastic_net_search, ridge_search
 from fastcv.runtime.compile import Floats
 from fastcv.runtime.threads import count_jobs, team_size, with_threads
 from fastcv.sklearn import terms
@@ -42,34 +35,50 @@ class RidgeCV(linear_model.RidgeCV):  # type: ignore[misc]
         """Choose ``alpha_``, and fit to all rows with it."""
         return fit_or_hand_over(self, super().fit, X, y, sample_weight, params)  # type: ignore[no-any-return]
 
-    def _closed_form(self, y: Any) -> Ridge:
-        leave_to_sklearn_if(
-            self.store_cv_results or (self.alpha_per_target and self.cv is not None)
-        )
-        terms.metric_and_sign(self.scoring, "r2")
-        return Ridge(np.atleast_1d(self.alphas), fit_intercept=self.fit_intercept)
+    def _search(self, y: Any, weights: Any) -> Search:
+        leave_to_sklearn_if(self.store_cv_results)
+        return ridge_search(self)
 
-    def _fit_closed_form(self, model: Ridge, X: Any, y: Any, weights: Any, cv: Any) -> None:
-        per_target = self.alpha_per_target and y.ndim == 2
-        default = "neg_mean_squared_error" if cv is None else "r2"
-        metric, sign = terms.metric_and_sign(self.scoring, default)
-        candidates, ((scores,), *_) = score_path(X, y, weights, model, metric, cv)
-        if cv is not None:
-            merits = sign * scores.by_split.mean(axis=1)
-        else:
-            merits = sign * (scores.by_target if per_target else scores.score)
-            if self.scoring is None and weights is not None:
-                merits = merits * weights.mean()  # Its mean is over the rows, not the weight.
-        leave_to_sklearn_if(np.isnan(merits).any())
-        chosen = np.array(model.path_values)[merits.argmax(axis=0)]
+    def _fit_closed_form(self, search: Search, data: Dataset, splits: Any) -> None:
+        verdict, weights = run_search(search, data, splits, None, 1), _weights(data)
+        chosen = np.array(search.grid.paths[0].path_values)[verdict.best]
         self.alpha_ = chosen if chosen.size > 1 else chosen.item()
-        self.best_score_ = merits.max(axis=0)
-        coef, intercept = _fit_all_rows(candidates, merits.argmax(axis=0))
-        self.coef_ = coef[0] if y.shape[1:] == (1,) else coef
+        self.best_score_ = verdict.merits.max(axis=0)
+        if search.pools_rows and self.scoring is None and weights is not None:
+            self.best_score_ *= weights.mean()  # Its mean is over the rows, not the weight.
+        coef, intercept = _fit_all_rows(search, verdict)
+        self.coef_ = coef[0] if data.y.shape[1:] == (1,) else coef
         self.intercept_ = intercept if self.fit_intercept else 0.0
 
 
-class LassoCV(linear_model.LassoCV):  # type: ignore[misc]
+class _DescentCV:
+    """What the lasso and the elastic net share. It comes before scikit-learn's class."""
+
+    def _search(self: Any, y: Any, weights: Any) -> Search:
+        leave_to_sklearn_if(self.positive or self.verbose or y.ndim > 1 or self.alphas is None)
+        # Before version 1.9, n_alphas may give the count.
+        leave_to_sklearn_if(getattr(self, "n_alphas", "deprecated") != "deprecated")
+        return elastic_net_search(self)
+
+    def _fit_closed_form(self: Any, search: Search, data: Dataset, splits: Any) -> None:
+        verdict = run_search(search, data, splits, None, 1)
+        assert verdict.by_split is not None
+        paths = [each.given for each in verdict.candidates.listed]
+        alphas = np.array([path.path_values for path in paths])
+        share = paths[verdict.best // alphas.shape[1]].l1_ratio
+        has_own_grids = search.grid.paths[0].needs_grid and len(paths) > 1
+        self.alphas_, self.alpha_ = (
+            alphas if has_own_grids else alphas[0],
+            alphas.item(verdict.best),
+        )
+        if hasattr(self, "l1_ratio"):
+            self.l1_ratio_ = share
+        self.mse_path_, self.n_iter_ = np.squeeze(-verdict.by_split.reshape(*alphas.shape, -1)), 1
+        self.coef_, self.intercept_ = _fit_all_rows(search, verdict)
+        self.dual_gap_ = _duality_gap(self, data, self.alpha_ * share, self.alpha_ * (1 - share))
+
+
+class LassoCV(_DescentCV, linear_model.LassoCV):  # type: ignore[misc]
     """The lasso with its penalty chosen by cross-validation, by default 5-fold.
 
     The parameters and fitted attributes are those of ``sklearn.linear_model.LassoCV``. Every fit
@@ -88,50 +97,49 @@ class LassoCV(linear_model.LassoCV):  # type: ignore[misc]
         """Choose ``alpha_``, and fit to all rows with it."""
         return fit_or_hand_over(self, super().fit, X, y, sample_weight, params)  # type: ignore[no-any-return]
 
-    def _closed_form(self, y: Any) -> Lasso:
-        leave_to_sklearn_if(self.positive or self.verbose or y.ndim > 1)
-        # Before version 1.9, the default is the text "warn", and n_alphas may give the count.
-        leave_to_sklearn_if(getattr(self, "n_alphas", "deprecated") != "deprecated")
-        leave_to_sklearn_if(self.alphas is None)
-        alphas = 100 if isinstance(self.alphas, str) else self.alphas
-        if isinstance(alphas, Integral):
-            return _GridLasso(size=int(alphas), eps=self.eps, fit_intercept=self.fit_intercept)
-        return Lasso(np.sort(alphas)[::-1], fit_intercept=self.fit_intercept)
 
-    def _fit_closed_form(self, model: Lasso, X: Any, y: Any, weights: Any, cv: Any) -> None:
-        candidates, ((scores,), *_) = score_path(X, y, weights, model, "mse", cv)
-        leave_to_sklearn_if(np.isnan(scores.by_split).any())
-        best = scores.by_split.mean(axis=1).argmin()
-        self.alphas_ = np.array(candidates.listed[0].given.path_values)
-        self.alpha_ = float(self.alphas_[best])
-        self.mse_path_, self.n_iter_ = np.squeeze(scores.by_split), 1
-        self.coef_, self.intercept_ = _fit_all_rows(candidates, best)
-        self.dual_gap_ = self._duality_gap(X, y, weights)
+class ElasticNetCV(_DescentCV, linear_model.ElasticNetCV):  # type: ignore[misc]
+    """The elastic net with its penalties chosen by cross-validation, by default 5-fold.
 
-    def _duality_gap(self, X: Any, y: Any, weights: Floats | None) -> float:
-        """Against the residuals, scaled down until they are a feasible dual point."""
-        shares = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
-        # einsum reads any dtype in place, and wakes no BLAS threads.
-        residuals = y - np.einsum("ij,j->i", X, self.coef_) - self.intercept_
-        if self.fit_intercept:
-            residuals -= np.sum(shares * residuals)
-        gradient = np.einsum("i,ij->j", shares * residuals, X)
-        steepest, penalty = np.abs(gradient).max(), self.alpha_ * np.abs(self.coef_).sum()
-        scale = self.alpha_ / steepest if steepest > self.alpha_ > 0 else 1.0
-        misfit = (1 - scale) ** 2 * np.sum(shares * residuals**2) / 2
-        return max(0.0, float(misfit + penalty - scale * (gradient @ self.coef_)))
+    The parameters and fitted attributes are those of ``sklearn.linear_model.ElasticNetCV``. As in
+    `LassoCV`, every fit is solved to rounding error.
+
+    Examples
+    --------
+    >>> from fastcv.sklearn import ElasticNetCV
+    >>> model = ElasticNetCV(l1_ratio=[0.5, 0.9], cv=2).fit([[0], [1], [2], [3]], [1, 3, 5, 7])
+    >>> model.l1_ratio_, model.mse_path_.shape
+    (0.9, (2, 100, 2))
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Choose ``alpha_`` and ``l1_ratio_``, and fit to all rows with them."""
+        return fit_or_hand_over(self, super().fit, X, y, sample_weight, params)  # type: ignore[no-any-return]
 
 
-@dataclass(frozen=True, repr=False)
-class _GridLasso(Lasso):
-    """A lasso with scikit-learn's grid: ``size`` penalties, down to ``eps`` times the largest."""
+def _duality_gap(fitted: Any, data: Dataset, l1: float, l2: float) -> float:
+    """Against the residuals, scaled down until they are a feasible dual point.
 
-    size: int = 100
-    eps: float = 1e-3
+    The squared penalty counts as further rows, which makes the elastic net a lasso.
+    """
+    assert isinstance(data.source, Table)
+    X, y, weights, coef = data.source.features[0][:], data.y, _weights(data), fitted.coef_
+    shares = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
+    # einsum reads any dtype in place, and wakes no BLAS threads.
+    residuals = data.source.read_targets(0, len(y))[:, 0] - np.einsum("ij,j->i", X, coef)
+    if fitted.fit_intercept:
+        residuals -= fitted.intercept_
+        residuals -= np.sum(shares * residuals)
+    gradient = np.einsum("i,ij->j", shares * residuals, X) - l2 * coef
+    steepest = np.abs(gradient).max()
+    scale = l1 / steepest if steepest > l1 > 0 else 1.0
+    misfit = (1 - scale) ** 2 * (np.sum(shares * residuals**2) + l2 * (coef @ coef)) / 2
+    return max(0.0, float(misfit + l1 * np.abs(coef).sum() - scale * (gradient @ coef)))
 
-    def grid_below(self, entries: Floats, squares: Floats, n_rows: int) -> Iterable[Any]:
-        leave_to_sklearn_if((largest := entries.max()) == 0)
-        return np.geomspace(largest, largest * self.eps, self.size)
+
+def _weights(data: Dataset) -> Floats | None:
+    table = data.source.sample()
+    return None if table.weights is None else table.read_weights(0, table.n_rows)
 
 
 def fit_or_hand_over(
@@ -143,51 +151,28 @@ def fit_or_hand_over(
     params: dict[str, Any],
 ) -> Any:
     """Fit in closed form, or else by scikit-learn's ``own_fit``."""
-    given = cv = estimator.cv
+    splits = estimator.cv
     with suppress(*HANDED_OVER):
         # No public call checks the settings. Without this one, scikit-learn's own fit must.
         leave_to_sklearn_if(not hasattr(estimator, "_validate_params"))
         estimator._validate_params()
         leave_to_sklearn_if(params or (weights is not None and routes_metadata()))
-        features, targets = terms.as_arrays(X, y)
+        search = estimator._search(np.asarray(y), weights)
+        data = load_for(search.grid, X, y, weights)
         terms.validation.validate_data(estimator, X, skip_check_array=True)
-        numbers = None if weights is None else numeric_array(weights, "sample_weight")
-        model = estimator._closed_form(targets)
-        leave_to_sklearn_if(why_not_on(features, features.shape, model))
-        leave_to_sklearn_if(len(features) < 2)
-        if cv is not None or not isinstance(estimator, RidgeCV):
-            cv = terms.drawn(cv, features, targets, classifies=model.is_classifier)
-        work = partial(estimator._fit_closed_form, model, features, targets, numbers, cv)
+        if not search.pools_rows:
+            splits = repeatable(splits, X, data.y, classifies=search.grid.classifies)
+        work = partial(estimator._fit_closed_form, search, data, splits)
         with_threads(count_jobs(getattr(estimator, "n_jobs", None) or team_size()), work)
         return estimator
     # Left to its grid search, bad input would be reported as so many failed fits.
     terms.validation.validate_data(estimator, X, y, accept_sparse=["csr", "csc"], multi_output=True)
-    estimator.cv = terms.to_hand_over(given, cv)
-    try:
+    with terms.on_splits(estimator, splits):
         return own_fit(X, y, sample_weight=weights, **params)
-    finally:
-        estimator.cv = given
 
 
-def score_path(
-    X: Any, y: Any, weights: Any, model: Any, metric: str, cv: Any, keeps_fits: bool = False
-) -> tuple[CandidateSet, Evaluation]:
-    """Score on the splits of ``cv``, or by leave-one-out for None, and leave the choice open."""
-    options = SplitOptions("loo" if cv is None else "kfold", None, None, None, None, None, 0, cv)
-    request = Request(X, Roles(y, weights), model, options, metric, None, "best", nests=False)
-    data, folds = request.data, request.folds
-    scoring = request.scoring(data, folds, True, Outputs(), is_inner=True)
-    if cv is not None and scoring.max_slots:  # Each row needs its own score.
-        folds = Folds.from_labels(np.arange(folds.n_rows))
-        scoring = request.scoring(data, folds, True, Outputs(), is_inner=True)
-    job = Job(data, folds, scoring._replace(keeps_fits=keeps_fits))
-    candidates = CandidateSet(job, request.models.listed)
-    return candidates, candidates.evaluate()
-
-
-def _fit_all_rows(candidates: CandidateSet, places: Any) -> tuple[Floats, Any]:
+def _fit_all_rows(search: Search, verdict: Verdict) -> tuple[Floats, Any]:
     """With one dimension less for a y of one."""
-    fit, _ = candidates.fit(0, places)
-    assert isinstance(fit, LinearFit)
-    (coef,), (intercept,) = fit.in_user_units()
-    return (coef[0], intercept[0]) if candidates.job.data.flat_targets else (coef, intercept)
+    (coef,), (intercept,) = verdict.fit(search.grid).in_user_units()
+    is_flat = verdict.candidates.job.data.flat_targets
+    return (coef[0], intercept[0]) if is_flat else (coef, intercept)

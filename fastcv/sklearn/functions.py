@@ -1,17 +1,72 @@
-"""``cross_val_score`` and ``cross_val_predict``."""
+"""``cross_validate``, ``cross_val_score``, ``cross_val_predict`` and ``validation_curve``."""
 
 from contextlib import suppress
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 
-from fastcv.api.verbs import cross_validate
-from fastcv.models.estimators import routes_metadata
-from fastcv.models.responses import LOG
-from fastcv.models.stand_ins import stand_in, why_not_on
-from fastcv.results.cv_result import CVResult
+from fastcv.engines.split_scores import folds_for
+from fastcv.models.grids import settings_of, with_each_setting
 from fastcv.sklearn import terms
+from fastcv.sklearn.request import ClosedFormRequest
 from fastcv.sklearn.terms import HANDED_OVER, leave_to_sklearn_if
+
+
+def cross_validate(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    scoring: Any = None,
+    cv: Any = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+    params: dict[str, Any] | None = None,
+    pre_dispatch: Any = "2*n_jobs",
+    return_train_score: bool = False,
+    return_estimator: bool = False,
+    return_indices: bool = False,
+    error_score: Any = np.nan,
+) -> Any:
+    """Score by several metrics at once, as ``sklearn.model_selection.cross_validate`` does.
+
+    The parameters, their defaults and the signs of the scores are scikit-learn's. The splits share
+    ``fit_time`` equally, and ``score_time`` is zero.
+
+    Returns
+    -------
+    dict of ndarray of shape (n_splits,)
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> from fastcv.sklearn import cross_validate
+    >>> X, y = [[0], [1], [2], [3]], [1, 3, 5, 7]
+    >>> list(cross_validate(Ridge(), X, y, cv=2, scoring=["r2", "neg_mean_absolute_error"]))
+    ['fit_time', 'score_time', 'test_r2', 'test_neg_mean_absolute_error']
+    """
+    with suppress(*HANDED_OVER):
+        leave_to_sklearn_if(params or verbose or return_estimator)
+        scorings = terms.scorings(scoring)
+        request = ClosedFormRequest([estimator], X, y, groups, list(scorings.values()))
+        splits = request.splits(cv)
+        cv = terms.to_hand_over(cv, splits)
+        found = request.score(splits, n_jobs, return_train_score)
+        results: dict[str, Any] = request.times(found.test[0].size)
+        if return_indices:
+            pairs = splits if isinstance(splits, list) else folds_for(splits, request.data, groups)
+            results["indices"] = dict(zip(("train", "test"), zip(*pairs, strict=True), strict=True))
+        for place, name in enumerate(scorings):
+            results[f"test_{name}"] = found.test[place][0]
+            if return_train_score:
+                results[f"train_{name}"] = found.train[place][0]
+        return results
+    return terms.model_selection.cross_validate(
+        estimator, X, y, groups=groups, scoring=scoring, cv=cv, n_jobs=n_jobs, verbose=verbose,
+        params=params, pre_dispatch=pre_dispatch, return_train_score=return_train_score,
+        return_estimator=return_estimator, return_indices=return_indices, error_score=error_score,
+    )  # fmt: skip
 
 
 def cross_val_score(
@@ -46,11 +101,10 @@ def cross_val_score(
     """
     with suppress(*HANDED_OVER):
         leave_to_sklearn_if(params or verbose)
-        request = ClosedFormRequest.to_score(estimator, X, y, groups, scoring)
+        request = ClosedFormRequest([estimator], X, y, groups, [scoring])
         splits = request.splits(cv)
         cv = terms.to_hand_over(cv, splits)
-        result = request.run(splits, n_jobs)
-        return request.signed(result.fold_scores, result)
+        return request.score(splits, n_jobs).test[0][0]
     options = {"groups": groups, "cv": cv, "n_jobs": n_jobs, "verbose": verbose, "params": params}
     return terms.model_selection.cross_val_score(
         estimator,
@@ -93,66 +147,61 @@ def cross_val_predict(
     """
     with suppress(*HANDED_OVER):
         leave_to_sklearn_if(params or verbose or method != "predict")
-        request = ClosedFormRequest.of(estimator, X, y, groups)
+        request = ClosedFormRequest([estimator], X, y, groups)
         # For y of one column, the shape of the predictions varies by estimator.
-        leave_to_sklearn_if(request.y.shape[1:] == (1,))
+        leave_to_sklearn_if(request.data.y.shape[1:] == (1,))
         splits = request.splits(cv)
         cv = terms.to_hand_over(cv, splits)
-        result = request.run(splits, n_jobs, return_predictions=True)
-        folds, predictions = result.folds, result.predictions
-        leave_to_sklearn_if(folds.n_repeats > 1 or folds.test_sizes.sum() != folds.n_rows)
-        leave_to_sklearn_if(np.any(predictions != predictions))  # NaN marks a row never tested.
-        return predictions
+        return request.predict(splits, n_jobs)
     options = {"groups": groups, "cv": cv, "n_jobs": n_jobs, "verbose": verbose, "params": params}
     return terms.model_selection.cross_val_predict(
         estimator, X, y, pre_dispatch=pre_dispatch, method=method, **options
     )
 
 
-class ClosedFormRequest(NamedTuple):
-    """A call that passed every check that can be made before any splits are drawn."""
+def validation_curve(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    param_name: str,
+    param_range: Any,
+    groups: Any = None,
+    cv: Any = None,
+    scoring: Any = None,
+    n_jobs: int | None = None,
+    pre_dispatch: Any = "all",
+    verbose: int = 0,
+    error_score: Any = np.nan,
+    params: dict[str, Any] | None = None,
+) -> Any:
+    """Score each value of one setting, as ``sklearn.model_selection.validation_curve`` does.
 
-    estimator: Any
-    X: Any
-    y: Any
-    groups: Any
-    metric: str
-    sign: int
-    classifies: bool
-    link: str
+    The parameters, their defaults and the signs of the scores are scikit-learn's.
 
-    @classmethod
-    def of(cls, estimator: Any, X: Any, y: Any, groups: Any, scoring: Any = None) -> Self:
-        model = stand_in(estimator)
-        leave_to_sklearn_if(isinstance(model, str) or (groups is not None and routes_metadata()))
-        assert not isinstance(model, str)
-        (X, y), classifies = terms.as_arrays(X, y), model.is_classifier
-        leave_to_sklearn_if(why_not_on(X, X.shape, model))
-        leave_to_sklearn_if(classifies and y.shape[1:] not in ((), (1,)))
-        leave_to_sklearn_if(classifies and y.dtype.kind == "f" and (y != np.floor(y)).any())
-        metric, sign = terms.metric_and_sign(scoring, "accuracy" if classifies else "r2")
-        return cls(estimator, X, y, groups, metric, sign, classifies, model.link)
+    Returns
+    -------
+    train_scores, test_scores : ndarray of shape (n_values, n_splits)
 
-    @classmethod
-    def to_score(cls, estimator: Any, X: Any, y: Any, groups: Any, scoring: Any) -> Self:
-        request = cls.of(estimator, X, y, groups, scoring)
-        leave_to_sklearn_if(scoring is None and request.link == LOG)  # Its own score is not R².
-        return request
-
-    def splits(self, cv: Any) -> Any:
-        return terms.drawn(cv, self.X, self.y, self.groups, self.classifies)
-
-    def run(self, cv: Any, n_jobs: int | None, **options: Any) -> CVResult:
-        groups = None if isinstance(cv, list) else self.groups  # A list was drawn with them.
-        options |= {"groups": groups, "metric": self.metric, "n_jobs": n_jobs, "progress": False}
-        return cross_validate(self.X, self.y, self.estimator, cv=cv, **options)
-
-    def signed(self, scores: Any, result: CVResult) -> Any:
-        """Some scores by split as scikit-learn's, unless it would give others."""
-        # It has its own R² for a constant y, and its own ROC AUC for many classes.
-        leave_to_sklearn_if(scores is None or np.isnan(scores).any())
-        leave_to_sklearn_if(self.metric == "roc_auc" and len(result.classes) > 2)
-        # For one row we take the root after averaging over the targets, and it does so before.
-        is_by_row = self.y.ndim > 1 and result.folds.leave_one_out
-        leave_to_sklearn_if(self.metric == "rmse" and is_by_row)
-        return self.sign * np.asarray(scores)
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> from fastcv.sklearn import validation_curve
+    >>> X, y = [[0], [1], [2], [3]], [1, 3, 5, 7]
+    >>> validation_curve(Ridge(), X, y, param_name="alpha", param_range=[0, 0.5], cv=2)[0].round(6)
+    array([[1.  , 1.  ],
+           [0.75, 0.75]])
+    """
+    with suppress(*HANDED_OVER):
+        leave_to_sklearn_if(params or verbose or not isinstance(param_name, str))
+        estimators = with_each_setting(estimator, settings_of({param_name: param_range}))
+        request = ClosedFormRequest(estimators, X, y, groups, [scoring])
+        splits = request.splits(cv)
+        cv = terms.to_hand_over(cv, splits)
+        found = request.score(splits, n_jobs, scores_training=True)
+        return found.train[0], found.test[0]
+    return terms.model_selection.validation_curve(
+        estimator, X, y, param_name=param_name, param_range=param_range, groups=groups, cv=cv,
+        scoring=scoring, n_jobs=n_jobs, pre_dispatch=pre_dispatch, verbose=verbose,
+        error_score=error_score, params=params,
+    )  # fmt: skip

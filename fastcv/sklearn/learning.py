@@ -7,7 +7,7 @@ import numpy as np
 
 from fastcv.runtime.compile import Ints
 from fastcv.sklearn import terms
-from fastcv.sklearn.functions import ClosedFormRequest
+from fastcv.sklearn.request import ClosedFormRequest
 from fastcv.sklearn.terms import HANDED_OVER, leave_to_sklearn_if
 
 _SHARES = np.linspace(0.1, 1.0, 5)
@@ -52,8 +52,8 @@ def learning_curve(
     """
     with suppress(*HANDED_OVER):
         leave_to_sklearn_if(params or verbose or exploit_incremental_learning or return_times)
-        request = ClosedFormRequest.to_score(estimator, X, y, groups, scoring)
-        splitter = terms.model_selection.check_cv(cv, y, classifier=request.classifies)
+        request = ClosedFormRequest([estimator], X, y, groups, [scoring])
+        splitter = terms.model_selection.check_cv(cv, y, classifier=request.grid.classifies)
         cv = list(splitter.split(X, y, groups))
         if shuffle:
             random = terms.validation.check_random_state(random_state)
@@ -80,13 +80,14 @@ def _counts(train_sizes: Any, n_rows: int) -> Ints:
 
 
 def _curve(request: ClosedFormRequest, pairs: Any, counts: Ints, n_jobs: int | None) -> Any:
-    if request.classifies:  # Its fits and its scorers have their own ways with an absent class.
-        n_classes, smallest = len(np.unique(request.y)), (own[: counts[0]] for own, _ in pairs)
-        leave_to_sklearn_if(any(len(np.unique(request.y[rows])) < n_classes for rows in smallest))
+    if (classes := request.data.classes) is not None:
+        # Its fits and its scorers have their own ways with an absent class.
+        smallest = (request.data.y[train[: counts[0]]] for train, _ in pairs)
+        leave_to_sklearn_if(any(len(np.unique(labels)) < len(classes) for labels in smallest))
     train_scores, test_scores = [], []
     for count in counts:
         subsets = [(train[:count], test) for train, test in pairs]
-        result = request.run(subsets, n_jobs, return_train_score=True)
-        train_scores.append(request.signed(result.train_fold_scores, result))
-        test_scores.append(request.signed(result.fold_scores, result))
+        found = request.score(subsets, n_jobs, scores_training=True)
+        train_scores.append(found.train[0][0])
+        test_scores.append(found.test[0][0])
     return counts, np.array(train_scores), np.array(test_scores)

@@ -5,13 +5,17 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastcv.data.dataset import Dataset
+from fastcv.data.targets import read_weights
+from fastcv.engines.split_scores import SCORERS, folds_for, metric_of, score_splits
 from fastcv.folds.encoding import encode_labels
 from fastcv.models.glm import Logistic
+from fastcv.models.grids import Grid
+from fastcv.models.searches import Search
 from fastcv.models.stand_ins import is_quicker_than_refits, stand_in
 from fastcv.results.fits import LinearFit
 from fastcv.runtime.compile import Floats
-from fastcv.sklearn import terms
-from fastcv.sklearn.estimators import fit_or_hand_over, score_path
+from fastcv.sklearn.estimators import fit_or_hand_over
 from fastcv.sklearn.terms import leave_to_sklearn_if, linear_model
 
 _OWN_SETTINGS = ("fit_intercept", "solver", "class_weight")
@@ -36,10 +40,9 @@ class LogisticRegressionCV(linear_model.LogisticRegressionCV):  # type: ignore[m
         """Choose ``C_`` and ``l1_ratio_``, and fit to all rows with them."""
         return fit_or_hand_over(self, super().fit, X, y, sample_weight, params)  # type: ignore[no-any-return]
 
-    def _closed_form(self, y: Any) -> Any:
-        leave_to_sklearn_if(not self.refit or self.penalty != "deprecated" or y.ndim > 1)
-        leave_to_sklearn_if(self.l1_ratios is None or (y.dtype.kind == "f" and (y % 1).any()))
-        terms.metric_and_sign(self._scoring, "accuracy")
+    def _search(self, y: Any, weights: Any) -> Search:
+        leave_to_sklearn_if(not self.refit or self.penalty != "deprecated" or y.ndim != 1)
+        leave_to_sklearn_if(self.l1_ratios is None or self._scoring not in (None, *SCORERS))
         settings = {name: getattr(self, name) for name in (*_OWN_SETTINGS, *_STOPPING)}
         models = [
             stand_in(linear_model.LogisticRegression(C=C, l1_ratio=share, **settings))
@@ -47,7 +50,16 @@ class LogisticRegressionCV(linear_model.LogisticRegressionCV):  # type: ignore[m
             for share in self._shares
         ]
         leave_to_sklearn_if(not models or any(isinstance(each, str) for each in models))
-        return models[0]
+        class_weight = self.class_weight
+        if class_weight == "balanced":  # scikit-learn takes these from all rows.
+            codes, labels = encode_labels(y, "y")
+            totals = np.bincount(codes, None if weights is None else read_weights(weights, len(y)))
+            leave_to_sklearn_if(not totals.all())
+            class_weight = dict(zip(labels.tolist(), totals.mean() / totals, strict=True))
+        model = Logistic(
+            1 / self._Cs, self._shares, class_weight=class_weight, fit_intercept=self.fit_intercept
+        )
+        return Search(Grid(model.paths()), self.cv, self._scoring)
 
     @property
     def _scoring(self) -> Any:
@@ -61,25 +73,16 @@ class LogisticRegressionCV(linear_model.LogisticRegressionCV):  # type: ignore[m
     def _shares(self) -> Any:
         return [0.0] if isinstance(self.l1_ratios, str) else list(self.l1_ratios)
 
-    def _fit_closed_form(self, _: Any, X: Any, y: Any, weights: Any, cv: Any) -> None:
-        n_classes = len(encode_labels(y, "y").levels)
+    def _fit_closed_form(self, search: Search, data: Dataset, splits: Any) -> None:
+        table, Cs, shares = data.source, self._Cs, self._shares
         leave_to_sklearn_if(
-            not is_quicker_than_refits(len(X), X.shape[1], 1 if n_classes == 2 else n_classes)
+            not is_quicker_than_refits(table.n_rows, table.n_features, table.n_targets)
         )
-        Cs, shares, class_weight = self._Cs, self._shares, self.class_weight
-        if class_weight == "balanced":  # scikit-learn takes these from all rows.
-            labels, codes = np.unique(y, return_inverse=True)
-            totals = np.bincount(codes, weights)
-            leave_to_sklearn_if(not totals.all())
-            class_weight = dict(zip(labels.tolist(), totals.mean() / totals, strict=True))
-        model = Logistic(
-            1 / Cs, shares, class_weight=class_weight, fit_intercept=self.fit_intercept
+        folds, metric = folds_for(splits, data, None), metric_of(search.scoring, search.grid)
+        (by_split,), _, candidates, found = score_splits(
+            search.grid, data, folds, [metric], keeps_fits=True
         )
-        metric, sign = terms.metric_and_sign(self._scoring, "accuracy")
-        candidates, found = score_path(X, y, weights, model, metric, cv, keeps_fits=True)
-        leave_to_sklearn_if(metric == "roc_auc" and n_classes > 2)
-        scores = sign * found.scores[0].by_split.T.reshape(-1, len(shares), len(Cs))
-        leave_to_sklearn_if(np.isnan(scores).any())
+        scores = by_split.T.reshape(-1, len(shares), len(Cs))
         best_C, best_share = divmod(int(scores.sum(axis=0).T.argmax()), len(shares))
 
         fits: Any = [found.fold_fits[number][0] for number in range(len(shares))]

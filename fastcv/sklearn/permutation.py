@@ -17,7 +17,8 @@ from fastcv.folds.given import is_splitter, reads_X
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.scoring.metric_set import MetricSet
 from fastcv.sklearn import terms
-from fastcv.sklearn.functions import ClosedFormRequest, cross_val_score
+from fastcv.sklearn.functions import cross_val_score
+from fastcv.sklearn.request import ClosedFormRequest
 from fastcv.sklearn.terms import HANDED_OVER, leave_to_sklearn_if
 
 _HELD_ROWS = 1 << 21  # In the permutations that are drawn ahead.
@@ -61,7 +62,7 @@ def permutation_test_score(
         leave_to_sklearn_if(
             n_permutations < 1 or (groups is not None and np.shape(groups) != (len(y),))
         )
-        request = ClosedFormRequest.to_score(estimator, X, y, groups, scoring)
+        request = ClosedFormRequest([estimator], X, y, groups, [scoring])
     if request is None:
         return terms.model_selection.permutation_test_score(
             estimator, X, y, groups=groups, cv=cv, n_permutations=n_permutations, n_jobs=n_jobs,
@@ -69,20 +70,22 @@ def permutation_test_score(
         )  # fmt: skip
 
     cv = list(cv) if isinstance(cv, Iterator) else cv
-    request = request._replace(groups=groups if takes_groups(cv) else None)
+    request.groups, y = groups if takes_groups(cv) else None, request.data.y
     options = {"groups": request.groups, "scoring": scoring, "cv": cv, "n_jobs": n_jobs}
-    fold_scores = partial(cross_val_score, estimator, request.X, error_score="raise", **options)
-    score, found = fold_scores(y=request.y).mean(), list[float]()
+    fold_scores = partial(cross_val_score, estimator, X, error_score="raise", **options)
+    score, found = fold_scores(y=y).mean(), list[float]()
     orders = islice(_orders(len(y), groups, random_state), n_permutations)
     # Its RMSE is the mean of the folds' roots, which a run with many targets does not give.
-    shares_splits = _is_fixed(cv) and not (request.classifies or request.metric == "rmse")
+    (metric,), grid = request.metrics, request.grid
+    is_linear = grid.paths and metric.loss and not (grid.classifies or metric.root)
+    shares_splits = is_linear and _is_fixed(cv)
     size = max(1, _HELD_ROWS // len(y)) if shares_splits and np.isfinite(score) else 1
     while batch := list(islice(orders, size)):
         with suppress(*HANDED_OVER):
             leave_to_sklearn_if(size == 1)
             found.extend(_score_together(request, cv, batch, n_jobs))
             continue
-        found += [fold_scores(y=request.y[order]).mean() for order in batch]
+        found += [fold_scores(y=y[order]).mean() for order in batch]
     null_scores = np.array(found)
     return score, null_scores, (np.sum(null_scores >= score) + 1.0) / (n_permutations + 1)
 
@@ -122,12 +125,12 @@ def _score_together(
         own.metrics = MetricSet([replace(own.metrics.first, pooled=False)])
         return PermutedRuns(procedure).null_scores(permute, len(orders))
 
-    splits = request.splits(cv)
+    splits, (metric,) = request.splits(cv), request.metrics
     groups = None if isinstance(splits, list) else request.groups
-    options = {"cv": splits, "groups": groups, "metric": request.metric, "n_jobs": n_jobs}
-    data, model = (request.X, request.y), request.estimator
+    options = {"cv": splits, "groups": groups, "metric": metric.name, "n_jobs": n_jobs}
+    data, (model,) = (np.asarray(request.data.X), request.data.y), request.grid.candidates
     scores = run_procedure(
         "permutation_test_score", data, model, options | {"progress": False}, work
     )
     leave_to_sklearn_if(np.isnan(scores).any())
-    return request.sign * scores
+    return scores if metric.greater_is_better else -scores

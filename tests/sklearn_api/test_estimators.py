@@ -1,4 +1,4 @@
-"""RidgeCV and LassoCV fit as scikit-learn's do, and behave as its estimators must."""
+"""The linear covers fit as scikit-learn's do, and behave as its estimators must."""
 
 import numpy as np
 import pandas as pd
@@ -71,6 +71,20 @@ def test_ridge(settings, y, weights, monkeypatch):
 )
 def test_lasso(settings, weights, monkeypatch):
     check("LassoCV", {**TIGHT, **settings}, y, weights, monkeypatch)
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"alphas": 9},
+        {"l1_ratio": [0.3, 1, 0.8], "alphas": 6, "eps": 0.01},
+        {"l1_ratio": [0.1, 0.7], "alphas": ALPHAS, "fit_intercept": False, "cv": 3},
+    ],
+    ids=str,
+)
+def test_elastic_net(settings, weights, monkeypatch):
+    check("ElasticNetCV", {**TIGHT, **settings}, y, weights, monkeypatch)
 
 
 def test_wide_data(monkeypatch):

@@ -1,0 +1,55 @@
+"""scikit-learn's searches: by a change of import, and as the model of a nested run."""
+
+from functools import partial
+
+import numpy as np
+from sklearn import model_selection
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import SplineTransformer, StandardScaler
+
+import fastcv.sklearn
+from benchmarks.case import Case, regression
+
+SECTION = "Searches"
+ALPHAS = np.logspace(-2, 5, 20)
+
+
+def grid_search(shape, steps, grid):
+    """Every mean score, and some predictions of the refitted winner."""
+    X, y = regression(*shape, 0.3)
+
+    def search(module):
+        fitted = module.GridSearchCV(make_pipeline(*steps), grid, cv=10).fit(X, y)
+        return np.append(fitted.cv_results_["mean_test_score"], fitted.predict(X[:9]))
+
+    return [partial(search, module) for module in (fastcv.sklearn, model_selection)]
+
+
+_PEER = ("`GridSearchCV`",)
+CASES = [
+    Case(
+        SECTION,
+        "`GridSearchCV`, 20 sizes of `PCA` after a scaler, 100k × 50",
+        partial(
+            grid_search,
+            (100_000, 50),
+            (StandardScaler(), PCA(), LinearRegression()),
+            {"pca__n_components": range(2, 42, 2)},
+        ),
+        _PEER,
+        500,
+        _PEER,
+    ),
+    Case(
+        SECTION,
+        "`GridSearchCV`, 20 ridge penalties after `SplineTransformer`, 100k × 10",
+        partial(
+            grid_search, (100_000, 10), (SplineTransformer(), Ridge()), {"ridge__alpha": ALPHAS}
+        ),
+        _PEER,
+        12,
+        _PEER,
+    ),
+]
