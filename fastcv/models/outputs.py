@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastcv.data.arrays import Dummies
 from fastcv.data.compressed import Entries, compress, entries_of, filled_per_row, is_mostly_empty
 from fastcv.data.table import Table
 from fastcv.data.tiles import Located, load_tile, new_tile, prefetch_rest
@@ -21,6 +22,7 @@ from fastcv.runtime.simd import LANES, add, lane_sum, load, multiply, padded, sp
 
 ONE_SPLIT = np.empty(0, np.int32)  # In place of a split per row: all are in split 0.
 _CACHED_COEFS = 1 << 13  # Past this many per split, sorting the rows for BLAS is quicker.
+_FEW_DUMMIES = 32  # Past this many, a level's coefficient is quicker looked up.
 
 
 def read_width(table: Table, width: int) -> int:
@@ -42,6 +44,8 @@ def predict(
     table: Table, span: tuple[int, int], splits: Ints, coefs: Floats, shift: Floats
 ) -> Floats:
     """Outputs for a span of rows, each by ``coefs[its split]``. Those for split -1 mean nothing."""
+    if found := _find_levels(table, shift):
+        return _predict_by_level(table, span, splits, coefs, shift, *found)
     n_rows, (_, n_outputs, width) = span[1] - span[0], coefs.shape
     outputs = np.zeros((n_rows + LANES, n_outputs))  # The kernel writes whole vectors.
     if is_mostly_empty(table):
@@ -58,6 +62,52 @@ def predict(
         rows = np.flatnonzero(splits == split)
         outputs[rows] = read_shifted(table.take(span[0] + rows), shift) @ coefs[split].T
     return outputs
+
+
+def _find_levels(table: Table, shift: Floats) -> tuple[dict[int, Dummies], Table] | None:
+    """Any wide, unshifted sets of dummies, each under its first term, and the other features."""
+    sets, others, first = {}, [], 1
+    for panel in table.features:
+        stop = first + panel.shape[1]
+        if type(panel) is Dummies and stop - first > _FEW_DUMMIES and not shift[first:stop].any():
+            sets[first] = panel
+        else:
+            others.append(panel)
+        first = stop
+    if not sets:
+        return None
+    return sets, Table(others, np.empty((table.targets.shape[0], 0)), picks=table.picks)
+
+
+def _predict_by_level(
+    table: Table,
+    span: tuple[int, int],
+    splits: Ints,
+    coefs: Floats,
+    shift: Floats,
+    sets: dict[int, Dummies],
+    others: Table,
+) -> Floats:
+    starts = [0, *(first + dummies.shape[1] for first, dummies in sets.items())]
+    terms = np.concatenate(list(map(np.arange, starts, [*sets, 1 + table.n_features])))
+    width = padded(len(terms))
+    own_coefs, own_shift = np.zeros((*coefs.shape[:2], width)), np.zeros(width)
+    own_coefs[:, :, : len(terms)], own_shift[: len(terms)] = coefs[:, :, terms], shift[terms]
+    outputs = predict(others, span, splits, own_coefs, own_shift)
+    for first, dummies in sets.items():
+        codes = np.ascontiguousarray(dummies.codes[table.rows(*span)], np.int32)
+        _add_levels(codes, first, splits, coefs, outputs)
+    return outputs
+
+
+@kernel
+def _add_levels(
+    codes: Labels, first: int, splits: Labels, coefs: Stack, outputs: OutMatrix
+) -> None:
+    for i in range(len(codes)):
+        split = splits[i] if len(splits) else 0
+        for output in range(coefs.shape[1] if min(split, codes[i]) >= 0 else 0):
+            outputs[i, output] += coefs[split, output, first + codes[i]]
 
 
 @kernel

@@ -14,6 +14,7 @@ from fastcv.data.column_error import ColumnError
 from fastcv.data.frames.levels import Census, TextColumn
 from fastcv.data.kinds import is_from, is_pandas
 from fastcv.data.table import Panel, RowIndex, as_panel
+from fastcv.folds.factorize import drop_unused
 from fastcv.folds.take import without_views
 from fastcv.runtime.compile import Ints
 
@@ -103,6 +104,11 @@ def read_labels(native: Any, name: Any, offset: int = 0) -> TextColumn:
     series = _wrap(native)
     declared = series.dtype in (nw.Categorical, nw.Enum)
     if is_pandas(native):
+        if native.dtype.name == "category" and (codes := native.array.codes).min(initial=0) == 0:
+            # Its own order is usually the sorted one, which spares a sort and new codes.
+            distinct = native.dtype.categories
+            codes, used = drop_unused(codes.astype(np.int32), len(distinct))
+            return TextColumn(name, codes, distinct[used].tolist(), declared)
         try:
             codes, distinct = native.factorize()
         except TypeError:

@@ -1,5 +1,6 @@
 """The levels of a text column: what they are, whether they are labels, and their dummies."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from numbers import Number
@@ -11,7 +12,6 @@ from fastcv.data.arrays import Dummies
 from fastcv.data.column_error import ColumnError as ColumnError
 from fastcv.data.kinds import label_kind
 from fastcv.folds.cells import look_up
-from fastcv.folds.factorize import factorize
 from fastcv.runtime.compile import Ints
 
 MOST_LEVELS = 100_000  # Bounds what a column of ids can cost a stream before it is refused.
@@ -82,8 +82,10 @@ class Census(NamedTuple):
                 self._refuse_unique(f"{n_levels:,} distinct values in {n_rows:,} rows")
         if not imputes:
             self.refuse_missing()
-        in_order = sorted(self.first_rows, key=self.first_rows.__getitem__)
-        levels = list(factorize(np.fromiter(in_order, object, n_levels))[1])
+        try:
+            levels = sorted(self.first_rows)
+        except (TypeError, ValueError, ArithmeticError):  # They cannot be compared.
+            levels = sorted(self.first_rows, key=self.first_rows.__getitem__)
         return [*levels, None] if self.n_missing else levels
 
     def refuse_missing(self) -> None:
@@ -148,8 +150,11 @@ def _is_plain_number(level: Any) -> bool:
 
 def recode(codes: Ints, own: Sequence[Any], levels: Sequence[Any]) -> Ints:
     """Codes into ``own`` as codes into ``levels``, where None is missing. The rest get -1."""
-    place_of = {level: place for place, level in enumerate(levels)}
-    return look_up(np.array([place_of.get(level, -1) for level in (*own, None)], np.int32), codes)
+    if own == levels and None not in levels[-1:]:
+        return codes
+    place_of = dict(zip(levels, itertools.count()))
+    places = map(place_of.get, (*own, None), itertools.repeat(-1))
+    return look_up(np.fromiter(places, np.int32, len(own) + 1), codes)
 
 
 def dummy_panel(labels: TextColumn, levels: Sequence[Any]) -> Dummies:
