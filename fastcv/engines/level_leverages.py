@@ -174,7 +174,7 @@ def leave_groups_out(
         """``[U'U, U'e]``, with the blind rows divided by alpha."""
         alpha, sums = solution.alphas[place], np.zeros((n_cells, seen.stop, seen.stop + n_targets))
         offsets = np.hstack(hat.offsets(place, means))
-        _add_products(offsets, problem.shrinkage(alpha)[levels], own_cells, sums)
+        _add_products(offsets, problem.shrinkage(alpha, levels), own_cells, sums)
         sums[:, seen] *= alpha
         # The rows were summed once, in the directions and with the residuals of least squares.
         turn, lag = solution.turns[place], solution.lags[place]

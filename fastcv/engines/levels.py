@@ -85,8 +85,13 @@ class LevelEngine(ClosedFormEngine):
 
     def _whole_problem(self) -> LevelProblem:
         if self._whole is None:
-            self._whole = self._problem(summarise_levels(self.store.source, self.reader))
+            self._keep_whole(self._problem(summarise_levels(self.store.source, self.reader)))
+        assert self._whole is not None
         return self._whole
+
+    def _keep_whole(self, whole: LevelProblem) -> None:
+        self._whole = whole
+        self.dense.know_total(whole.total)
 
     def _column_squares(self, model: LinearModel) -> Floats:
         whole = self._whole_problem()
@@ -182,7 +187,7 @@ class LevelEngine(ClosedFormEngine):
         def fit(number: int, summary: LevelSummaries) -> int:
             problem = self._problem(summary)
             if number == len(ranges):
-                self._whole = problem
+                self._keep_whole(problem)
             else:
                 self._fit(model, problem, coefs[number])
             return problem.rank

@@ -61,6 +61,11 @@ def _count_independent(scaled_factor: Floats) -> int:
     return size if clear.all() else int(clear.argmin())
 
 
+def has_full_rank(triangle: Floats, noise: Floats) -> bool:
+    """Whether the columns of an upper triangle have no null combination."""
+    return bool(noise.all()) and _count_independent(triangle / noise) == len(noise)
+
+
 def _favour(noise: Floats) -> Floats:
     """Columns in large units are favoured. Dropped, their rounding would pass for a direction."""
     favour: Floats = np.maximum((noise / noise.max()) ** (1 / 12), 1 / 16)
@@ -134,7 +139,7 @@ def _pivots(matrix: Floats) -> tuple[Ints, Ints]:
 def reduce_problem(matrix: Floats, targets: Floats, noise: Floats, triangular: bool) -> Reduced:
     """Restate least squares on ``matrix`` with independent columns, keeping the norm of ``b``."""
     n_columns = matrix.shape[1]
-    if triangular and noise.all() and _count_independent(matrix / noise) == n_columns:
+    if triangular and has_full_rank(matrix, noise):
         return Reduced(matrix, targets, targets[:0], None)
     kept, dropped, mix, factor, rotation = find_dependence(matrix, noise)
     rank = len(kept)

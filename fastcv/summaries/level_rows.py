@@ -11,7 +11,7 @@ from fastcv.data.table import Table
 from fastcv.design.origin import Origin, read_shifted
 from fastcv.runtime.compile import Floats, Ints
 
-_SPAN_VALUES = 1 << 16  # Read at a time: they stay in the second-level cache.
+_CACHED_VALUES = 1 << 16  # So many stay in the second-level cache.
 
 
 class LevelRows(NamedTuple):
@@ -33,11 +33,11 @@ class LevelReader(NamedTuple):
         return len(self.dummies)
 
     def read(
-        self, table: Table, rows: tuple[int, int] | None = None
+        self, table: Table, rows: tuple[int, int] | None = None, n_values: int = _CACHED_VALUES
     ) -> Iterator[tuple[tuple[int, int], LevelRows]]:
-        """Cover some consecutive ``rows`` of a table, or all, a span at a time."""
+        """Cover some consecutive ``rows`` of a table, or all, with spans of about ``n_values``."""
         origin, dense = self.origin, table.select(self.dense)
-        for span in dense.spans(rows, max(512, _SPAN_VALUES // origin.width)):
+        for span in dense.spans(rows, max(512, n_values // origin.width)):
             values = read_shifted(dense, origin.shift, span)
             if table.weights is not None:
                 values[:, 0] = table.read_weights(*span, origin.weight_unit)

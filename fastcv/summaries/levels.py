@@ -19,6 +19,7 @@ import numpy as np
 from fastcv.data.source import Source
 from fastcv.data.table import Table
 from fastcv.design.origin import Origin
+from fastcv.runtime.buffers import cleared
 from fastcv.runtime.compile import (
     Bools,
     Floats,
@@ -33,7 +34,7 @@ from fastcv.runtime.compile import (
 )
 from fastcv.runtime.memory import CACHE_LINE, address_of, aligned, at, keep_alive, prefetch_run
 from fastcv.runtime.simd import LANES, add, load, multiply, padded, splat, store, subtract
-from fastcv.runtime.threads import cut_rows, parallel_map, parallel_reduce
+from fastcv.runtime.threads import cut_rows, parallel_map, parallel_reduce, team_size
 from fastcv.summaries.householder import absorb_rows, rows_at_a_time, workspace_size
 from fastcv.summaries.level_rows import LevelReader, LevelRows
 
@@ -44,7 +45,8 @@ _ONE_SET = np.empty(0, np.int32)
 _OWN_WEIGHTS = np.empty(0)
 _AHEAD = 12  # Rows. Means lie scattered over more memory than the cache holds.
 _CALL_VALUES = 1 << 22  # Bounds each kernel call.
-_SHARED_VALUES = 1 << 17  # Sets with fewer means are quicker fitted than handed to a thread.
+_SPAN_VALUES = 1 << 19  # Read at a time: enough for threads to share out the sets.
+_SHARED_VALUES = 1 << 17  # Fewer are quicker dealt with than handed to a thread.
 
 
 class LevelSummaries(NamedTuple):
@@ -60,7 +62,7 @@ class LevelSummaries(NamedTuple):
     @classmethod
     def empty(cls, n_sets: int, n_levels: int, origin: Origin) -> "LevelSummaries":
         shapes = (n_sets, n_levels, origin.width), (n_sets, origin.n_terms + 1, origin.width)
-        return cls(*map(np.zeros, shapes))
+        return cls(*map(cleared, shapes))
 
     def of_set(self, number: int) -> "LevelSummaries":
         return LevelSummaries(self.means[number : number + 1], self.factors[number : number + 1])
@@ -76,10 +78,13 @@ class LevelSummaries(NamedTuple):
         ``weights``, if given, take the place of the first column.
         """
         levels = np.full(len(values), levels, np.int32) if np.ndim(levels) == 0 else levels
-        step = max(1, _CALL_VALUES // values.shape[1])
+        step, n_sets = max(1, _CALL_VALUES // values.shape[1]), len(self.means)
+        # Each set's rows are taken in the same order, however the sets are shared out.
+        n_shares = min(n_sets, team_size()) if values.size > _SHARED_VALUES else 1
         for start in range(0, len(values), step):
             rows = slice(start, start + step)
-            _add_rows(values[rows], weights[rows], levels[rows], sets[rows], *self)
+            work = partial(_add_rows, values[rows], weights[rows], levels[rows], sets[rows], *self)
+            parallel_map(partial(work, n_shares), range(n_shares))
 
     def add(self, other: "LevelSummaries") -> None:
         """Merge ``other`` into these, set by set."""
@@ -88,6 +93,7 @@ class LevelSummaries(NamedTuple):
             own = self.of_set(number)
             own.add_rows(means, every_level)
             own.add_rows(factor[1:-1], NO_LEVEL, weights=np.ones(len(factor) - 2))
+        self.factors[:, -1] += other.factors[:, -1]
 
 
 class _Collected(NamedTuple):
@@ -112,7 +118,7 @@ def _collect_chunk(
     def collect(block: tuple[int, int]) -> _Collected:
         parts = (
             (rows, _ONE_SET if set_of_cell is None else set_of_cell.take(cells[slice(*span)]))
-            for span, rows in reader.read(table, block)
+            for span, rows in reader.read(table, block, _SPAN_VALUES)
         )
         if _are_few(table.n_rows, reader, n_sets):
             return _Collected(None, list(parts))
@@ -197,8 +203,10 @@ def _add_rows(
     sets: Labels,
     means: OutStack,
     factors: OutStack,
+    n_shares: int,
+    share: int,
 ) -> None:
-    """Sort the rows by set, and fold each set's into its factor a tile at a time."""
+    """Sort the rows by set. Fold those of a ``share`` of the sets into their factors, by tiles."""
     (n_rows, width), (n_sets, height, _), n_levels = values.shape, factors.shape, means.shape[1]
     ends, order = np.zeros(n_sets + 1, np.int64), np.empty(len(sets), np.int64)
     for i in range(len(sets)):
@@ -210,8 +218,9 @@ def _add_rows(
         ends[sets[i]] += 1
     run = rows_at_a_time(width)
     memory = np.empty(run * width + workspace_size(width) + LANES)
-    tile, first = aligned(at(memory, 0)), 0
-    for number in range(n_sets):
+    tile = aligned(at(memory, 0))
+    for number in range(share, n_sets, n_shares):
+        first = ends[number - 1] if number else 0
         stop, count = ends[number] if len(sets) else n_rows, 0
         own, factor = at(means, number * n_levels * width), at(factors, number * height * width)
         for place in range(first, stop):
@@ -234,5 +243,4 @@ def _add_rows(
                     factor, tile, padded(count), width, 0, height - 1, at(tile, run * width)
                 )
                 count = 0
-        first = stop
     keep_alive(memory)

@@ -113,6 +113,10 @@ class SummaryStore:
             self._squares = self.total().squares()
         return self._squares
 
+    def know_total(self, total: Summaries) -> None:
+        """Take the summary of all rows from an engine that found it by its own means."""
+        self._total = self._checked(total)
+
     def use_factors(self) -> None:
         if not self.factored:
             if self._total is not None:
