@@ -97,8 +97,8 @@ class Table:
                 if type(panel) is not np.ndarray:
                     rows = self.rows(start, stop)
                     arrays = [panel[rows] for panel in panels]
-                    return Piece((describe(arrays, True), NO_PICKS, 0, stop - start), arrays)
-            self._layout = describe(panels, self.picks is None)
+                    return Piece((describe(arrays), NO_PICKS, 0, stop - start), arrays)
+            self._layout = describe(panels)
         picks = NO_PICKS if self.picks is None else self.picks
         return Piece((self._layout, picks, start, stop - start), self)
 

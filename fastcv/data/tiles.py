@@ -29,7 +29,6 @@ from fastcv.runtime.memory import (
     at,
     call_back,
     pointer_to,
-    prefetch,
     prefetch_run,
     read_number,
     words_at,
@@ -38,15 +37,18 @@ from fastcv.runtime.simd import (
     LANES,
     load,
     load_lanes,
-    load_rows,
+    multiply,
     padded,
+    splat,
     store,
     store_rows,
+    subtract,
     transpose,
 )
 
 ADDRESS, ROW_STRIDE, COLUMN_STRIDE, N_COLUMNS, CONVERTER, LOADER, _N_FIELDS = range(7)
 _RUN = 256  # Rows of one column that are converted at a time.
+_STRIP = 3 * LANES
 _FLOAT64 = np.dtype(np.float64)
 
 # Rows in memory: layout, picks, first and count. A named tuple would add 0.7 µs to a kernel's call.
@@ -99,7 +101,7 @@ def _converter(code: str) -> int:
     return callback(convert, code.replace("<", "le").replace(">", "be").replace("|", ""))
 
 
-def describe(arrays: Sequence[NDArray[Any]], consecutive: bool) -> Ints:
+def describe(arrays: Sequence[NDArray[Any]]) -> Ints:
     """The layout of 2-D arrays that lie side by side. They must outlive it.
 
     Arrays that can be read as they are get no converter, so plain input compiles none.
@@ -111,7 +113,7 @@ def describe(arrays: Sequence[NDArray[Any]], consecutive: bool) -> Ints:
         if not lines and n_columns > 1 and abs(column_stride) <= abs(row_stride):
             plain = column_stride == 8
         else:
-            plain = row_stride == 8 and consecutive
+            plain = row_stride == 8
         converter = 0 if plain and array.dtype == _FLOAT64 else _converter(array.dtype.str)
         lines.append((array.ctypes.data, row_stride, column_stride, n_columns, converter, loader))
     return np.array(lines, np.int64)
@@ -195,10 +197,7 @@ def _loader() -> int:
             pointer_to(tile), width, words_at(places), pointer_to(shift), pointer_to(scales)
         )
         n_row_wise = min(count_row_wise(layout), width - 1)
-        if n_row_wise:
-            _load_by_rows(source, target, n_row_wise, pointer_to(scratch))
-        is_done = n_arrays == 2 and layout[1, N_COLUMNS] == 0 and padded(1 + n_row_wise) == width
-        if not (n_row_wise and is_done):
+        if not (n_row_wise and _load_by_rows(source, target, n_row_wise, pointer_to(scratch))):
             _load_by_columns(source, target, n_row_wise, pointer_to(scratch))
 
     return callback(fill_tile)
@@ -221,50 +220,80 @@ def new_tile(
     return memory, Target(tile, width, places, shift, scales), scratch, at(tile, n_rows * width)
 
 
+class _Rows(NamedTuple):
+    """Rows of float64, chosen by their ``numbers``. ``lone`` is 0, or one more column's address."""
+
+    address: int
+    stride: int
+    n_columns: int
+    lone: int
+    numbers: Pointer
+    n_rows: int
+
+
 @inner
-def _load_by_rows(source: Located, target: Target, n_columns: int, scratch: Pointer) -> None:
-    """List a run of rows, then sweep down it once for each vector of columns."""
+def _load_by_rows(source: Located, target: Target, n_columns: int, scratch: Pointer) -> bool:
+    """Load the first array, and a lone target if it can. Returns whether that fills the tile."""
     layout, picks, first, count = source
     tile, width, places, shift, scales = target
     address, stride = layout[0, ADDRESS], layout[0, ROW_STRIDE]
     converter, step = layout[0, CONVERTER], layout[0, COLUMN_STRIDE]
-    reads, writes = words_at(address_of(scratch)), words_at(address_of(at(scratch, _RUN)))
-    factors, buffer = at(scratch, 2 * _RUN), address_of(at(scratch, 3 * _RUN))
-    lookup, picked = at(picks, first), len(picks) > 0
-    run = padded(max(1, min(128, 4 * _RUN // n_columns)))
-    pace = 0 if picked else stride
+    n_others = layout[1, N_COLUMNS] if len(layout) == 2 else width
+    has_lone = n_others == 1 and layout[1, CONVERTER] == 0 and (1 + n_columns) % LANES > 0
+    picked, buffer = len(picks) > 0, address_of(at(scratch, _RUN))
+    at_once = converter != 0 and not picked and stride == step * n_columns
+    has_lone &= not (converter and picked)
+    in_order, run = words_at(address_of(scratch)), max(LANES, min(128, 4 * _RUN // n_columns))
+    for i in range(min(run, count)):
+        in_order[i] = i
     for start in range(0, count, run):
-        n_rows = min(run, count - start)
-        top, row_bytes = address + (first + start) * stride, stride
-        at_once = converter != 0 and not picked and stride == step * n_columns
+        n_rows, top = min(run, count - start), 0 if picked else first + start
+        numbers = at(picks, first + start) if picked else in_order
+        base, lone = address + top * stride, layout[1, ADDRESS] + 8 * top if has_lone else 0
+        rows = _Rows(base, stride, n_columns, lone, numbers, n_rows)
         if at_once:
-            call_back(converter, (top, step, 0, n_rows * n_columns, buffer))
-            top, row_bytes = buffer, 8 * n_columns
-        n_kept = 0
-        for i in range(n_rows):
-            place = places[start + i]
-            reads[i] = address + lookup[start + i] * stride if picked else top + i * row_bytes
-            writes[i], factors[i] = address_of(tile) + 8 * width * place, scales[start + i]
-            n_kept += place >= 0
-        if n_kept < n_rows:
-            n_kept = 0
-            for i in range(n_rows):
-                reads[n_kept], writes[n_kept], factors[n_kept] = reads[i], writes[i], factors[i]
-                n_kept += places[start + i] >= 0
-        for i in range(n_kept if converter and not at_once else 0):
-            call_back(converter, (reads[i], step, 0, n_columns, buffer + 8 * i * n_columns))
-            reads[i] = buffer + 8 * i * n_columns
-        for i in range(n_kept, padded(n_kept)):  # Writing the last row again does no harm.
-            reads[i], writes[i], factors[i] = reads[i - 1], writes[i - 1], factors[i - 1]
-        soon = address + (first + start + run) * stride
-        for j in range(0, 1 + n_columns, LANES):
-            centres = load(shift, j)
-            for i in range(0, n_kept, LANES):
-                rows = load_rows(at(reads, i), j - 1, 1 - j, 1 + n_columns - j)
-                store_rows(at(writes, i), j, rows, centres, at(factors, i))
-                # Sweeps go against the grain, so the CPU cannot foresee the next run by itself.
-                for row in range(i, i + LANES):
-                    prefetch(soon + row * pace + j * step)
+            call_back(converter, (base, step, 0, n_rows * n_columns, buffer))
+        for i in range(n_rows if converter and not at_once else 0):
+            if places[start + i] >= 0:
+                row = base + numbers[i] * stride
+                call_back(converter, (row, step, 0, n_columns, buffer + 8 * i * n_columns))
+        if converter:
+            rows = _Rows(buffer, 8 * n_columns, n_columns, lone, in_order, n_rows)
+        for j in range(0, 1 + n_columns, _STRIP):
+            own = Target(at(tile, j), width, at(places, start), at(shift, j), at(scales, start))
+            _load_strip(rows, j, own)
+    return (has_lone or n_others == 0) and padded(1 + n_columns) == width
+
+
+@inner
+def _load_strip(rows: _Rows, column: int, target: Target) -> None:
+    """Load up to three vectors of each row, from the tile's ``column`` on."""
+    address, stride, n_columns, lone, numbers, n_rows = rows
+    tile, width, places, shift, scales = target
+    first, stop = 1 - column, 1 + n_columns - column  # The lanes that come from the rows.
+    has_second, has_third, has_lone = stop > LANES, stop > 2 * LANES, lone != 0 and stop < _STRIP
+    centres = load(shift, 0), load(shift, LANES * has_second), load(shift, 2 * LANES * has_third)
+    lone_centre = shift[stop * has_lone]
+    for i in range(n_rows):
+        if places[i] < 0:
+            continue
+        row, out, scale = numbers[i], at(tile, width * places[i]), scales[i]
+        values = at(pointer_to(address + row * stride), column - 1)
+        _put(out, 0, values, first, stop, centres[0], scale)
+        if has_second:
+            _put(out, LANES, values, first, stop, centres[1], scale)
+        if has_third:
+            _put(out, 2 * LANES, values, first, stop, centres[2], scale)
+        if has_lone:
+            out[stop] = (pointer_to(lone)[row] - lone_centre) * scale
+
+
+@inner
+def _put(
+    out: Pointer, j: int, values: Pointer, first: int, stop: int, centres: Any, scale: float
+) -> None:
+    vector = load_lanes(values, j, first - j, stop - j)
+    store(out, j, multiply(subtract(vector, centres), splat(scale)))
 
 
 @inner
@@ -297,6 +326,9 @@ def _load_by_columns(source: Located, target: Target, n_row_wise: int, scratch: 
                 values = at(scratch, lane * _RUN)
                 if converter:
                     call_back(converter, (address, stride, lookup, n_rows, address_of(values)))
+                elif lookup:
+                    for i in range(n_rows):
+                        values[i] = pointer_to(address)[words_at(lookup)[i]]
                 elif n_rows % LANES:  # Whole vectors would read past the end of the array.
                     for i in range(0, n_rows, LANES):
                         store(values, i, load_lanes(pointer_to(address), i, 0, n_rows - i))

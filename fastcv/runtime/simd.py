@@ -101,18 +101,6 @@ def load_lanes(typing: Any, base: Any, index: Any, first: Any, stop: Any) -> Any
 
 
 @intrinsic
-def load_rows(typing: Any, addresses: Any, index: Any, first: Any, stop: Any) -> Any:
-    """A tuple of ``load_lanes`` from each of ``LANES`` addresses."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        places = _emit_places(builder, *values[:2])
-        rows = [_emit_load_lanes(builder, place, *values[2:]) for place in places]
-        return context.make_tuple(builder, _SQUARE, rows)
-
-    return _SQUARE(addresses, types.int64, types.int64, types.int64), generate
-
-
-@intrinsic
 def store_rows(typing: Any, addresses: Any, index: Any, rows: Any, shift: Any, scales: Any) -> Any:
     """Write each ``(rows[i] - shift) * scales[i]`` at ``addresses[i]``, from ``index`` on.
 

@@ -152,7 +152,7 @@ def trim(squares: OutStack, n_targets: int, summaries: OutStack) -> None:
 
 def work_size(stage: int, n_cells: int, width: int) -> int:
     tile = (stage + LANES * n_cells) * width
-    return tile + 2 * stage + n_cells + scratch_size(width) + workspace_size(width) + 2 * LANES
+    return tile + 2 * stage + 2 * n_cells + scratch_size(width) + workspace_size(width) + 3 * LANES
 
 
 class _Sorting(NamedTuple):
@@ -170,6 +170,29 @@ class _Sorting(NamedTuple):
 
 
 @inner
+def _place_rows(
+    cells: Pointer, count: int, sorting: _Sorting, places: Pointer, ends: Pointer
+) -> None:
+    """A counting sort: each row's place, or a negative one, and the place after each cell."""
+    _, _, n_cells, first_cell, stop_cell, alignment = sorting
+    for cell in range(-1, n_cells):  # Cell -1 has a slot of its own, and then follows the last.
+        ends[cell] = 0
+    for i in range(count):
+        cell = cells[i]
+        rank = ends[cell]
+        places[i], ends[cell] = rank, rank + 1
+    starts, row = at(ends, n_cells + 1), 0
+    for cell in range(n_cells):
+        size, is_last = ends[cell], cell == n_cells - 1
+        starts[cell] = row if first_cell <= cell < stop_cell else -count
+        starts[-1] = starts[cell] + size
+        ends[cell] = starts[cell] + size + is_last * ends[-1]
+        row = (ends[cell] + alignment - 1) & -alignment if starts[cell] >= 0 else row
+    for i in range(count):
+        places[i] += starts[cells[i]]
+
+
+@inner
 def _sort_stage(
     rows: Located,
     start: int,
@@ -180,30 +203,16 @@ def _sort_stage(
     work: Pointer,
 ) -> tuple[Pointer, Pointer]:
     """Load the stage at ``start``. Returns the tile, and the row at which each cell ends."""
-    stage, width, n_cells, first_cell, stop_cell, alignment = sorting
+    stage, width, n_cells, _, _, _ = sorting
     layout, picks, first, n_rows = rows
     count, weights, cells = min(stage, n_rows - start), at(all_weights, start), at(all_cells, start)
-    scales, scratch = work, at(work, 2 * stage + n_cells + 1)
-    places, ends = words_at(address_of(at(work, stage))), words_at(address_of(at(work, 2 * stage)))
+    scales, places = work, words_at(address_of(at(work, stage)))
+    ends, scratch = at(places, stage + 1), at(work, 2 * stage + 2 * n_cells + 2)
     tile = aligned(at(scratch, scratch_size(width)))
     for i in range(count):
         scales[i] = math.sqrt(weights[i]) if len(all_weights) else 1.0
     if len(all_cells):
-        counts = at(ends, 1)  # Cell -1 has a slot of its own, which then joins the last.
-        for cell in range(-1, n_cells):
-            counts[cell] = 0
-        for i in range(count):
-            counts[cells[i]] += 1
-        counts[n_cells - 1] += counts[-1]
-        row = 0
-        for cell in range(n_cells):
-            size = counts[cell]
-            ends[cell] = row if first_cell <= cell < stop_cell else -count
-            row = (row + size + alignment - 1) & -alignment if ends[cell] >= 0 else row
-        for i in range(count):
-            cell = cells[i] if cells[i] >= 0 else n_cells - 1
-            places[i] = ends[cell]
-            ends[cell] += 1
+        _place_rows(cells, count, sorting, places, ends)
     else:
         for i in range(count):
             places[i] = i
@@ -247,7 +256,7 @@ def add_grams(
     sorting = _Sorting(stage, width, n_cells, first_cell, stop_cell, 1)
     # Columns are prefetched in bursts between runs, and a CPU can queue only about 100 lines.
     # Every layout takes the same runs, so that all give the same bits.
-    run_rows = _RUN_ROWS if width > 32 else min(_RUN_ROWS, 768 // width)
+    run_rows = _RUN_ROWS if width > 32 else min(_RUN_ROWS, 1920 // width)
     for start in range(0, count, stage):
         tile, ends = _sort_stage(rows, start, weights, cells, at(shift, 0), sorting, at(work, 0))
         ahead, row_bytes = next_rows(layout, picks, first + start + stage, stage)
@@ -255,9 +264,8 @@ def add_grams(
         for cell in range(first_cell, stop_cell):
             gram, size = at(sums, cell * height * width), ends[cell] - row
             if in_registers:
-                n_runs = (size + run_rows - 1) // run_rows
-                for run in range(n_runs):
-                    top, stop = row + size * run // n_runs, row + size * (run + 1) // n_runs
+                for top in range(row, row + size, run_rows):
+                    stop = min(top + run_rows, row + size)
                     prefetch_rest(layout, picks, first + start + stage + top, stop - top)
                     own, soon = at(tile, top * width), ahead + top * row_bytes
                     add_narrow_gram(gram, own, stop - top, n_terms + n_targets, soon, row_bytes)
