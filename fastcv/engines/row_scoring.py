@@ -14,6 +14,8 @@ from fastcv.runtime.simd import padded
 from fastcv.scoring.scorer import Scorer
 from fastcv.scoring.tally import Tally
 
+_MANY_ROWS = 2048
+
 
 def score_rows(
     source: Source,
@@ -51,9 +53,21 @@ def _score_block(
     cells: Any,
 ) -> Tally:
     tally = scorer.new_tally(len(coefs), len(links))
-    features = table if len(shift) > table.n_features + table.n_targets else table.without_targets()
-    for span in spans:
-        splits = ONE_SPLIT if split_of_cell is None else split_of_cell.take(cells[slice(*span)])
+    has_room = len(shift) > table.n_features + table.n_targets
+
+    def add_span(tally: Tally, table: Table, span: tuple[int, int], splits: Ints) -> Tally:
+        features = table if has_room else table.without_targets()
         outputs = predict(features, span, splits, coefs, shift)
         scorer.add_outputs(tally, table, span, splits, outputs, links)
+        return tally
+
+    for span in spans:
+        splits = ONE_SPLIT if split_of_cell is None else split_of_cell.take(cells[slice(*span)])
+        is_tested = splits >= 0
+        if len(splits) < _MANY_ROWS or 2 * np.count_nonzero(is_tested) > len(splits):
+            add_span(tally, table, span, splits)
+        elif len(places := is_tested.nonzero()[0]):  # As in a hold-out, most need not be read.
+            rows, part = span[0] + places, scorer.new_tally(len(coefs), len(links))
+            add_span(part, table.take(rows), (0, len(rows)), splits[places])
+            tally.add(part, rows=table.offset + rows)
     return tally

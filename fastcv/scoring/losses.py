@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fastcv.runtime.compile import (
     Labels,
     Matrix,
@@ -10,14 +12,16 @@ from fastcv.runtime.compile import (
     Pointer,
     Vector,
     inner,
+    inner_allocating,
     kernel,
 )
-from fastcv.runtime.memory import at
+from fastcv.runtime.memory import at, keep_alive
 
 # Sums over rows of w, w * y and w * y^2.
 WEIGHT, SUM, SUM_OF_SQUARES = range(3)
 # Sums over rows of (w * loss)^2, w^2 * loss, w^2 and (w > 0): a weighted mean's standard error.
 LOSS_SQUARES, LOSS_SUM, WEIGHT_SQUARES, COUNT = range(4)
+_RUN = 512  # Rows whose weights and losses are at hand at a time.
 
 
 @inner
@@ -82,7 +86,7 @@ def add_losses(
         _add_outputs(rows, kind, 1.0 / (k * loss_unit), losses, targets, moments)
 
 
-@inner
+@inner_allocating
 def _add_one_output(
     rows: _Rows,
     kind: int,
@@ -92,34 +96,42 @@ def _add_one_output(
     moments: OutStack,
     row_losses: OutVector,
 ) -> None:
-    """Vectors run along the rows, so nothing branches on one."""
+    """Vectors run along the rows, in loops so plain that nothing branches on one."""
     outputs, truth, shift, weights, splits, n_rows = rows
-    weight_of, split_of, out, centre = at(weights, 0), at(splits, 0), at(row_losses, 0), shift[0]
-    weighted, has_splits = len(weights) > 0, len(splits) > 0
-    for i in range(len(row_losses)):
-        out[i] = _loss(kind, truth[i] - centre, outputs[i])
-    total, weight, first, second = 0.0, 0.0, 0.0, 0.0
-    loss_squares, loss_sum, weight_squares, count = 0.0, 0.0, 0.0, 0.0
-    for i in range(n_rows):
-        w = weight_of[i] if weighted else 1.0
-        w = 0.0 if has_splits and split_of[i] < 0 else w
-        y, output = truth[i] - centre, outputs[i]
-        y, loss = (y, w * _loss(kind, y, output)) if w > 0.0 else (0.0, 0.0)
-        total, weight, first, second = total + loss, weight + w, first + w * y, second + w * y * y
-        loss_squares, loss_sum = loss_squares + (loss * scale) ** 2, loss_sum + w * loss * scale
-        weight_squares, count = weight_squares + w * w, count + (1.0 if w > 0.0 else 0.0)
-    moments[LOSS_SQUARES, 0, 0] += loss_squares
-    moments[LOSS_SUM, 0, 0] += loss_sum
-    moments[WEIGHT_SQUARES, 0, 0] += weight_squares
-    moments[COUNT, 0, 0] += count
+    memory, centre = np.empty(3 * _RUN), shift[0]
+    ws, ys, unkept = at(memory, 0), at(memory, _RUN), at(memory, 2 * _RUN)
     sums, target_sums = at(losses, 0), at(targets, 0)
-    if len(losses) == 1:
-        _add_to_split(sums, target_sums, total, weight, first, second)
-    for i in range(n_rows if len(losses) > 1 else 0):
-        split, w, y = split_of[i], weight_of[i] if weighted else 1.0, truth[i] - centre
-        if split >= 0 and w > 0.0:
-            loss = w * _loss(kind, y, outputs[i])
-            _add_to_split(at(sums, split), at(target_sums, 3 * split), loss, w, w * y, w * y * y)
+    for start in range(0, n_rows, _RUN):
+        size, weight_of, split_of = min(_RUN, n_rows - start), at(weights, start), at(splits, start)
+        own = at(row_losses, start) if len(row_losses) else unkept
+        for i in range(size):
+            ys[i] = y = truth[start + i] - centre
+            own[i] = _loss(kind, y, outputs[start + i])
+        for i in range(size):
+            ws[i] = weight_of[i] if len(weights) else 1.0
+        for i in range(size if len(splits) else 0):
+            ws[i] *= split_of[i] >= 0
+        total, weight, first, second = 0.0, 0.0, 0.0, 0.0
+        loss_squares, loss_sum, weight_squares, count = 0.0, 0.0, 0.0, 0.0
+        for i in range(size):
+            w, y, loss = ws[i], ys[i], own[i]
+            y, loss = (y, w * loss) if w > 0.0 else (0.0, 0.0)
+            total, weight = total + loss, weight + w
+            first, second = first + w * y, second + w * y * y
+            loss_squares, loss_sum = loss_squares + (loss * scale) ** 2, loss_sum + w * loss * scale
+            weight_squares, count = weight_squares + w * w, count + (1.0 if w > 0.0 else 0.0)
+        moments[LOSS_SQUARES, 0, 0] += loss_squares
+        moments[LOSS_SUM, 0, 0] += loss_sum
+        moments[WEIGHT_SQUARES, 0, 0] += weight_squares
+        moments[COUNT, 0, 0] += count
+        if len(losses) == 1:
+            _add_to_split(sums, target_sums, total, weight, first, second)
+        for i in range(size if len(losses) > 1 else 0):
+            split, w, y = split_of[i], ws[i], ys[i]
+            if w > 0.0:
+                to_losses, to_targets = at(sums, split), at(target_sums, 3 * split)
+                _add_to_split(to_losses, to_targets, w * own[i], w, w * y, w * y * y)
+    keep_alive(memory)
 
 
 @inner

@@ -209,3 +209,19 @@ def test_a_large_penalty_does_not_hide_a_lost_rank():
     X, y = reference.make_data()
     assert fastcv.cross_validate(X, y, fastcv.Ridge(1e4)).rank == 5
     assert fastcv.cross_validate(np.c_[X, X[:, 0]], y, fastcv.Ridge(1e4)).rank == 5
+
+
+@pytest.mark.parametrize(
+    "tested", [slice(None, None, 7), slice(-900, None)], ids=["spread", "last"]
+)
+def test_few_test_rows_among_many(tested):
+    X, y = reference.make_data(150_001, 3)
+    weights, is_test = 1.0 + np.arange(len(y)) % 4, np.zeros(len(y), bool)
+    is_test[tested] = True
+    options = {"sample_weight": weights, "metric": "mae", "return_predictions": True}
+    found = cross_validate(X, y, cv=Folds.from_test_mask(is_test), **options)
+    expected = np.full(len(y), np.nan)
+    expected[is_test] = reference.predict_ridge(X, y, ~is_test, is_test, weights)
+    assert_allclose(found.predictions, expected, atol=TEN_DIGITS, rtol=0)
+    score = reference.score("mae", y[is_test], expected[is_test], weights[is_test])
+    assert_allclose(found.score, score, rtol=TEN_DIGITS)
