@@ -12,6 +12,7 @@ from fastcv.engines.row_scoring import score_rows
 from fastcv.errors import InputError
 from fastcv.folds import Folds, Round
 from fastcv.models.base import GridData, LinearModel
+from fastcv.models.responses import LOG
 from fastcv.results.fits import Fit, LinearFit
 from fastcv.runtime.blas import UNSHARED_WIDTH, single_threaded_blas
 from fastcv.runtime.compile import Floats, Ints
@@ -163,6 +164,8 @@ class ClosedFormEngine(Engine):
             terms = np.append(0, 1 + places)
             coefs, shift = coefs[:, :, terms], np.append(shift[terms], origin.target_shift)
             features = tuple((places if features is None else np.take(features, places)).tolist())
+        if model.link == LOG:  # Logs are not measured from the origin.
+            shift = np.append(shift[:-1], 0.0)
         n_features = self.job.data.source.n_features
         return LinearFit(coefs, shift, features, n_features, model.link, model.design.centres)
 

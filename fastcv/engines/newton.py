@@ -1,7 +1,8 @@
 """Logistic and Poisson regression: all training sets are fitted in full, and share each pass."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,6 @@ from fastcv.folds.coarse import coarsened
 from fastcv.models.base import LinearModel, NotClosedFormError
 from fastcv.models.glm import GLM
 from fastcv.models.responses import LOG
-from fastcv.results.fits import LinearFit
 from fastcv.runtime.blas import single_threaded_blas
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.limits import require_memory
@@ -53,28 +53,13 @@ class NewtonEngine(ClosedFormEngine):
         return isinstance(model, GLM)
 
     def _accurately(self, work: Callable[[], Result], splits: Round | None = None) -> Result:
-        try:
+        # A trial step may overflow. It is then shortened.
+        with refitted_if_refused(self.models[0]), single_threaded_blas, np.errstate(all="ignore"):
             if not self._is_checked:
-                self._check_data()
-            # A trial step may overflow. It is then shortened.
-            with single_threaded_blas, np.errstate(all="ignore"):
-                return super()._accurately(work, splits)
-        except RefusalError as refusal:
-            if self.models[0].stands_in:
-                raise NotClosedFormError("fastcv's own model refuses this request") from refusal
-            raise
-
-    def _check_data(self) -> None:
-        source, (model,) = self.store.source, self.models
-        self._check_size()
-        if model.link == LOG:
-            value, row = source.select([]).reduce(_first_negative, _earlier)
-            if value < 0:
-                raise InputError(
-                    f"y has {value:g} in row {row}, but Poisson needs counts or rates of 0 or "
-                    "more. Correct it, or use a model for any numbers, such as Ridge."
-                )
-        self._is_checked = True
+                self._check_size()
+                refuse_negative_counts(self.models[0], self.store.source)
+                self._is_checked = True
+            return super()._accurately(work, splits)
 
     def _check_size(self) -> None:
         source = self.store.source
@@ -91,10 +76,6 @@ class NewtonEngine(ClosedFormEngine):
     ) -> Floats:
         """`fit_path`, for the training sets of some of ``splits``, and then perhaps all rows."""
         return fit_path(model, sets, [self._n_done + each for each in numbers], start, tolerance)
-
-    def as_fit(self, model: LinearModel, coefs: Floats) -> LinearFit:
-        fit = super().as_fit(model, coefs)
-        return fit._replace(shift=np.append(fit.shift[:-1], 0.0)) if model.link == LOG else fit
 
     def _fit_all_rows(self, model: GLM) -> tuple[Floats, int]:
         total = self.fit_sets(model, self._sets(self.store.source), None, [])
@@ -161,6 +142,27 @@ class NewtonEngine(ClosedFormEngine):
         if self.models[0].link != LOG:
             coefs[..., 0] -= origin.target_shift
         return coefs.reshape(len(fits), -1, origin.width)
+
+
+@contextmanager
+def refitted_if_refused(model: GLM) -> Iterator[None]:
+    """An outside estimator is to judge for itself what its stand-in refuses."""
+    try:
+        yield
+    except RefusalError as refusal:
+        if model.stands_in:
+            raise NotClosedFormError("fastcv's own model refuses this request") from refusal
+        raise
+
+
+def refuse_negative_counts(model: GLM, source: Source) -> None:
+    if model.link == LOG:
+        value, row = source.select([]).reduce(_first_negative, _earlier)
+        if value < 0:
+            raise InputError(
+                f"y has {value:g} in row {row}, but Poisson needs counts or rates of 0 or "
+                "more. Correct it, or use a model for any numbers, such as Ridge."
+            )
 
 
 def _first_negative(table: Table, _: Any) -> tuple[float, int]:

@@ -99,7 +99,7 @@ class TrainingSets:
         self.reader = RowReader(self.family, origin, store.factored, class_weights is not None)
         self.class_weights = np.ones(self.means.shape) if class_weights is None else class_weights
         self.means = self.means * self.class_weights
-        self.present, self.levels = _bar_absent(self.means > 0)
+        self.present, self.levels = bar_absent(self.means > 0)
 
         # The deviance of large counts needs more digits of the outputs, and gets up to three.
         rarest = self.means.min(axis=1, where=self.means > 0, initial=self.means.max() or 1.0)
@@ -174,7 +174,7 @@ class TrainingSets:
         return bool(setback < 1e-11 * gain)
 
 
-def _bar_absent(has_weight: Bools) -> tuple[Any, Floats]:
+def bar_absent(has_weight: Bools) -> tuple[Any, Floats]:
     """Which outputs to fit, and what to add to each. A lone class needs no fit."""
     levels = np.where(has_weight, 0.0, NEVER)
     if has_weight.shape[1] == 2:

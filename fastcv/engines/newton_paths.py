@@ -12,7 +12,7 @@ from fastcv.models.base import NotClosedFormError
 from fastcv.models.glm import GLM
 from fastcv.models.solvers.coordinates import Coordinates
 from fastcv.models.solvers.newton import Newton, NoMinimumError
-from fastcv.runtime.compile import Floats
+from fastcv.runtime.compile import Bools, Floats
 
 TOLERANCE = 1e-9  # In the rows' outputs.
 _SMALL = 1 << 19  # Values in a pass. Up to here, a rough fit first costs more than it saves.
@@ -29,21 +29,7 @@ def fit_path(
 
     ``numbers`` has the splits', for errors. ``start`` is the path's fit to all rows, if known.
     """
-
-    def place(fit: int) -> str:
-        if fit < len(numbers):
-            return f"In the training set of split {numbers[fit]}"
-        return "In all rows, before any split"
-
-    empty = np.flatnonzero(~sets.means.any(axis=1))
-    if len(empty) and (model.is_classifier or model.fit_intercept):
-        cause = "class_weight is zero for every row" if model.is_classifier else "y is all zero"
-        raise InputError(
-            f"{place(empty[-1])}, {cause}, so nothing can be fitted. Use fewer splits, or stratify "
-            "them, so that each has rows that count."
-        )
-    if model.stands_in and not sets.present.all():
-        raise NotClosedFormError("a training set lacks a class")
+    refuse_empty_sets(model, sets.means, sets.present, numbers)
     try:
         if start is not None:
             start = start[np.argmax(model.path_values)]
@@ -53,10 +39,29 @@ def fit_path(
     except NoMinimumError as error:
         verdict = "has no maximum:" if error.proved else "reached no maximum. It seems that"
         raise InputError(
-            f"{place(error.fit)}, the likelihood {verdict} {sets.family.separation}. With "
-            f"alpha={min(model.path_values):g}, coefficients would grow without end. Use a larger "
-            "alpha, such as 1, or drop those columns."
+            f"{_place(error.fit, numbers)}, the likelihood {verdict} {sets.family.separation}. "
+            f"With alpha={min(model.path_values):g}, coefficients would grow without end. Use a "
+            "larger alpha, such as 1, or drop those columns."
         ) from None
+
+
+def refuse_empty_sets(model: GLM, means: Floats, present: Bools, numbers: Sequence[int]) -> None:
+    """``means`` and ``present`` are as in `TrainingSets`."""
+    empty = np.flatnonzero(~means.any(axis=1))
+    if len(empty) and (model.is_classifier or model.fit_intercept):
+        cause = "class_weight is zero for every row" if model.is_classifier else "y is all zero"
+        raise InputError(
+            f"{_place(empty[-1], numbers)}, {cause}, so nothing can be fitted. Use fewer splits, "
+            "or stratify them, so that each has rows that count."
+        )
+    if model.stands_in and not present.all():
+        raise NotClosedFormError("a training set lacks a class")
+
+
+def _place(fit: int, numbers: Sequence[int]) -> str:
+    if fit < len(numbers):
+        return f"In the training set of split {numbers[fit]}"
+    return "In all rows, before any split"
 
 
 def _rough_fit(model: GLM, sets: TrainingSets) -> Floats:
@@ -82,8 +87,7 @@ def _follow_path(model: GLM, sets: TrainingSets, start: Floats | None, tolerance
     if start is not None:
         coefs = np.tile(start, (len(summaries), 1, 1))
         coefs[:, :, 0] -= sets.levels[-1]
-    # A softmax of two classes splits each slope in halves, which would halve the ridge penalty.
-    ridge_shares = (1 - share) * np.where(sets.present.sum(axis=1) == 2, 2.0, 1.0)
+    ridge_shares = model.ridge_shares(sets.present)
     alphas = sorted(set(model.path_values), reverse=True)
     for is_sparse, stretch in itertools.groupby(alphas, lambda alpha: alpha * share > 0):
         coordinates = Coordinates(summaries, model.design, sets.present, is_sparse)

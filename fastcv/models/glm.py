@@ -23,7 +23,7 @@ from fastcv.models.families.binomial import Binomial
 from fastcv.models.families.counts import Counts
 from fastcv.models.families.multinomial import Multinomial
 from fastcv.models.responses import LOG, LOG_ODDS
-from fastcv.runtime.compile import Floats
+from fastcv.runtime.compile import Bools, Floats
 from fastcv.summaries.moments import Moments
 from fastcv.summaries.summary import Summaries
 
@@ -60,6 +60,12 @@ class GLM(LinearModel):
 
     def means(self, train: Summaries) -> Floats:
         """Each set's mean of y (sets, 1), or its shares of the classes. Zeros are exact."""
+        sums, origin = train.matrices[:, 0], train.origin
+        targets = sums[:, origin.n_terms : origin.n_terms + origin.n_targets]
+        return self.means_from(targets / sums[:, :1], origin)
+
+    def means_from(self, centres: Floats, origin: Origin) -> Floats:
+        """`means`, from those of the targets as measured from the origin."""
         raise NotImplementedError
 
     def class_weights(self, means: Floats, classes: Any) -> Floats | None:
@@ -71,6 +77,11 @@ class GLM(LinearModel):
         if self.penalises_mean_loss:
             return alpha * weights
         return np.full(len(weights), origin.penalty(alpha))
+
+    def ridge_shares(self, present: Bools) -> Floats:
+        """The ridge's share of the penalty in sets that fit the ``present`` outputs."""
+        # A softmax of two classes splits each slope in halves, which would halve the penalty.
+        return (1 - self.l1_share) * np.where(present.sum(axis=1) == 2, 2.0, 1.0)
 
     def check_size(self, n_rows: int, n_columns: int, n_targets: int) -> None:
         if n_columns * n_targets > MAX_COLUMNS:
@@ -85,6 +96,12 @@ class GLM(LinearModel):
         moments = Moments(train.summary(), self.design)
         squares = moments.stats[0, SQUARES, : moments.n_columns] * moments.origin.weight_unit
         slopes = np.abs(moments.cross[0]).max(axis=0) * moments.origin.weight_unit
+        return self.grid_from(squares, slopes, self.means(train.summary())[0], train.n_rows)
+
+    def grid_from(
+        self, squares: Floats, slopes: Floats, means: Floats, n_rows: int
+    ) -> Iterable[Any]:
+        """From each column's sum of squares and largest product with a target, and the `means`."""
         if not slopes.any():
             return [1.0]
         least = squares[squares > 0].min()
@@ -92,12 +109,11 @@ class GLM(LinearModel):
             # From where the first column joins the fit. Classes are coded 2 apart.
             high = slopes.max() / self.l1_share / (2 if self.is_classifier else 1)
             depth = math.sqrt(least / squares[slopes.argmax()])
-            depth *= 1e-4 if moments.n_columns < train.n_rows else 1e-2
+            depth *= 1e-4 if len(squares) < n_rows else 1e-2
             return np.geomspace(high, high * depth, _MAX_GRID)
         # From a hundredth of one row's curvature in any column, to enough to silence them all.
-        (means,) = self.means(train.summary())
         curvature = max((means * (1 - means) if self.is_classifier else means).max(), EPSILON)
-        low = math.floor(math.log10(curvature * least / train.n_rows) - 2)
+        low = math.floor(math.log10(curvature * least / n_rows) - 2)
         high = math.ceil(math.log10(curvature * squares.sum()) + 2)
         return np.logspace(low, high, min(_MAX_GRID, (high - low) * _STEPS_PER_DECADE + 1))
 
@@ -117,7 +133,7 @@ class Logistic(GLM):
         Weights the fit, and not the score. A class that a dict leaves out weighs 1. "balanced"
         gives the classes of each training set the same total weight.
     columns, fit_intercept, standardize, impute, degree
-        As for `OLS`. At most 3,000 columns, counted once for each class if there are more than two.
+        As for `OLS`. At most 3,000 dense columns, counted for each class if there are over two.
 
     Examples
     --------
@@ -148,8 +164,8 @@ class Logistic(GLM):
     def family(self, n_targets: int) -> Family:
         return Binomial() if n_targets == 1 else Multinomial(n_targets)
 
-    def means(self, train: Summaries) -> Floats:
-        return class_shares(_centres(train), train.origin)
+    def means_from(self, centres: Floats, origin: Origin) -> Floats:
+        return class_shares(centres, origin)
 
     def class_weights(self, means: Floats, classes: Any) -> Floats | None:
         given = self.class_weight
@@ -180,7 +196,7 @@ class Poisson(GLM):
     alpha, l1_ratio
         As for `Logistic`. scikit-learn's ``alpha`` is this one over the total weight.
     columns, fit_intercept, standardize, impute, degree
-        As for `OLS`. At most 3,000 columns.
+        As for `OLS`. At most 3,000 dense columns.
 
     Examples
     --------
@@ -199,16 +215,9 @@ class Poisson(GLM):
             )
         return Counts()
 
-    def means(self, train: Summaries) -> Floats:
-        shift = train.origin.target_shift
-        means = _centres(train) + shift
-        return np.where(means > 64 * EPSILON * shift, means, 0.0)
-
-
-def _centres(train: Summaries) -> Floats:
-    """The targets' means, measured from the origin."""
-    sums, origin = train.matrices[:, 0], train.origin
-    return sums[:, origin.n_terms : origin.n_terms + origin.n_targets] / sums[:, :1]
+    def means_from(self, centres: Floats, origin: Origin) -> Floats:
+        means = centres + origin.target_shift
+        return np.where(means > 64 * EPSILON * origin.target_shift, means, 0.0)
 
 
 def is_class_weight(value: Any) -> bool:

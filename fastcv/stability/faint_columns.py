@@ -18,7 +18,12 @@ def refuse_faint_columns(store: SummaryStore) -> None:
     if squares.min() >= SMALLEST_RANGE**2 * squares[0]:
         return
     work: Any = partial(_reach, origin.shift[: len(squares)])
-    reach: Floats = over_rows(store.source, origin, work, np.maximum)
+    refuse_faint_reach(store, over_rows(store.source, origin, work, np.maximum))
+
+
+def refuse_faint_reach(store: SummaryStore, reach: Floats) -> None:
+    """``reach`` has the largest size of each column of ``[1, X, y]``, measured from the origin."""
+    origin = store.origin
     if len(faint := np.flatnonzero((reach > 0) & (reach < SMALLEST_RANGE))):
         name = f"Column {store.name_of(faint[0] - 1)} of X" if faint[0] < origin.n_terms else "y"
         raise InputError(

@@ -50,6 +50,14 @@ class Family:
         """Linear in a move of the outputs. A row's loss falls for ever if none is negative."""
         raise NotImplementedError
 
+    def losses(self, outputs: Floats, truth: Floats) -> Floats:
+        """Each row's, less the least that it can be."""
+        raise NotImplementedError
+
+    def first_and_second(self, outputs: Floats, truth: Floats) -> tuple[Floats, Floats]:
+        """Those parts of `derivatives`."""
+        raise NotImplementedError
+
     def derivatives(self, outputs: Floats, truth: Floats) -> Derivatives:
         raise NotImplementedError
 

@@ -40,9 +40,17 @@ class Binomial(Family):
     def gains(self, moves: Floats, truth: Floats) -> Floats:
         return moves * truth
 
+    def losses(self, outputs: Floats, truth: Floats) -> Floats:
+        margins = truth[0] * outputs[0]
+        losses: Floats = np.log1p(np.exp(-np.abs(margins))) - np.minimum(margins, 0.0)
+        return losses
+
+    def first_and_second(self, outputs: Floats, truth: Floats) -> tuple[Floats, Floats]:
+        return -truth / (1 + np.exp(np.minimum(truth * outputs, 700.0))), self.curvatures(outputs)
+
     def derivatives(self, outputs: Floats, truth: Floats) -> Derivatives:
-        skew, second = np.tanh(outputs / 2), self.curvatures(outputs)
-        return Derivatives((skew - truth) / 2, np.ones_like(skew)[None], second, -skew * second)
+        first, second = self.first_and_second(outputs, truth)
+        return Derivatives(first, np.ones_like(first)[None], second, -np.tanh(outputs / 2) * second)
 
     def most_curvatures(self, outputs: Floats, reach: Floats) -> Floats:
         return self.curvatures(np.maximum(np.abs(outputs) - reach, 0))

@@ -38,9 +38,20 @@ class Counts(Family):
     def gains(self, moves: Floats, truth: Floats) -> Floats:
         return np.vstack([-moves, np.where(truth > 0, moves, 0.0)])
 
-    def derivatives(self, outputs: Floats, truth: Floats) -> Derivatives:
+    def losses(self, outputs: Floats, truth: Floats) -> Floats:
+        # From the log of the ratio, since the terms of the plain loss cancel for large counts.
+        logs = np.minimum(outputs[0], _LARGEST_OUTPUT) - np.log(truth[0] + (truth[0] == 0))
+        growth = np.expm1(logs)
+        losses: Floats = np.where(truth[0] > 0, truth[0] * (growth - logs), growth + 1)
+        return losses
+
+    def first_and_second(self, outputs: Floats, truth: Floats) -> tuple[Floats, Floats]:
         means = self.curvatures(outputs)
-        return Derivatives(means - truth, np.ones_like(means)[None], means, means)
+        return means - truth, means
+
+    def derivatives(self, outputs: Floats, truth: Floats) -> Derivatives:
+        first, means = self.first_and_second(outputs, truth)
+        return Derivatives(first, np.ones_like(means)[None], means, means)
 
     def most_curvatures(self, outputs: Floats, reach: Floats) -> Floats:
         return self.curvatures(outputs + reach)

@@ -13,6 +13,7 @@ from fastcv.models.families.base import Derivatives, Family
 from fastcv.models.families.gradients import RUN, Fits, Rows, Run, Sums, sweep
 from fastcv.runtime.compile import Floats, inner, kernel
 from fastcv.runtime.exponentials import exp, log
+from fastcv.runtime.lazy import lazy
 from fastcv.runtime.memory import at
 
 
@@ -63,8 +64,12 @@ class Multinomial(Family):
     fourth = 1.75  # A fourth moment, and three products of variances that are at most a quarter.
 
     def __init__(self, n_classes: int) -> None:
-        self._pairs = first, second = np.triu_indices(n_classes, 1)
-        self.directions = np.eye(n_classes)[first] - np.eye(n_classes)[second]
+        self._pairs, self._n_classes = np.triu_indices(n_classes, 1), n_classes
+
+    @lazy
+    def directions(self) -> Floats:
+        marks = np.eye(self._n_classes)
+        return marks[self._pairs[0]] - marks[self._pairs[1]]
 
     def null_outputs(self, means: Floats) -> Floats:
         return np.log(means)
@@ -78,11 +83,19 @@ class Multinomial(Family):
         leads: Floats = np.where(truth > 0, moves, 0.0).sum(axis=0) - moves
         return leads
 
+    def losses(self, outputs: Floats, truth: Floats) -> Floats:
+        lags = outputs - outputs.max(axis=0)
+        losses: Floats = np.log(np.exp(lags).sum(axis=0)) - (lags * (truth > 0)).sum(axis=0)
+        return losses
+
+    def first_and_second(self, outputs: Floats, truth: Floats) -> tuple[Floats, Floats]:
+        shares = _shares(outputs)
+        return shares - (truth > 0), shares
+
     def derivatives(self, outputs: Floats, truth: Floats) -> Derivatives:
         """The second and the third are central moments of the class that the outputs would draw."""
-        shares = _shares(outputs)
-        axes = np.eye(len(shares))[:, :, None] - shares
-        return Derivatives(shares - (truth > 0), axes, shares, shares)
+        first, shares = self.first_and_second(outputs, truth)
+        return Derivatives(first, np.eye(len(shares))[:, :, None] - shares, shares, shares)
 
     def most_curvatures(self, outputs: Floats, reach: Floats) -> Floats:
         lags = outputs - outputs.max(axis=0)
