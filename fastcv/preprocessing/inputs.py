@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcv.data.frames.frame import Frame
 from fastcv.data.frames.levels import TextColumn, dummy_panel
 from fastcv.data.kinds import is_frame
 from fastcv.data.table import Panel, Table, as_panel
@@ -31,6 +30,8 @@ class Inputs:
     """It collects the features that the steps read. Columns of X go by their positions."""
 
     def __init__(self, X: Any, are_centred: bool) -> None:
+        from fastcv.data.frames.frame import Frame  # It is slow to import.
+
         self.frame = Frame(X) if is_frame(X) else None
         if self.frame is None and not (type(X) is np.ndarray and X.ndim == 2):
             raise NotClosedFormError(f"its steps have no closed form on a {type(X).__name__}")

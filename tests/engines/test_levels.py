@@ -1,5 +1,7 @@
 """A column of many levels, against refits on its dummies."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -129,3 +131,66 @@ def test_other_splits(options):
 def test_the_column_alone(method, alpha):
     frame, y = shops(70, 40)
     check(frame[["shop"]], y, alpha, fastcv.make_folds(70, method=method))
+
+
+def test_a_path_and_its_grid_equal_those_on_dummies():
+    frame, y = shops(extras=["size"])
+    for options in ({"n_splits": 4}, {"method": "loo"}):
+        found = fastcv.select(frame, y, fastcv.Ridge(), **options)
+        expected = fastcv.select(dummies(frame), y, fastcv.Ridge(), **options)
+        assert (found.engine, found.names) == ("levels", expected.names)
+        np.testing.assert_allclose(found.scores, expected.scores, rtol=1e-8)
+        np.testing.assert_allclose(found.coef, expected.coef, atol=1e-9)
+
+
+@pytest.mark.parametrize("method", ["kfold", "loo"])
+@pytest.mark.parametrize("edges", [[8], [7, 10]])
+def test_the_ridge_classifier(method, edges):
+    (frame, y), options = shops(), {"method": method, "return_predictions": True}
+    classes, model = np.digitize(y, edges), fastcv.RidgeClassifier(0.7)
+    found = fastcv.cross_validate(frame, classes, model, **options)
+    expected = fastcv.cross_validate(dummies(frame), classes, model, **options)
+    assert found.engine == "levels"
+    np.testing.assert_array_equal(found.predictions, expected.predictions)
+    np.testing.assert_allclose(found.coef, expected.coef, atol=1e-9)
+
+
+@pytest.mark.parametrize("method", ["blocked", "loo"])
+def test_a_stream_gives_the_result_in_memory(method):
+    frame, y = shops()
+    frame = frame.assign(y=y, shop=frame["shop"].astype(str))
+    stream = fastcv.Stream(lambda: (frame[at : at + 40] for at in range(0, N_ROWS, 40)))
+    found, expected = (
+        fastcv.cross_validate(X, "y", fastcv.Ridge(1.0), method=method) for X in (stream, frame)
+    )
+    assert found.engine == "levels"
+    assert found.score == pytest.approx(expected.score, 1e-10)
+
+
+def test_new_rows_of_an_unknown_level_get_no_effect():
+    frame, y = shops()
+    result = fastcv.cross_validate(frame, y, fastcv.Ridge(1.0))
+    new = frame[:2].assign(shop=[frame["shop"][0], "unknown"])
+    rows = dummies(frame)[:2]
+    rows[1, 1:-1] = 0
+    np.testing.assert_allclose(result.predict(new), rows @ result.coef + result.intercept)
+
+
+def test_a_bad_value_is_named():
+    frame, y = shops()
+    frame.loc[17, "b"] = np.inf
+    with pytest.raises(ValueError, match="inf in row 17"):
+        fastcv.cross_validate(frame, y)
+
+
+@pytest.mark.parametrize("settings", [{}, {"degree": 2}], ids=str)
+def test_the_dummies_are_never_made(settings):
+    frame, y = shops(20_000, 5000)
+    frame.loc[0, "a"] = np.nan if "impute" in settings else 0.0
+    model = fastcv.Ridge(1.0, **settings)
+    fastcv.cross_validate(frame[:2000], y[:2000], model, n_splits=3)  # Compiling takes memory.
+    tracemalloc.start()
+    fastcv.cross_validate(frame, y, model, n_splits=3)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 20e6  # The levels by themselves would be 170 MB.
