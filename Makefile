@@ -7,7 +7,7 @@ AVX2 := OPENBLAS_CORETYPE=Haswell NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=
 endif
 BENCH := FASTCV_DATA=$(DATA) $(BIN)/python -m pytest -q benchmarks --benchmark-columns=min,rounds
 
-.PHONY: demo test lint published bench bench-quick figures examples
+.PHONY: demo test lint published bench bench-quick figures examples docs
 
 demo: .venv/with-all
 	$(BIN)/python docs/demo.py
@@ -42,6 +42,9 @@ figures: .venv/with-bench
 
 examples: .venv/with-dev
 	$(BIN)/python docs/render.py
+
+docs: .venv/with-docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs site
 
 .venv/with-%: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -9,6 +9,7 @@ from matplotlib import pyplot
 from sklearn.datasets import load_diabetes
 from sklearn.model_selection import LeaveOneOut
 
+import fastcv
 from docs.render import PAGES, rendered
 from tests import reference
 
@@ -38,3 +39,9 @@ def test_the_demo(capsys):
     X, y = load_diabetes(return_X_y=True)
     expected = reference.fold_scores(X, y, LeaveOneOut().split(X)).mean()
     assert f"loo  mse {expected:.0f} ±" in capsys.readouterr().out
+
+
+def test_the_reference_lists_every_public_name():
+    pages = "".join(page.read_text("utf-8") for page in (ROOT / "docs" / "api").glob("*.rst"))
+    listed = re.findall(r"auto(?:class|exception|function):: (\w+)", pages)
+    assert sorted(listed) == sorted(fastcv.__all__)

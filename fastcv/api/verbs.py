@@ -51,16 +51,18 @@ def cross_validate(
     """Estimate how well a model will predict rows that it has not seen.
 
     Given candidates, the choice among them is made afresh in each training set, so the estimate
-    is not flattered by it. An option that the request cannot use is an error.
+    is not flattered by it. An option that the request cannot use is an error, except
+    ``random_state``.
 
     Parameters
     ----------
     X : array-like, data frame, sparse matrix, Stream or Dask collection
         A row per observation.
     y : array-like or column name
-        One or two dimensions.
+        What to predict. For several targets, two dimensions or a list of names.
     model : model, estimator, or a list or dict of them, default ``OLS()``
-        Anything else with ``fit`` and ``predict`` is refitted on each split.
+        One of fastcv's, or anything with ``fit`` and ``predict``, which is refitted on each split
+        unless it is recognised. A list, a dict or a sequence of settings gives candidates.
     method : str, default "kfold"
         Or "holdout", "stratified", "repeated", "loo", "nested", "timeseries" or "blocked".
     n_splits, n_repeats, test_size, gap, max_train_size, random_state
@@ -70,7 +72,7 @@ def cross_validate(
     stratify, groups, times : array-like or column name, optional
         As for `make_folds`. Classifiers are stratified by y unless ``stratify=False``.
     sample_weight : array-like or column name, optional
-        Weights both the fits and the scores.
+        Weights both the fits and the scores. A row of weight zero counts as absent.
     drop_missing : bool, default False
         Before splitting, leave out the rows that lack a value in a column in use, unless the
         model imputes it. Predictions and ``folds`` keep to the rows of the input.
@@ -96,9 +98,10 @@ def cross_validate(
     refit : bool, default False
         Also fit a lone outside estimator to all rows, as ``estimator``. A chosen one always is.
     n_jobs : int, optional
-        By default, all cores for closed forms and one for refits. It never changes the result.
+        By default, the cores allowed for closed forms, and one for refits. -1 is all cores, and -2
+        all but one. It never changes the result.
     progress : bool, default True
-        Show a bar for long work, on a terminal or in a notebook.
+        Show a bar after a second of work, on a terminal or in a notebook, and never in a pipe.
 
     Returns
     -------
@@ -162,7 +165,7 @@ def select(
     """Score candidates on the same folds, and choose one.
 
     The winner's score is optimistic. `cross_validate` with the same candidates gives an honest one.
-    The parameters are those of `cross_validate`, without ``inner``.
+    The parameters are those of `cross_validate`, without ``inner`` or ``method="nested"``.
 
     Returns
     -------

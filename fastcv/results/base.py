@@ -119,7 +119,11 @@ class Result(Reported):
 
     @property
     def coef(self) -> Floats | None:
-        """From all rows: (features,), or a row per target or class. None for a refitted model."""
+        """The coefficients of the fit to all rows, in your units. None for a refitted model.
+
+        There is one for each of ``feature_names``, in a row per target or class if there are
+        several. An array's unused columns get 0.
+        """
         return self._all_rows[0]  # type: ignore[no-any-return]
 
     @property
@@ -131,7 +135,9 @@ class Result(Reported):
     def fold_coefs(self) -> Floats | None:
         """``coef`` for each split.
 
-        None under leave-one-out, past 10,000 splits, and if the splits chose different degrees.
+        None under leave-one-out, past 10,000 splits, for a refitted model, if the splits chose
+        different degrees, and in a `Selection` by ``alpha_per_target`` whose candidates have over
+        16 million.
         """
         return self._by_split[0]  # type: ignore[no-any-return]
 
@@ -142,7 +148,10 @@ class Result(Reported):
 
     @lazy
     def feature_frequencies(self) -> dict[str, float] | None:
-        """For `Stepwise`: the share of the splits' fits that used each column, largest first."""
+        """For `Stepwise`: the share of the splits' fits that used each column, largest first.
+
+        None past 10,000 splits.
+        """
         record = self._record
         if not getattr(self.model, "selects_features", False):
             return None
@@ -153,7 +162,10 @@ class Result(Reported):
 
     @lazy
     def predictions(self) -> NDArray[Any] | None:
-        """On request: held-out predictions, NaN for a row never tested, by repeat if repeated."""
+        """With ``return_predictions=True``, each row's prediction while it was held out.
+
+        A row that was dropped or never tested has NaN. Repeats add a leading axis.
+        """
         return self._by_input_row(self._record.predictions, self.classes is not None)
 
     @lazy

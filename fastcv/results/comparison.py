@@ -38,6 +38,7 @@ class Comparison(Reported):
     Attributes
     ----------
     names : list
+        The candidates, as in the `Selection`.
     baseline : name
     metric : str
     differences : ndarray of shape (candidates,)

@@ -42,7 +42,7 @@ class Selection(Result):
     ----------
     best_index : int
         The choice under ``rule``. With ``alpha_per_target``, an array with one per target.
-    rule : str
+    rule : {"best", "one_se"}
 
     Examples
     --------
@@ -126,7 +126,7 @@ class Selection(Result):
 
     @property
     def train_scores(self) -> Floats | None:
-        """On request: each candidate's score on its own training rows."""
+        """With ``return_train_score=True``, each candidate's score on its own training rows."""
         return self.metrics[self.metric].train_scores
 
     @lazy
@@ -248,7 +248,10 @@ class Selection(Result):
         return Panel(setting, curves)
 
     def plot_path(self, ax: Any = None) -> Any:
-        """Draw the coefficients on all rows along the chosen path. Returns the matplotlib axes."""
+        """Draw the coefficients along the chosen model's first setting, and return the axes.
+
+        They are fitted to all rows. It needs one target, or two classes.
+        """
         from fastcv.plots.candidates import plot_path
 
         _, path, chosen = self._candidates[self._winner]
