@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcv.engines.base import NO_RANK, Engine, Job
+from fastcv.engines.base import NO_RANK, Engine, Job, Outcome
 from fastcv.engines.preprocessing import PreprocessingEngine
 from fastcv.engines.refit import RefitEngine, target_store
 from fastcv.engines.table import ESTIMATOR_ENGINES, pick_engine, pick_estimator_engine
@@ -170,6 +170,16 @@ class CandidateSet:
         return Evaluation(
             joined(scores), joined(train_scores), fold_fits, total_fits, NO_RANK, boards[0]
         )
+
+    def outcome(self) -> Outcome:
+        """What one outside estimator's engine finds in the job's one round."""
+        while True:
+            ((engine, numbers),) = self.engines
+            try:
+                (found,) = engine.run()
+                return found
+            except NotClosedFormError as error:
+                self.engines = self._hand_on(numbers, type(engine), error)
 
     def _values(self, number: int) -> tuple[Any, ...]:
         linear = self.listed[number].linear

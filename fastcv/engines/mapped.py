@@ -1,27 +1,31 @@
 """Engines for models whose columns differ by training set, as combinations of the same terms."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fastcv.data.dataset import Dataset
 from fastcv.data.source import Source
+from fastcv.design.origin import read_shifted
 from fastcv.engines.base import Job, fit_paths
 from fastcv.engines.newton import NewtonEngine
 from fastcv.engines.newton_passes import TrainingSets
 from fastcv.engines.newton_paths import TOLERANCE
 from fastcv.engines.summaries import SummaryEngine
-from fastcv.folds import Round
+from fastcv.folds import Folds, Round
 from fastcv.models.base import MAX_COLUMNS, LinearModel
 from fastcv.models.glm import GLM
 from fastcv.models.solvers.newton import Evaluated
 from fastcv.preprocessing.column_map import ColumnMap
 from fastcv.preprocessing.columns import Columns, RoundRows, Training
 from fastcv.preprocessing.terms import Terms
+from fastcv.runtime.blas import single_threaded_blas
 from fastcv.runtime.compile import Bools, Floats
 from fastcv.runtime.threads import parallel_map
+from fastcv.stability.route import accurately
 from fastcv.summaries.store import SummaryStore
 from fastcv.summaries.summary import Summaries
 
@@ -57,13 +61,44 @@ class _Maps:
         return [maps[columns] for columns in self.columns]
 
 
+def _store_of_terms(data: Dataset, terms: Terms) -> SummaryStore:
+    source = terms.expansion.apply(data.source)
+    return SummaryStore(source, None, lambda place: terms.name(place, data.name_of))
+
+
+def columns_by_split(
+    folds: Folds, data: Dataset, terms: Terms, columns: Sequence[Columns]
+) -> Iterator[Floats]:
+    """Every row of the first ``columns``, as each split learns them. The others are only checked.
+
+    Each array is overwritten by the next.
+    """
+    maps, store = _Maps(data.source, terms, columns), _store_of_terms(data, terms)
+    store.total()  # It refuses bad values.
+    rows = read_shifted(store.source.sample(), store.origin.shift)[:, : store.origin.n_terms]
+    memory = np.empty(len(rows) * len(columns[0]))
+
+    def learn(splits: Round, number: int, train: Source) -> ColumnMap:
+        return maps.learn(store.summarise(train), splits, [number])[0]
+
+    for splits in folds.rounds:
+        for number, (train, _) in enumerate(splits.sides(store.source)):
+            own = accurately(store, partial(learn, splits, number, train), [])
+            weights = own.matrices[0, :, 1:].copy()
+            weights[0] += own.origin.feature_shift
+            out = memory[: len(rows) * weights.shape[1]].reshape(len(rows), -1)
+            with single_threaded_blas:
+                np.matmul(rows, weights, out=out)
+            yield out
+
+
 def mapped_engine(
     job: Job, data: Dataset, terms: Terms, models: list[Any], columns: Sequence[Columns]
 ) -> "MappedSummaryEngine | MappedNewtonEngine":
     """For paths on their own ``columns``. ``data`` has the features that the terms are made of."""
-    maps, data = _Maps(data.source, terms, columns), copy.copy(data)
-    data.source = terms.expansion.apply(data.source)
-    store = SummaryStore(data.source, None, lambda place: terms.name(place, data.name_of))
+    maps, store = _Maps(data.source, terms, columns), _store_of_terms(data, terms)
+    data = copy.copy(data)
+    data.source = store.source
     if any(model.factors_targets for model in models):
         store.origin.n_factored = store.origin.n_terms + store.origin.n_targets
     kind = MappedNewtonEngine if isinstance(models[0], GLM) else MappedSummaryEngine

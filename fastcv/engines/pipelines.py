@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from fastcv.data.dataset import Dataset
 from fastcv.data.table import Table
 from fastcv.engines.base import NO_RANK, Engine, Job, Outcome
 from fastcv.engines.mapped import is_quicker_than_each_split, mapped_engine
@@ -15,6 +16,7 @@ from fastcv.models.estimators import is_pairwise
 from fastcv.models.glm import GLM
 from fastcv.models.stand_ins import stand_in
 from fastcv.models.steps import as_path, path_key, settings_key, steps_of
+from fastcv.preprocessing.columns import Columns
 from fastcv.preprocessing.pipelines import Planner, why_not_planned
 from fastcv.preprocessing.products import TOO_WIDE
 from fastcv.preprocessing.terms import Terms
@@ -65,7 +67,7 @@ class LastStepEngine(Engine):
     @staticmethod
     def check(job: Job) -> None:
         if job.options.keeps_estimators:
-            raise NotClosedFormError("intervals=True keeps the pipeline that each split fits")
+            raise NotClosedFormError("intervals=True keeps the estimator that each split fits")
 
     @classmethod
     def groups(cls, estimators: Sequence[Any]) -> list[list[int]]:
@@ -88,27 +90,37 @@ class LastStepEngine(Engine):
         return {}
 
 
+def plan_steps(
+    job: Job, pipelines: Sequence[tuple[list[Any], Any]]
+) -> tuple[Dataset, Terms, list[Columns]]:
+    """The features and terms that some pipelines need, and the columns that each last step gets.
+
+    Each pipeline is its first steps, and its last.
+    """
+    data, table = job.data, job.data.source
+    assert isinstance(table, Table)
+    if reason := why_not_planned(pipelines[0][0]):
+        raise NotClosedFormError(reason)
+    if table.weights is not None:
+        raise NotClosedFormError("its steps have no closed form with sample_weight")
+    try:
+        planner = Planner(data.X, data.classes is None and table.n_targets == 1, pipelines)
+    except RefusalError as refusal:
+        raise NotClosedFormError("fastcv does not read one of its columns") from refusal
+    inputs, columns = planner.inputs, planner.columns
+    needed = frozenset().union(*{own for each in columns for own in each.terms})
+    terms = Terms(inputs.gaps, needed, inputs.are_centred, inputs.dummy_sets)
+    if not is_quicker_than_each_split(job, len(terms), max(map(len, columns))):
+        raise NotClosedFormError(TOO_WIDE)
+    targets = table.targets if table.picks is None else table.targets[table.picks]
+    return with_features(data, Table(inputs.panels, targets)), terms, columns
+
+
 class PipelineEngine(LastStepEngine):
     def __init__(self, job: Job, store: SummaryStore, models: list[Any]) -> None:
-        data, table, paths = job.data, job.data.source, paths_of(models)
-        assert isinstance(table, Table)
         self.check(job)
-        if reason := why_not_planned(paths[0].steps):
-            raise NotClosedFormError(reason)
-        if table.weights is not None:
-            raise NotClosedFormError("its steps have no closed form with sample_weight")
-        has_one_number = data.classes is None and table.n_targets == 1
-        try:
-            planner = Planner(data.X, has_one_number, [(own.steps, own.last) for own in paths])
-        except RefusalError as refusal:
-            raise NotClosedFormError("fastcv does not read one of its columns") from refusal
-        inputs, columns = planner.inputs, planner.columns
-        needed = frozenset().union(*{own for each in columns for own in each.terms})
-        terms = Terms(inputs.gaps, needed, inputs.are_centred, inputs.dummy_sets)
-        if not is_quicker_than_each_split(job, len(terms), max(map(len, columns))):
-            raise NotClosedFormError(TOO_WIDE)
-        targets = table.targets if table.picks is None else table.targets[table.picks]
-        rows = with_features(data, Table(inputs.panels, targets))
+        paths = paths_of(models)
+        rows, terms, columns = plan_steps(job, [(own.steps, own.last) for own in paths])
         self._inner = mapped_engine(job, rows, terms, [own.model for own in paths], columns)
         super().__init__(job, self._inner.store, models)
         self.name = self._inner.name  # type: ignore[misc]

@@ -5,8 +5,9 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from fastcv.data.arrays import feature_panel
+from fastcv.data.dataset import Dataset
 from fastcv.data.table import Table
-from fastcv.engines.base import Job, Outcome
+from fastcv.engines.base import Engine, Job, Outcome
 from fastcv.engines.pipelines import REFUSED, LastStepEngine, Parts, paths_of
 from fastcv.engines.refit import Refit, fit_error, map_splits, split_name
 from fastcv.engines.whole_fits import engine_for, score_fits, with_features
@@ -16,51 +17,40 @@ from fastcv.models.base import NotClosedFormError
 from fastcv.models.estimators import fit_keywords, fresh_copy, routes_metadata
 from fastcv.models.stand_ins import why_not_on
 from fastcv.runtime.compile import Ints
+from fastcv.scoring.tally import Tally
 from fastcv.summaries.store import SummaryStore
+
+Side = tuple[Ints, Any]  # Some rows' numbers, and their X.
 
 
 class SharedStepsEngine(LastStepEngine):
     name, refitted_part = "steps", ", but for its last step,"
 
     def __init__(self, job: Job, store: SummaryStore, models: list[Any]) -> None:
-        from sklearn.pipeline import make_pipeline
-
         super().__init__(job, store, models)
         self.check(job)
         self._paths = paths_of(models)
-        if Refit.of(models[0], job).keywords and routes_metadata():
-            raise NotClosedFormError("its steps may request the weights or the groups")
+        refuse_routing(Refit.of(models[0], job))
         if job.data.source.sample().weights is not None:
             for path in self._paths:
                 fit_keywords(path.last, "sample_weight")  # Raises if it takes none.
-        self._task = Refit.of(make_pipeline(*self._paths[0].steps, "passthrough"), job)
 
     @staticmethod
     def _shared(parts: Parts, key: tuple[Hashable, Hashable]) -> Hashable:
         return key[0]
 
     def run(self) -> Iterator[Outcome]:
-        folds, scorer = self.job.folds, self.scorer
-        n_candidates, on_training = len(self.models), scorer.for_training_rows()
-        shown = map_splits(self.job, _transform, self._task)
-        for splits in folds.rounds:
-            tally, train_tallies = scorer.new_tally(splits.n_splits, n_candidates), []
-            for split, (train, test) in enumerate(itertools.islice(shown, splits.n_splits)):
-                try:
-                    table, tested = self._table(*train), self._table(*test)
-                    fits = self._fit_last_steps(table, train[1])
-                    tally.add(score_fits(fits, tested, scorer, test[0]), split)
-                except RefusalError as refusal:
-                    raise NotClosedFormError(REFUSED) from refusal
-                if self.job.options.scores_training:
-                    train_tallies.append(score_fits(fits, table, on_training, train[0]))
-            yield Outcome(tally, train_tallies=train_tallies)
-        next(shown, None)  # Closes the bar, and joblib's workers.
+        by_split = transformed_sides(self.job, self._paths[0].steps)
+        return gather_splits(self, itertools.starmap(self._score, by_split))
 
-    def _table(self, rows: Ints, X: Any) -> Table:
-        given = self.job.data.source.gather(rows)
-        weights = None if given.weights is None else given.read_weights(0, len(rows))
-        return Table([feature_panel(X)], given.read_targets(0, len(rows)), weights)
+    def _score(self, train: Side, test: Side) -> list[Tally]:
+        data, scorer = self.job.data, self.scorer
+        table = table_of(data, *train)
+        fits = self._fit_last_steps(table, train[1])
+        tallies = [score_fits(fits, table_of(data, *test), scorer, test[0])]
+        if self.job.options.scores_training:
+            tallies.append(score_fits(fits, table, scorer.for_training_rows(), train[0]))
+        return tallies
 
     def _fit_last_steps(self, table: Table, X: Any) -> list[Any]:
         data, fits = with_features(self.job.data, table), []
@@ -72,8 +62,41 @@ class SharedStepsEngine(LastStepEngine):
         return fits
 
 
-def _transform(task: Refit, split: int, pair: tuple[Ints, Ints]) -> list[tuple[Ints, Any]]:
-    """Each side's rows, and what the steps make of them once fitted to the training side."""
+def refuse_routing(task: Refit) -> None:
+    if task.keywords and routes_metadata():
+        raise NotClosedFormError("its steps may request the weights or the groups")
+
+
+def gather_splits(engine: Engine, by_split: Iterator[list[Tally]]) -> Iterator[Outcome]:
+    """Each round's outcome, from each split's tally of its test rows and any of its others."""
+    try:
+        for splits in engine.job.folds.rounds:
+            tally, train_tallies = engine.scorer.new_tally(splits.n_splits, len(engine.models)), []
+            for split, (test, *train) in enumerate(itertools.islice(by_split, splits.n_splits)):
+                tally.add(test, split)
+                train_tallies += train
+            yield Outcome(tally, train_tallies=train_tallies)
+        next(by_split, None)  # Closes the bar, and joblib's workers.
+    except RefusalError as refusal:
+        raise NotClosedFormError(REFUSED) from refusal
+
+
+def table_of(data: Dataset, rows: Ints, X: Any) -> Table:
+    """Some of the data's rows, with other features."""
+    given = data.source.gather(rows)
+    weights = None if given.weights is None else given.read_weights(0, len(rows))
+    return Table([feature_panel(X)], given.read_targets(0, len(rows)), weights)
+
+
+def transformed_sides(job: Job, steps: list[Any], to_numbers: bool = True) -> Iterator[list[Side]]:
+    """Each split's sides, as scikit-learn's steps make them once fitted to the training side."""
+    from sklearn.pipeline import make_pipeline
+
+    task = Refit.of(make_pipeline(*steps, "passthrough"), job)
+    return map_splits(job, _transform, task, to_numbers)
+
+
+def _transform(task: Refit, split: int, pair: tuple[Ints, Ints], to_numbers: bool) -> list[Side]:
     from sklearn.utils import check_array, check_consistent_length
 
     train, test = pair
@@ -86,6 +109,8 @@ def _transform(task: Refit, split: int, pair: tuple[Ints, Ints]) -> list[tuple[I
             tested = step.transform(tested)
         for rows, X in (sides := ((train, trained), (test, tested))):
             check_consistent_length(rows, X)
-        return [(rows, check_array(X, accept_sparse="csr")) for rows, X in sides]
+        return [
+            (rows, check_array(X, accept_sparse="csr") if to_numbers else X) for rows, X in sides
+        ]
     except Exception as error:
         raise fit_error(task.estimator, split_name(split, train), error) from error

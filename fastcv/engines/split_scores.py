@@ -53,6 +53,8 @@ _UNDEFINED = "its score is not defined on one of its splits"
 def metric_of(scoring: Any, grid: Grid, classes: Any = None) -> Metric:
     """For a scorer, its name, or None for the estimators' own ``score``."""
     if scoring is None:
+        scoring = grid.own_scoring()
+    if scoring is None:
         refit_unless([last.link != LOG for last in grid.lasts], "its own score is not R²")
         scoring = "accuracy" if grid.classifies else "r2"
     from sklearn.metrics import get_scorer, get_scorer_names
@@ -169,10 +171,14 @@ class Verdict(NamedTuple):
     by_split: Floats | None
     candidates: CandidateSet
 
+    def winner(self, grid: Grid) -> tuple[int, Any]:
+        """The best's number among the grid's ``listed``, and its place on that path."""
+        numbers, places = np.array(self.candidates.candidates())[grid.order][self.best].T
+        return int(numbers.max()), places
+
     def fit(self, grid: Grid) -> LinearFit:
         """The best, which must lie on a path, fitted to all rows."""
-        numbers, places = np.array(self.candidates.candidates())[grid.order][self.best].T
-        fit, _ = self.candidates.fit(int(numbers.max()), places)
+        fit, _ = self.candidates.fit(*self.winner(grid))
         assert isinstance(fit, LinearFit)
         return fit
 

@@ -11,7 +11,7 @@ from fastcv.engines.newton import NewtonEngine
 from fastcv.engines.newton_rows import NewtonRowEngine
 from fastcv.engines.pipelines import PipelineEngine
 from fastcv.engines.refit import RefitEngine
-from fastcv.engines.searches import SearchEngine
+from fastcv.engines.searches import SearchEngine, SearchStepsEngine
 from fastcv.engines.shared_steps import SharedStepsEngine
 from fastcv.engines.sparse import SparseEngine
 from fastcv.engines.sparse_newton import SparseNewtonEngine
@@ -39,6 +39,7 @@ ENGINES: tuple[type[Engine], ...] = (
 # Likewise for outside estimators that no model of ours stands in for.
 ESTIMATOR_ENGINES: tuple[type[Engine], ...] = (
     SearchEngine,
+    SearchStepsEngine,
     PipelineEngine,
     SharedStepsEngine,
     RefitEngine,

@@ -9,9 +9,9 @@ import numpy as np
 from fastcv.models.base import LinearModel, NotClosedFormError
 from fastcv.models.estimators import fresh_copy
 from fastcv.models.model_list import ListedModel
-from fastcv.models.settings import defaults
+from fastcv.models.settings import defaults, refit_unless
 from fastcv.models.stand_ins import stand_in, why_not_with_weights
-from fastcv.models.steps import as_path, path_key, steps_of
+from fastcv.models.steps import as_path, last_step, path_key, steps_of
 from fastcv.runtime.extras import sklearn_name
 
 
@@ -19,7 +19,8 @@ class Grid:
     """Estimators that end in a recognised one, or paths of ours.
 
     ``listed`` is what engines score, and ``order`` puts their scores in the order of the
-    ``candidates``. ``lasts`` has the model that stands in for each one's last step.
+    ``candidates``. ``lasts`` has the models that stand in for their last steps, or for the
+    candidates of a search in that place.
     """
 
     def __init__(self, candidates: Sequence[Any]) -> None:
@@ -27,7 +28,7 @@ class Grid:
         groups: dict[Any, list[tuple[int, Any]]] = {}
         for place, each in enumerate(candidates):
             whole = each if isinstance(each, LinearModel) else stand_in(each)
-            self.lasts.append(_last_model(each) if isinstance(whole, str) else whole)
+            self.lasts += _last_models(each) if isinstance(whole, str) else [whole]
             is_joined = whole is not each and not isinstance(whole, str)
             groups.setdefault(path_key(self.lasts[-1]) if is_joined else (place,), []).append(
                 (place, whole)
@@ -55,12 +56,41 @@ class Grid:
         outside = (each for each in self.candidates if not isinstance(each, LinearModel))
         return not any(hasattr(each, "steps") or why_not_with_weights(each) for each in outside)
 
+    def own_scoring(self) -> Any:
+        """What the candidates' ``score`` uses: a grid search's own scorer, or else None."""
+        first, *others = map(_own_scoring, self.candidates)
+        refit_unless([each == first for each in others], "its candidates have different scores")
+        return first
 
-def _last_model(estimator: Any) -> LinearModel:
-    *_, last = steps_of(estimator) or [None]
-    if isinstance(model := stand_in(last), str):
+
+def _search_in(estimator: Any) -> Any:
+    from fastcv.models.searches import is_search, search_of  # Its searches hold grids.
+
+    return search_of(last) if is_search(last := last_step(estimator)) else None
+
+
+def _own_scoring(estimator: Any) -> Any:
+    if not hasattr(last_step(estimator), "param_grid"):
+        return None
+    search = _search_in(estimator)
+    return search.grid.own_scoring() if search.scoring is None else search.scoring
+
+
+def _last_models(estimator: Any) -> list[LinearModel]:
+    if search := _search_in(estimator):
+        return search.grid.lasts  # type: ignore[no-any-return]
+    if isinstance(model := stand_in(last_step(estimator)), str):
         raise NotClosedFormError(stand_in(estimator))
-    return model
+    return [model]
+
+
+def ends_in_closed_form(estimator: Any) -> bool:
+    """Whether it is a pipeline or a search, and its last steps have stand-ins."""
+    try:
+        is_compound = len(steps_of(estimator)) > 1 or _search_in(estimator)
+        return bool(is_compound and _last_models(estimator))
+    except NotClosedFormError:
+        return False
 
 
 def settings_of(param_grid: Any) -> list[dict[str, Any]]:

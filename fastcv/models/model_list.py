@@ -10,7 +10,6 @@ from fastcv.models.glm import GLM
 from fastcv.models.responses import LOG_ODDS, PROBABILITY, VALUE
 from fastcv.models.ridge import OLS
 from fastcv.models.stand_ins import stand_in
-from fastcv.models.steps import steps_of
 
 
 class ListedModel(NamedTuple):
@@ -55,9 +54,12 @@ class ModelList(NamedTuple):
 
     @property
     def reads_numbers(self) -> bool:
-        """Whether a closed form may read y: a model's own, or that of a pipeline's last step."""
-        lasts = (last for each in self.listed for last in steps_of(each.given)[1:][-1:])
-        return bool(self.columns) or any(not isinstance(stand_in(last), str) for last in lasts)
+        """Whether a closed form may read y: a model's own, or one in a pipeline or a search."""
+        if self.columns:
+            return True
+        from fastcv.models.grids import ends_in_closed_form  # Its grids hold listed models.
+
+        return any(ends_in_closed_form(each.given) for each in self.listed)
 
     @property
     def selects_features(self) -> bool:

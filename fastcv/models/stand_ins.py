@@ -1,7 +1,6 @@
 """The closed-form models that stand in for scikit-learn's estimators, and when they may."""
 
 import sys
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -246,14 +245,15 @@ def _pipeline_stand_in(named_steps: Any) -> LinearModel | str:
     if len(set(names)) < len(steps) or any("__" in name for name in names):
         return "its steps are not validly named"
     *before, last = (*(step for step in steps[:-1] if step not in (None, "passthrough")), steps[-1])
-    for place, step in enumerate(before):
-        if place or sklearn_name(step) != "StandardScaler":
-            return f"fastcv has no closed form for its step {type(step).__name__}"
     model = "it holds another pipeline" if sklearn_name(last) == "Pipeline" else stand_in(last)
+    # The last step is blamed first: the others may have closed forms in `preprocessing`.
     if model is _UNKNOWN:
         return f"fastcv has no closed form for its step {type(last).__name__}"
     if isinstance(model, str) or not before:
         return model
+    for place, step in enumerate(before):
+        if place or sklearn_name(step) != "StandardScaler":
+            return f"fastcv has no closed form for its step {type(step).__name__}"
     (scaler,) = before
     if reason := odd_setting(scaler, _SCALER):
         return reason
@@ -261,22 +261,6 @@ def _pipeline_stand_in(named_steps: Any) -> LinearModel | str:
     if ignores_centre or scaler.with_mean == scaler.with_std:
         return replace(model, standardize=model.standardize or bool(scaler.with_std))
     return "its scaler only centres or only scales, before a model that depends on the centre"
-
-
-def merge_paths(models: Sequence[LinearModel]) -> tuple[list[LinearModel], list[tuple[int, int]]]:
-    """Join stand-ins that differ only along a path. Also gives each one's path and place on it."""
-    paths: list[LinearModel] = []
-    values: list[dict[Any, int]] = []
-    settings, places = list[Any](), []
-    for model in models:
-        own = (type(model), model.__getstate__() | {model.path_setting: None})
-        if own not in settings:
-            settings.append(own)
-            paths.append(model)
-            values.append({})
-        known = values[path := settings.index(own)]
-        places.append((path, known.setdefault(model.path_values[0], len(known))))
-    return [each.along(tuple(own)) for each, own in zip(paths, values, strict=True)], places
 
 
 def why_not_on(X: Any, shape: tuple[int, int], model: LinearModel) -> str:

@@ -19,6 +19,10 @@ def steps_of(estimator: Any) -> list[Any]:
     return [step for _, own in estimator.steps for step in steps_of(own)]
 
 
+def last_step(estimator: Any) -> Any:
+    return (steps_of(estimator) or [None])[-1]
+
+
 def _is_well_named(steps: Any) -> bool:
     names = [name for name, _ in steps]
     return len(set(names)) == len(names) > 0 and not any("__" in name for name in names)
