@@ -102,7 +102,7 @@ def out_of_core(as_stream):
 def _cluster():
     from distributed import Client
 
-    with mock.patch.dict(os.environ):  # It sets OMP_NUM_THREADS here too, for all later cases.
+    with mock.patch.dict(os.environ):  # What it sets would hold later cases' peers to one thread.
         return Client(n_workers=2, threads_per_worker=1, dashboard_address=None, host="127.0.0.1")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastcv.data.source import Source, Spans, map_rows
 from fastcv.data.table import Table
-from fastcv.models.outputs import ONE_SPLIT, piece_rows, predict, read_width, row_effort
+from fastcv.models.outputs import ONE_SPLIT, output_effort, piece_rows, predict, read_width
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.simd import padded
 from fastcv.scoring.scorer import Scorer
@@ -39,7 +39,9 @@ def _score_chunk(
 ) -> Tally:
     n_splits, n_outputs, width = shape
     sizes = read_width(table, width), n_outputs
-    return map_rows(table, work, Tally.add, row_effort(*sizes), piece_rows(*sizes), n_splits, cells)
+    return map_rows(
+        table, work, Tally.add, output_effort(*sizes), piece_rows(*sizes), n_splits, cells
+    )
 
 
 def _score_block(

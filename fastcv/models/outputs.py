@@ -35,7 +35,7 @@ def piece_rows(width: int, n_outputs: int) -> int:
     return max(64, min((1 << 22) // width, (1 << 17) // n_outputs))
 
 
-def row_effort(width: int, n_outputs: int) -> int:
+def output_effort(width: int, n_outputs: int) -> int:
     """What a row's outputs cost, in multiply-adds."""
     return (width + 20) * (n_outputs + 10)
 

@@ -16,7 +16,7 @@ from fastcv.data.table import Table
 from fastcv.design.expansion import Expansion, product_names
 from fastcv.errors import InputError
 from fastcv.models.estimators import estimator_response, take_columns
-from fastcv.models.outputs import ONE_SPLIT, piece_rows, predict, read_width, row_effort
+from fastcv.models.outputs import ONE_SPLIT, output_effort, piece_rows, predict, read_width
 from fastcv.models.responses import LOG
 from fastcv.runtime.blas import single_threaded_blas
 from fastcv.runtime.compile import Floats, Ints
@@ -134,7 +134,7 @@ class LinearFit(NamedTuple):
         table = Expansion(None, self.products).expand(filled)
         sizes = read_width(table, len(shift)), coefs.shape[1]
         with single_threaded_blas:
-            map_rows(table, fill, operator.add, row_effort(*sizes), piece_rows(*sizes))
+            map_rows(table, fill, operator.add, output_effort(*sizes), piece_rows(*sizes))
         return results
 
 

@@ -13,7 +13,6 @@ from fastcv.errors import MemoryLimitError
 
 _ALWAYS_FITS = 1 << 27
 _CONTROL_GROUPS, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
-_THREAD_VARIABLES = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS")
 
 
 def _group_limits(controller: str, *names: str) -> Iterator[list[int]]:
@@ -49,9 +48,28 @@ def count_cores() -> int:
     return min([allowed or 1, *_cpu_quotas()])
 
 
+def _openmp_setting(earlier: str) -> str:
+    """``OMP_NUM_THREADS``, or its ``earlier`` value if a local Dask cluster has overwritten it.
+
+    Dask sets it to 1 in the process that starts the workers, for them to inherit, and leaves it so.
+    """
+    setting = os.environ.get("OMP_NUM_THREADS", "")
+    is_from_dask = (
+        setting == "1"
+        and "distributed.nanny" in sys.modules
+        and "MALLOC_TRIM_THRESHOLD_" in os.environ  # It sets this at the same time.
+        and sys.modules["multiprocessing"].parent_process() is None
+    )
+    return earlier if is_from_dask else setting
+
+
+_OPENMP_AT_IMPORT = _openmp_setting("")
+
+
 def default_threads() -> int:
     """All cores, unless the environment asks numerical libraries to use fewer."""
-    settings = [os.environ.get(name, "").partition(",")[0].strip() for name in _THREAD_VARIABLES]
+    variables = os.environ.get("NUMBA_NUM_THREADS", ""), _openmp_setting(_OPENMP_AT_IMPORT)
+    settings = [variable.partition(",")[0].strip() for variable in variables]
     limits = [int(setting) for setting in settings if setting.isdecimal() and int(setting) > 0]
     # joblib's default workers are told their share in those variables. Its others are not.
     joblib: Any = sys.modules.get("joblib.parallel")

@@ -26,7 +26,8 @@ Result = TypeVar("Result")
 
 _MAX_THREADS = 256
 SPLIT_WORK = 12_000_000  # Less than about 0.2 ms is quicker done than shared.
-_BLOCK_WORK = 30_000_000
+_BLOCK_WORK, _LONG_BLOCK_WORK = 30_000_000, 240_000_000
+_ENOUGH_BLOCKS = 64  # Each holds the GIL for a moment, so past this many they grow instead.
 
 
 @dataclass(slots=True)
@@ -181,7 +182,8 @@ def cut_rows(n_rows: int, work_per_row: int, at_least: int = 1) -> list[tuple[in
     work = n_rows * work_per_row
     if work < SPLIT_WORK:
         return [(0, n_rows)]
-    wanted = min(max(2, work // _BLOCK_WORK), max(1, n_rows // at_least))
+    wanted = max(2, min(work // _BLOCK_WORK, _ENOUGH_BLOCKS), work // _LONG_BLOCK_WORK)
+    wanted = min(wanted, max(1, n_rows // at_least))
     n_blocks = n_rows if wanted == n_rows else 1 << (wanted.bit_length() - 1)
     return list(itertools.pairwise(n_rows * i // n_blocks for i in range(n_blocks + 1)))
 

@@ -15,7 +15,7 @@ from fastcv.data.source import Source, Spans, map_rows
 from fastcv.data.table import Table
 from fastcv.design.origin import Origin
 from fastcv.design.transform import CENTRE, MAGNITUDE, Transform
-from fastcv.models.outputs import ONE_SPLIT, piece_rows, predict, row_effort
+from fastcv.models.outputs import ONE_SPLIT, output_effort, piece_rows, predict
 from fastcv.runtime.compile import Floats
 from fastcv.runtime.simd import padded
 from fastcv.summaries.dependence import find_dependence
@@ -62,7 +62,7 @@ def _norms_on_rows(combinations: Floats, source: Source, origin: Origin) -> Floa
     work = partial(_sum_squares, narrow[0], narrow[None, 1:])
     shape = (narrow.shape[1], len(combinations))
     rows = source.select(involved.tolist())
-    squares: Floats = map_rows(rows, work, operator.add, row_effort(*shape), piece_rows(*shape))
+    squares: Floats = map_rows(rows, work, operator.add, output_effort(*shape), piece_rows(*shape))
     return np.sqrt(squares)
 
 

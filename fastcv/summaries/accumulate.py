@@ -53,6 +53,8 @@ _MANY_TARGETS = 64  # In registers, they would be multiplied with each other too
 _RUN_ROWS = 80  # Multiplied at a time: they stay in the first-level cache.
 _PIECE_VALUES = 1 << 22  # Bounds each kernel call, and what is made dense for it.
 
+_Block = tuple[Floats, Floats]  # Some rows' sums, and each column's distance from whole numbers.
+
 
 def summarise(origin: Origin, n_cells: int, factored: bool, table: Table, cells: Any) -> Summaries:
     """Summarise each cell of ``table``. Cell -1 is the last; with no ``cells`` there is one."""
@@ -84,26 +86,30 @@ def summarise(origin: Origin, n_cells: int, factored: bool, table: Table, cells:
                 add_grams(*given, n_terms, origin.n_targets, in_registers, sums, fractions)
         return fractions
 
-    def add_block(rows: tuple[int, int]) -> Summaries:
+    def add_block(rows: tuple[int, int]) -> _Block:
         sums = cleared(shape)
         # Wide summaries are too large to have many copies of, so threads share out the cells.
         n_shares = min(n_cells, team_size()) if width > 64 or n_cells > 100 else 1
         if n_shares == 1:
-            fractions = add_rows(sums, rows, 0, n_cells)
+            return sums, add_rows(sums, rows, 0, n_cells)
+        edges = [n_cells * share // n_shares for share in range(n_shares + 1)]
+        shares = parallel_map(lambda i: add_rows(sums, rows, *edges[i : i + 2]), range(n_shares))
+        return sums, np.sum(shares, axis=0)
+
+    def merge(total: _Block, other: _Block) -> _Block:
+        if factored:
+            add_into(Summaries(total[0], origin, True), Summaries(other[0], origin, True))
         else:
-            edges = [n_cells * share // n_shares for share in range(n_shares + 1)]
-            shares = parallel_map(
-                lambda i: add_rows(sums, rows, *edges[i : i + 2]), range(n_shares)
-            )
-            fractions = np.sum(shares, axis=0)
-        if in_registers:
-            squares, sums = sums, np.ndarray((n_cells, n_terms + 1, width), buffer=sums)
-            trim(squares, origin.n_targets, sums)
-        return Summaries(sums, origin, factored, fractions == 0 if watches else None)
+            np.add(total[0], other[0], out=total[0])
+        return total[0], total[1] + other[1] if watches else _UNWATCHED
 
     effort = 30 * n_entries**2 if n_entries else row_effort(n_terms, width)
     blocks = cut_rows(table.n_rows, effort, at_least=4 * n_cells * n_terms)
-    return parallel_reduce(add_block, blocks, add_into)
+    sums, fractions = parallel_reduce(add_block, blocks, merge)
+    if in_registers:
+        squares, sums = sums, np.ndarray((n_cells, n_terms + 1, width), buffer=sums)
+        trim(squares, origin.n_targets, sums)
+    return Summaries(sums, origin, factored, fractions == 0 if watches else None)
 
 
 def row_effort(n_terms: int, width: int) -> int:

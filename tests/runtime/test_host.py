@@ -14,6 +14,7 @@ from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limi
 
 from fastcv import Ridge, cross_validate, select
 from fastcv.runtime import blas, limits, threads
+from fastcv.summaries.accumulate import row_effort
 from tests import reference
 from tests.runtime.processes import SMALL_JOB, output_of, python
 
@@ -169,6 +170,26 @@ def test_the_environment_limits_the_default_threads(monkeypatch, name, value, ex
     monkeypatch.setenv(name, value)
     assert threads.team_size() == expected
     assert threads.with_threads(threads.count_jobs(-1), threads.team_size) == 16
+
+
+@pytest.mark.usefixtures("sixteen_cores")
+@pytest.mark.parametrize(("earlier", "expected"), [("", 16), ("4", 4), ("1", 1)])
+def test_what_a_dask_cluster_sets_for_its_workers_is_not_a_limit(monkeypatch, earlier, expected):
+    import dask
+    import distributed  # noqa: F401
+
+    monkeypatch.setattr(limits, "_OPENMP_AT_IMPORT", earlier)
+    for name, value in dask.config.get("distributed.nanny.pre-spawn-environ").items():
+        monkeypatch.setenv(name, str(value))
+    assert threads.team_size() == expected
+    monkeypatch.setattr(multiprocessing, "parent_process", object)  # As in a worker.
+    assert threads.team_size() == 1
+
+
+@pytest.mark.parametrize("shape", [(10**7, 20), (10**6, 50), (10**9, 5)])
+def test_large_passes_have_a_block_for_each_of_64_threads(shape):
+    n_rows, n_columns = shape
+    assert len(threads.cut_rows(n_rows, row_effort(1 + n_columns, 2 + n_columns))) % 64 == 0
 
 
 @pytest.mark.parametrize(
