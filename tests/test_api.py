@@ -119,7 +119,7 @@ _BOOTSTRAP = [(np.arange(30) % 20, np.arange(50, 60))]
 def test_values_that_cannot_be_summed_are_located(options, model, n_columns):
     X, y = reference.make_data(60, n_columns)
     for data, message in [
-        ((changed(X, (57, 2), np.nan), y), r"X has NaN in row 57, column 2\. Drop"),
+        ((changed(X, (57, 2), np.nan), y), r"X has NaN in row 57, column 2\. Pass drop_"),
         ((changed(X, ([9, 41], 4), -np.inf), y), "X has -inf in row 9, column 4, the first of 2"),
         ((X, changed(y, 41, np.nan)), "y has NaN in row 41"),
         ((changed(X, (3, 0), 1e200), y), r"X has 1e\+200 in row 3, column 0.*Rescale"),

@@ -5,6 +5,7 @@ import warnings
 from typing import Any
 
 from fastcv.api.inner_folds import InnerFolds
+from fastcv.api.late_rank import count_later, must_count_now
 from fastcv.api.request import Outputs, Request
 from fastcv.data.dataset import Dataset
 from fastcv.engines.base import Job
@@ -31,7 +32,9 @@ def _job(request: Request, outputs: Outputs, n_refits: int, choosing: bool = Fal
     data, folds = request.data, request.folds
     if outputs.intervals:
         check_exchangeable(data, folds, request.models.classifies)
-    return Job(data, folds, request.scoring(data, folds, choosing, outputs), n_refits, True)
+    options = request.scoring(data, folds, choosing, outputs)
+    counts_rank = not choosing and must_count_now(data, request.models)
+    return Job(data, folds, options, n_refits, True, counts_rank=counts_rank)
 
 
 def score_alone(request: Request, outputs: Outputs, n_refits: int) -> CVResult:
@@ -43,6 +46,7 @@ def score_alone(request: Request, outputs: Outputs, n_refits: int) -> CVResult:
         fit = candidates.fit(0)[0]
     record = _record(request, candidates, evaluation, listed.given, fit)
     record.fold_fits = evaluation.fold_fits.get(0)
+    count_later(record, candidates.job, [listed.given])
     if outputs.refit:
         record.estimator = _estimator(candidates.job, listed, fit)
     _add_held_out(record, evaluation, outputs)
@@ -87,6 +91,7 @@ def nest(request: Request, inner: Any, outputs: Outputs, n_refits: int) -> CVRes
     record = _record(request, final.candidates, evaluation, chosen.model, chosen.fit)
     record.engines = {"nested"} | (engine.inner_engines & {"refit"})
     record.estimator, record.fold_fits = chosen.estimator, evaluation.fold_fits.get(0)
+    count_later(record, job, engine.chosen)
     _add_held_out(record, evaluation, outputs)
     return CVResult(record, selection, engine.chosen)
 
@@ -96,7 +101,8 @@ def nested_engine(request: Request, inner_folds: InnerFolds, job: Job) -> Nested
 
     def choose_in(data: Dataset, rows: Ints | None) -> Choice:
         own = inner_job(request, inner_folds, data, job.n_refits, True)
-        return make_choice(own._replace(rows=rows), request.models, request.rule)
+        own = own._replace(rows=rows, counts_rank=job.counts_rank)
+        return make_choice(own, request.models, request.rule)
 
     return NestedEngine(job, choose_in, inner_folds.reads_X or request.models.has_estimators)
 

@@ -1,5 +1,6 @@
 """Arrays, lists and sparse matrices as panels."""
 
+import copy
 import sys
 from functools import partial
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastcv.data.column_error import MISSING_ADVICE
-from fastcv.data.table import Computed, Panel, RowIndex, as_panel
+from fastcv.data.table import Computed, Panel, RowIndex, Table, as_panel
 from fastcv.errors import InputError, InputTypeError
 from fastcv.runtime.compile import Ints
 
@@ -107,6 +108,15 @@ class Dummies:
         places = np.full(self.shape[1] + 1, -1, np.int32)  # The last is for code -1.
         places[columns] = np.arange(len(columns))
         return Dummies(places[self.codes], len(columns))
+
+
+def copy_of(table: Table) -> Table:
+    """The same rows in memory of their own, which nothing that the user does can change."""
+    *features, targets = (
+        copy.deepcopy(panel) if isinstance(panel, Sparse | Dummies) else np.array(panel[:])
+        for panel in (*table.features, table.targets)
+    )
+    return Table(features, targets, copy.copy(table.weights), table.offset, table.picks)
 
 
 def feature_panel(X: Any) -> Panel:

@@ -33,17 +33,18 @@ class Origin:
     losses by a power of ``target_unit`` before they are squared, so that neither overflows.
     The sampled rows give two hints: a sum of squares past ``large_sum`` may hold an extreme row,
     and if ``looks_faint``, a column may vary too little to square. Factors have a row for each of
-    the first ``n_factored`` columns: the terms, unless a model needs the targets'.
+    the first ``n_factored`` columns: the terms, unless a model needs the targets'. Ridge
+    ``counts_rank`` even where its penalty makes that needless for the fit.
     """
 
-    __slots__ = ("is_weighted", "large_sum", "least_weight", "looks_faint", "n_factored",
-                 "n_rows", "n_targets", "n_terms", "shift", "target_unit", "weight_unit",
-                 "width")  # fmt: skip
+    __slots__ = ("counts_rank", "is_weighted", "large_sum", "least_weight", "looks_faint",
+                 "n_factored", "n_rows", "n_targets", "n_terms", "shift", "target_unit",
+                 "weight_unit", "width")  # fmt: skip
 
     def __init__(self, sample: Table, n_rows: int) -> None:
         """Choose it from nine rows of a source's ``sample``, spaced over those that count."""
         n_terms = self.n_terms = self.n_factored = 1 + sample.n_features
-        self.n_rows, self.n_targets = n_rows, sample.n_targets
+        self.n_rows, self.n_targets, self.counts_rank = n_rows, sample.n_targets, False
         self.is_weighted, self.weight_unit, self.least_weight = False, 1.0, 1.0
         if sample.weights is not None:
             weights, self.is_weighted = sample.read_weights(0, sample.n_rows), True

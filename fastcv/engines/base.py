@@ -36,7 +36,8 @@ class Job(NamedTuple):
     """Data, its splits, and what to score on them.
 
     ``fits_total`` asks for every candidate's fit to all rows as well. ``rows``, within a nested
-    choice, has the numbers of the data's rows in the user's X.
+    choice, has the numbers of the data's rows in the user's X. Unless it ``counts_rank``, a rank
+    that a penalty hides is given as `HIDDEN_RANK`.
     """
 
     data: Dataset
@@ -45,6 +46,7 @@ class Job(NamedTuple):
     n_refits: int = 1
     fits_total: bool = False
     rows: Ints | None = None
+    counts_rank: bool = False
 
 
 class Outcome(NamedTuple):
@@ -85,6 +87,7 @@ class Engine:
     def __init__(self, job: Job, store: SummaryStore, models: list[Any]) -> None:
         self.job, self.store, self.models = job, store, models
         self.scorer = Scorer(job.options, store.origin)
+        store.origin.counts_rank = job.counts_rank
 
     @staticmethod
     def supports(model: LinearModel | None, n_columns: int, job: Job) -> bool:

@@ -18,7 +18,7 @@ from fastcv.models.solvers.cholesky import solve_in_place
 from fastcv.models.solvers.factors import solve_if_held
 from fastcv.models.solvers.hat import Hat, hat_matrix
 from fastcv.models.solvers.many_targets import path_errors
-from fastcv.models.solvers.spectrum import path_slopes, spectra_of, stable_slopes
+from fastcv.models.solvers.spectrum import built_in_penalty, path_slopes, spectra_of, stable_slopes
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.summaries.moments import Moments
 from fastcv.summaries.rows import Problem, problem_from_factor
@@ -66,8 +66,8 @@ class RidgeFamily(LinearModel):
         origin, alphas = train.origin, self.penalties(train.origin)
         if train.factored or len(alphas) < 3 or origin.n_targets < _MANY_TARGETS:
             return None
-        moments = Moments(train, self.design)
-        spectra, ranks = spectra_of(train, moments)
+        moments, least = Moments(train, self.design), built_in_penalty(train, alphas)
+        (spectra, ranks), alphas = spectra_of(train, moments, least), alphas - least
         bases, levels = moments.directions_and_levels(spectra.directions.swapaxes(1, 2))
         errors = []
         for k, summary in enumerate(test.matrices):

@@ -118,8 +118,12 @@ class CVResult(Result):
 
     @property
     def rank(self) -> int | None:
-        """For least squares and ridge: the least rank of a training set, without the intercept."""
-        return None if self._record.rank < 0 else self._record.rank
+        """For least squares and ridge: the least rank of a training set, without the intercept.
+
+        Where a penalty made it needless for the scores, it is counted on first use.
+        """
+        rank = self._record.counted_rank()
+        return None if rank < 0 else rank
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the fold scores, with the score and its error. Returns the matplotlib axes."""
@@ -140,7 +144,7 @@ class CVResult(Result):
 
     def _notes(self) -> list[str]:
         notes, full = super()._notes(), self._full_rank()
-        if self.rank is not None and self.selection is None and self.rank < full:
+        if self.selection is None and 0 <= self._record.rank < full:
             notes.append(
                 f"A training set has rank {self.rank:,} of a possible {full:,}. Coefficients that "
                 "it leaves undetermined take their minimum-norm values."

@@ -1,5 +1,6 @@
 """All that a result knows, and the plain state in which that is pickled."""
 
+from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ from fastcv.scoring.scores import Scores
 
 
 class Record:
-    """It holds no rows of X, so it is cheap to keep. What was not asked for stays None."""
+    """Its state has no rows of X, so it is cheap to store. What was not asked for stays None."""
 
     train_scores: list[Scores] | None = None
     fold_fits: list[Any] | None = None
@@ -32,6 +33,8 @@ class Record:
     dropped: Dropped | None = None
     """The rows that ``drop_missing`` left out. All else here is of the kept rows alone."""
     is_stable = False
+    late_rank: Callable[[], int] | int | None = None
+    """Where a penalty hid ``rank``: a function that counts it from a copy of X, then its value."""
 
     def __init__(
         self,
@@ -50,7 +53,13 @@ class Record:
         self.classes, self.flat_targets, self.rank = classes, flat_targets, rank
         self.engines: set[str] = set()
 
+    def counted_rank(self) -> int:
+        if callable(late := self.late_rank):
+            late = self.late_rank = late()
+        return self.rank if late is None else late
+
     def to_state(self) -> dict[str, Any]:
+        self.counted_rank()
         return _converted(vars(self), _TO_STATE)
 
     @classmethod

@@ -1,10 +1,17 @@
 """Data that is awkward for the fast routes must stay on them, and still match a refit."""
 
+import gc
+import pickle
+import weakref
+from functools import partial
+
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.linalg import qr, solve_triangular
 
 import fastcv
+from fastcv.api import late_rank
 from fastcv.summaries.store import SummaryStore
 
 
@@ -112,15 +119,57 @@ def test_blocks_whose_leverages_sum_past_a_half():
     np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-10)
 
 
-def test_overlapping_bumps_under_a_penalty():
+def bumps():
     random = np.random.default_rng(0)
     x = random.uniform(size=300)
     X = np.exp(-(((x[:, None] - np.linspace(0, 1, 40)) / 0.2) ** 2))
-    y, folds = np.sin(9 * x) + random.normal(0, 0.1, 300), fastcv.make_folds(300)
+    return X, np.sin(9 * x) + random.normal(0, 0.1, 300)
+
+
+@pytest.mark.parametrize("splits", [{}, {"method": "loo"}, {"n_splits": 100}], ids=str)
+def test_a_penalty_keeps_dependent_columns_on_the_fast_route(splits, request):
+    (X, y), folds, alphas = bumps(), fastcv.make_folds(300, **splits), [0.5, 30.0, 0.1]
+    rank = fastcv.cross_validate(X, y, fastcv.OLS(), cv=folds).rank
+    assert fastcv.cross_validate(X, y, fastcv.Ridge(0.5), cv=folds).rank == rank < 40
+    request.getfixturevalue("no_stable_route")
+    expected = np.array([refit_scores(X, y, np.ones(300), folds, alpha) for alpha in alphas])
     result = fastcv.cross_validate(X, y, fastcv.Ridge(0.5), cv=folds)
-    expected = refit_scores(X, y, np.ones(300), folds, 0.5)
-    np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-10)
-    assert result.rank == fastcv.cross_validate(X, y, fastcv.OLS(), cv=folds).rank < 40
+    np.testing.assert_allclose(result.fold_scores, expected[0], rtol=1e-10, atol=1e-14)
+    assert "rank" not in str(result)
+    path = fastcv.select(X, y, fastcv.Ridge(alphas), cv=folds)
+    np.testing.assert_allclose(path.scores, expected.mean(axis=1), rtol=1e-10)
+
+
+@pytest.mark.parametrize("alpha", [0.5, [0.5, 3]], ids=["alone", "nested"])
+@pytest.mark.parametrize("is_large", [False, True], ids=["counted later", "counted at once"])
+def test_a_hidden_rank_is_that_of_the_data_as_it_was(alpha, is_large, monkeypatch):
+    if is_large:
+        monkeypatch.setattr(late_rank, "_MOST_COPIED_VALUES", 0)
+    X, y = bumps()
+    X, weights = np.c_[X[:, ::8], X[:, 0] + X[:, 8]], np.ones(300)
+    run = partial(fastcv.cross_validate, model=fastcv.Ridge(alpha), n_splits=3)
+    stored = pickle.dumps(run(X, y))
+    assert pickle.loads(stored).rank == 5
+    assert X[7].tobytes() not in stored
+    assert run(fastcv.Stream([(X.copy(), y.copy())].copy, n_rows=300)).rank == 5
+
+    result, references = run(X, y, sample_weight=weights), list(map(weakref.ref, (X, y, weights)))
+    X[:, 5], weights[3:] = y, 0
+    del X, y, weights
+    gc.collect()
+    assert [reference() for reference in references] == [None] * 3
+    assert result.rank == 5
+
+
+def test_a_hidden_rank_of_a_frame_with_gaps():
+    X, y = bumps()
+    frame = pd.DataFrame(X[:, ::10], columns=list("abcd")).assign(kind=list("uvw") * 100)
+    frame["e"] = 2 * frame["a"]
+    frame.loc[::7, "b"] = np.nan
+    model = fastcv.Ridge(10.0, impute="median", standardize=True)
+    result = fastcv.cross_validate(frame, y, model)
+    frame.loc[:, "a"] = 0.0
+    assert result.rank == 4 + 2
 
 
 @pytest.mark.parametrize("unit", [1.0, 1e6])

@@ -27,6 +27,7 @@ from fastcv.summaries.moments import Moments
 from fastcv.summaries.summary import MAX_GROWTH, Summaries, TooFewDigitsError
 
 SOLVED, RANK_UNKNOWN, INACCURATE = range(3)
+HIDDEN_RANK = -2  # Below any rank, so that the least of several is hidden too.
 
 
 def solve_in_place(train: Summaries, moments: Moments, alpha: float) -> tuple[Floats, Ints]:
@@ -38,6 +39,8 @@ def solve_in_place(train: Summaries, moments: Moments, alpha: float) -> tuple[Fl
     if status == INACCURATE:
         raise TooFewDigitsError
     if status == RANK_UNKNOWN:  # The penalty may be hiding a null direction.
+        if not train.origin.counts_rank:
+            return moments.cross, np.full_like(ranks, HIDDEN_RANK)
         return moments.cross, solve_in_place(train, Moments(train, moments.design), 0.0)[1]
     return moments.cross, ranks if nulls is None else ranks - n_nulls
 

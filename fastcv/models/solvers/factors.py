@@ -7,7 +7,7 @@ So it is centred by zeroing that row, and measured from zero by adding the shift
 import numpy as np
 
 from fastcv.design.transform import MAGNITUDE, SCALE, Transform
-from fastcv.models.solvers.cholesky import INACCURATE, solve_sets
+from fastcv.models.solvers.cholesky import HIDDEN_RANK, INACCURATE, solve_sets
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.summaries.dependence import count_rank
 from fastcv.summaries.moments import Moments
@@ -40,5 +40,7 @@ def solve_if_held(train: Summaries, design: Transform, alpha: float) -> tuple[Fl
     ranks = np.empty(len(train), np.int64)
     if solve_sets(moments.gram, moments.cross, moments.stats, alpha, ranks) == INACCURATE:
         return None
+    if not train.origin.counts_rank:
+        return moments.coefficients(moments.cross), np.full_like(ranks, HIDDEN_RANK)
     rows = factor_rows(train, moments)[:, design.centres :, : moments.n_columns]
     return moments.coefficients(moments.cross), np.array(list(map(count_rank, rows, moments.noise)))

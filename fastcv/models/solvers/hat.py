@@ -11,10 +11,16 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from fastcv.design.transform import CENTRE, EVERY_COLUMN, MAGNITUDE, SCALE, Transform
-from fastcv.models.solvers.cholesky import solve_in_place
-from fastcv.models.solvers.spectrum import Spectrum, penalised, spectra_of, spectrum_of_problem
+from fastcv.models.solvers.cholesky import HIDDEN_RANK, solve_in_place
+from fastcv.models.solvers.spectrum import (
+    Spectrum,
+    built_in_penalty,
+    penalised,
+    spectra_of,
+    spectrum_of_problem,
+)
 from fastcv.runtime.blas import LOWER, NO, dtrtri
-from fastcv.runtime.compile import Floats, Indices, Matrix, OutMatrix, inner, kernel
+from fastcv.runtime.compile import Floats, Indices, Matrix, OutMatrix, kernel
 from fastcv.runtime.memory import at
 from fastcv.runtime.simd import padded
 from fastcv.summaries.moments import Moments
@@ -26,7 +32,7 @@ _NO_FILTERS = np.empty((0, 0))
 
 class Hat(NamedTuple):
     """``filters`` is empty for one candidate, whose filter is all ones. Otherwise the column after
-    the candidates' is for least squares, whose leverages are the largest.
+    the candidates' is for the `built_in_penalty`, whose leverages are the largest.
 
     Leaving out rows whose leverages sum to less than ``1 - margin`` keeps the rank, and the digits.
     """
@@ -65,10 +71,11 @@ def hat_matrix(total: Summaries, design: Transform, alphas: Floats) -> Hat:
         hat = _single(total, design, moments.gram[0], moments.stats, alphas[0], coefs, ranks[0])
         if hat is not None:
             return hat
-    moments = Moments(total, design)
-    spectra, ranks = spectra_of(total, moments)
-    coefs = moments.coefficients(spectra.slopes(alphas))[0]
-    return _path(total, design, spectra.of_set(0), moments.stats, alphas, coefs, ranks[0])
+    moments, least = Moments(total, design), built_in_penalty(total, alphas)
+    spectra, ranks = spectra_of(total, moments, least)
+    coefs = moments.coefficients(spectra.slopes(alphas - least))[0]
+    rank = HIDDEN_RANK if least else ranks[0]
+    return _path(total, design, spectra.of_set(0), moments.stats, alphas - least, coefs, rank)
 
 
 def _single(
@@ -80,20 +87,16 @@ def _single(
     coefs: Floats,
     rank: int,
 ) -> Hat | None:
-    """The cheaper, triangular form, if it has a margin."""
+    """The cheaper, triangular form, unless it would hide a rank that must be counted."""
     basis, margin, trace = _whiten(total, design, inverse, stats)
-    margin = margin_of_single(margin, trace, alpha)
-    if margin < 0:
-        return None
-    return Hat(basis, design.columns is None, _NO_FILTERS, coefs, margin, rank)
-
-
-@inner
-def margin_of_single(margin: float, trace: float, alpha: float) -> float:
-    """The margin under a penalty, or -1 if that could hide a row that carries rank."""
     # A row with leverage 1 in least squares has at least 1 - alpha * trace under the penalty.
-    margin += alpha * trace
-    return -1.0 if alpha > 0 and margin > 0.5 else margin
+    if rank != HIDDEN_RANK and margin + alpha * trace <= 0.5:
+        margin += alpha * trace
+    elif total.origin.counts_rank:
+        return None
+    else:
+        rank = HIDDEN_RANK
+    return Hat(basis, design.columns is None, _NO_FILTERS, coefs, margin, rank)
 
 
 def _path(

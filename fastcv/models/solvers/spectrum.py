@@ -55,17 +55,22 @@ def spectrum_of_problem(reduced: Reduced) -> Spectrum:
     return Spectrum(reduced.expand(right), values**2, reduced.rotated.T @ left * values)
 
 
-def spectra_of(train: Summaries, moments: Moments) -> tuple[Spectrum, Ints]:
-    """Each training set's spectrum and rank, from cross-products. ``moments`` is used up."""
+def built_in_penalty(train: Summaries, alphas: Floats) -> float:
+    """What a path adds to X'X before decomposing it. Its least penalty may keep that accurate."""
+    return 0.0 if train.origin.counts_rank else float(alphas.min())
+
+
+def spectra_of(train: Summaries, moments: Moments, alpha: float) -> tuple[Spectrum, Ints]:
+    """Each training set's spectrum of ``X'X + alpha I``, and its rank. ``moments`` is used up."""
     cross = moments.cross.copy()
-    ranks = solve_in_place(train, moments, 0.0)[1]
+    ranks = solve_in_place(train, moments, alpha)[1]
     return _spectra(moments.gram, cross), ranks
 
 
 def path_slopes(train: Summaries, moments: Moments, alphas: Floats) -> tuple[Floats, Ints]:
     """Each training set's slopes along a path, and its rank. ``moments`` is used up."""
-    cross = moments.cross.copy()
-    ranks, factors = solve_in_place(train, moments, 0.0)[1], moments.gram
+    cross, least = moments.cross.copy(), built_in_penalty(train, alphas)
+    ranks, factors, alphas = solve_in_place(train, moments, least)[1], moments.gram, alphas - least
     if moments.n_columns < max(_MANY_COLUMNS, 2 * len(alphas) * cross.shape[1]):
         return _spectra(factors, cross).slopes(alphas), ranks
     slopes = []
