@@ -6,7 +6,7 @@ from itertools import chain
 from fastcv.errors import InputError
 
 MISSING_ADVICE = (
-    "Pass drop_missing=True to leave those rows out or, for a feature, give the model "
+    "Pass drop_missing=True to leave those rows out or, for a feature, give a fastcv model "
     'impute="mean" or "median".'
 )
 _MOST_SHOWN = 20
