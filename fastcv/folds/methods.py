@@ -62,7 +62,7 @@ def make_folds(
 ) -> Folds:
     """Split ``n_rows`` rows by a named method.
 
-    An option that the method cannot use is an error.
+    An option that the method cannot use is an error, except ``random_state``.
 
     Parameters
     ----------

@@ -94,12 +94,12 @@ class CVResult(Result):
 
     @property
     def train_score(self) -> float | None:
-        """On request: as ``score``, with each fit scored on its own training rows."""
+        """With ``return_train_score=True``, the fits' score on their own training rows."""
         return self.metrics[self.metric].train_score
 
     @property
     def train_fold_scores(self) -> Floats | None:
-        """On request: each split's score on its own training rows."""
+        """With ``return_train_score=True``, each split's score on its own training rows."""
         return self.metrics[self.metric].train_fold_scores
 
     @lazy

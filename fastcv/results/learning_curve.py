@@ -26,7 +26,7 @@ class LearningCurve(Reported):
     Attributes
     ----------
     train_sizes : ndarray of shape (sizes,)
-        The rows trained on, rising. Where splits differ in them, their mean.
+        The rows trained on, rising and without repeats. Where splits differ in them, their mean.
     metrics : dict
         Each metric's ``scores``, ``std_errors``, ``fold_scores`` and training scores, by name.
     folds : Folds
