@@ -11,6 +11,7 @@ from fastcv.engines.base import NO_RANK, Engine, Job, Outcome
 from fastcv.engines.preprocessing import PreprocessingEngine
 from fastcv.engines.refit import RefitEngine, target_store
 from fastcv.engines.table import ESTIMATOR_ENGINES, pick_engine, pick_estimator_engine
+from fastcv.errors import ConvergenceError
 from fastcv.models.base import LinearModel, NotClosedFormError
 from fastcv.models.model_list import ListedModel
 from fastcv.models.stand_ins import CUT_OFF_REASON, why_not_on
@@ -20,6 +21,7 @@ from fastcv.scoring.scores import Scores, side_by_side
 from fastcv.summaries.store import SummaryStore
 
 Positions = tuple[int, ...] | None  # Of features; None for all.
+_UNCONVERGED = "fastcv's own solver does not converge on this data"
 
 
 class Evaluation(NamedTuple):
@@ -55,7 +57,8 @@ class CandidateSet:
         outside: list[int] = []
         self.engines: list[tuple[Engine, list[int]]] = []
         for number, (given, linear, _, _) in enumerate(listed):
-            if linear and linear is not given and (reason := why_not_on(data.X, shape, linear)):
+            twin = None if linear is given else linear
+            if twin and (reason := why_not_on(data.X, shape, twin, [given])):
                 self.listed[number], linear = listed[number].refitted(reason), None
             if linear is None:
                 outside.append(number)
@@ -106,10 +109,11 @@ class CandidateSet:
         return engines
 
     def _hand_on(
-        self, numbers: list[int], failed: type[Engine], error: NotClosedFormError
+        self, numbers: list[int], failed: type[Engine], error: Exception
     ) -> list[tuple[Engine, list[int]]]:
+        reason = _UNCONVERGED if isinstance(error, ConvergenceError) else str(error)
         for number in numbers:
-            self.listed[number] = self.listed[number].refitted(str(error) or CUT_OFF_REASON)
+            self.listed[number] = self.listed[number].refitted(reason or CUT_OFF_REASON)
         return self._estimator_engines(numbers, failed if failed in ESTIMATOR_ENGINES else None)
 
     def why_refitted(self) -> dict[tuple[str, str], None]:
@@ -153,7 +157,7 @@ class CandidateSet:
             engine, numbers = self.engines[place := len(parts)]
             try:
                 parts.append(evaluate(engine, numbers))
-            except NotClosedFormError as error:
+            except (NotClosedFormError, ConvergenceError) as error:
                 if self.listed[numbers[0]].given is self.listed[numbers[0]].linear:
                     raise  # A stand-in with no estimator to refit: its caller has that.
                 self.engines[place : place + 1] = self._hand_on(numbers, type(engine), error)
@@ -212,7 +216,7 @@ class CandidateSet:
             model = model.along(tuple(model.path_values[place] for place in distinct))
         try:
             fit, rank = engine.fit(model)
-        except NotClosedFormError:
+        except (NotClosedFormError, ConvergenceError):
             if self.listed[number].given is self.listed[number].linear:
                 raise
             return self._refit_engine(number).fit(model)

@@ -2,9 +2,10 @@
 
 import itertools
 from collections.abc import Hashable, Iterator
+from contextlib import suppress
 from typing import Any
 
-from fastcv.data.arrays import feature_panel
+from fastcv.data.arrays import feature_panel, is_sparse
 from fastcv.data.dataset import Dataset
 from fastcv.data.table import Table
 from fastcv.engines.base import Engine, Job, Outcome
@@ -16,7 +17,10 @@ from fastcv.folds.take import take_rows
 from fastcv.models.base import NotClosedFormError
 from fastcv.models.estimators import fit_keywords, fresh_copy, routes_metadata
 from fastcv.models.stand_ins import why_not_on
+from fastcv.models.steps import last_step, steps_of
+from fastcv.preprocessing.counted import CountedStep
 from fastcv.runtime.compile import Ints
+from fastcv.runtime.threads import parallel_map, team_size
 from fastcv.scoring.tally import Tally
 from fastcv.summaries.store import SummaryStore
 
@@ -41,7 +45,14 @@ class SharedStepsEngine(LastStepEngine):
 
     def run(self) -> Iterator[Outcome]:
         by_split = transformed_sides(self.job, self._paths[0].steps)
-        return gather_splits(self, itertools.starmap(self._score, by_split))
+        return gather_splits(self, self._score_each(by_split))
+
+    def _score_each(self, by_split: Iterator[list[Side]]) -> Iterator[list[Tally]]:
+        for first in by_split:
+            # A sparse fit takes one thread, and little memory.
+            n_more = (team_size() - 1) * is_sparse(first[0][1])
+            batch = [first, *itertools.islice(by_split, n_more)]
+            yield from parallel_map(lambda sides: self._score(*sides), batch)
 
     def _score(self, train: Side, test: Side) -> list[Tally]:
         data, scorer = self.job.data, self.scorer
@@ -54,8 +65,9 @@ class SharedStepsEngine(LastStepEngine):
 
     def _fit_last_steps(self, table: Table, X: Any) -> list[Any]:
         data, fits = with_features(self.job.data, table), []
+        lasts = list(map(last_step, self.models))
         for _, _, path in self._paths:
-            if reason := why_not_on(X, (table.n_rows, table.n_features), path):
+            if reason := why_not_on(X, (table.n_rows, table.n_features), path, lasts):
                 raise NotClosedFormError(reason)
             engine = engine_for(self.job, data, path)
             fits.append(engine.fit(engine.models[0])[0])
@@ -92,25 +104,44 @@ def transformed_sides(job: Job, steps: list[Any], to_numbers: bool = True) -> It
     """Each split's sides, as scikit-learn's steps make them once fitted to the training side."""
     from sklearn.pipeline import make_pipeline
 
-    task = Refit.of(make_pipeline(*steps, "passthrough"), job)
-    return map_splits(job, _transform, task, to_numbers)
+    counted = None
+    if to_numbers and len(job.folds) > 1:
+        with suppress(Exception):  # The refits will raise it, with the split.
+            counted = CountedStep.of(steps, job.data.X)
+    task = Refit.of(make_pipeline(*steps[counted is not None :], "passthrough"), job)
+    return map_splits(job, _transform, task, to_numbers, counted)
 
 
-def _transform(task: Refit, split: int, pair: tuple[Ints, Ints], to_numbers: bool) -> list[Side]:
+def _transform(
+    task: Refit, split: int, pair: tuple[Ints, Ints], to_numbers: bool, counted: CountedStep | None
+) -> list[Side]:
     from sklearn.utils import check_array, check_consistent_length
 
-    train, test = pair
-    X, y, *values = (take_rows(each, train) for each in (task.X, task.y, *task.keywords.values()))
     try:
-        steps = fresh_copy(task.estimator)
-        trained = steps.fit_transform(X, y, **dict(zip(task.keywords, values, strict=True)))
-        tested = take_rows(task.X, test)
-        for _, step in steps.steps[:-1]:
-            tested = step.transform(tested)
-        for rows, X in (sides := ((train, trained), (test, tested))):
+        if counted is None:
+            sides = _through(task, pair, [take_rows(task.X, rows) for rows in pair])
+        else:
+            others = []
+            if counted.others is not None:
+                given = [take_rows(task.X, rows) for rows in pair]
+                others = _through(task._replace(estimator=counted.others), pair, given)
+            sides = _through(task, pair, counted.sides(*pair, others))
+        for rows, X in zip(pair, sides, strict=True):
             check_consistent_length(rows, X)
-        return [
-            (rows, check_array(X, accept_sparse="csr") if to_numbers else X) for rows, X in sides
-        ]
+        if to_numbers:
+            sides = [check_array(X, accept_sparse="csr") for X in sides]
+        return list(zip(pair, sides, strict=True))
     except Exception as error:
-        raise fit_error(task.estimator, split_name(split, train), error) from error
+        if counted is not None:
+            raise NotClosedFormError("its steps fail on a split") from error
+        raise fit_error(task.estimator, split_name(split, pair[0]), error) from error
+
+
+def _through(task: Refit, pair: tuple[Ints, Ints], sides: list[Any]) -> list[Any]:
+    """Fit the steps to the first side, and apply them to both."""
+    y, *values = (take_rows(each, pair[0]) for each in (task.y, *task.keywords.values()))
+    steps, (trained, tested) = fresh_copy(task.estimator), sides
+    trained = steps.fit_transform(trained, y, **dict(zip(task.keywords, values, strict=True)))
+    for step in steps_of(steps):
+        tested = step.transform(tested)
+    return [trained, tested]

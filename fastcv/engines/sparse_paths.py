@@ -73,7 +73,7 @@ class IterativeEngine(WideEngine):
 
     @classmethod
     def supports(cls, model: Any, n_columns: int, job: Job) -> bool:
-        if not isinstance(model, cls.family) or model.judges_each_fit:
+        if not isinstance(model, cls.family):
             return False
         costs = Costs.of(model, n_columns, job)
         return costs is not None and costs.iterative < costs.direct

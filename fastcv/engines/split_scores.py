@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcv.data.arrays import feature_panel
+from fastcv.data.arrays import feature_panel, is_sparse
 from fastcv.data.dataset import DataRequirements, Dataset, Roles
 from fastcv.data.load import assemble
 from fastcv.engines.base import Engine, Job
@@ -85,14 +85,14 @@ def load_for(grid: Grid, X: Any, y: Any, weights: Any = None) -> Dataset:
     numbers, panels = X, []
     try:
         if grid.paths and type(X) is not np.ndarray:
-            numbers = check_array(X, ensure_all_finite=False)
+            numbers = check_array(X, accept_sparse="csr", ensure_all_finite=False)
         y, n_rows = np.asarray(y), count_rows(X)
     except (ValueError, TypeError) as refusal:  # It is scikit-learn's or NumPy's, and not a bug.
-        raise NotClosedFormError("its X is not a dense table of numbers") from refusal
+        raise NotClosedFormError("its X is not a table of numbers") from refusal
     for path in grid.paths:
-        is_table = type(numbers) is np.ndarray and numbers.ndim == 2 and numbers.size
-        refit_unless(is_table, "its X is not a dense table of numbers")
-        if reason := why_not_on(numbers, numbers.shape, path):
+        is_table = (type(numbers) is np.ndarray or is_sparse(numbers)) and numbers.ndim == 2
+        refit_unless(is_table and all(numbers.shape), "its X is not a table of numbers")
+        if reason := why_not_on(numbers, numbers.shape, path, grid.candidates):
             raise NotClosedFormError(reason)
         panels = [feature_panel(numbers)]
     refit_unless(y.ndim > 0, "y is missing")

@@ -221,6 +221,18 @@ _RECOGNISED = {
     ),
 }
 _SCALER: dict[str, Check] = dict.fromkeys(("copy", "with_mean", "with_std"), is_flag)
+# On sparse input, other values are an error, or make an iterative solver stop early.
+_SPARSE_RIDGE = _RIDGE | {
+    "solver": one_of("auto"),
+    "max_iter": one_of(None),
+    "tol": number(0, 1e-4),
+}
+_ON_SPARSE = {
+    "Ridge": _SPARSE_RIDGE,
+    "RidgeClassifier": _SPARSE_RIDGE,
+    "LinearRegression": _LEAST_SQUARES | {"tol": number(0, 1e-6)},
+    "StandardScaler": _SCALER | {"with_mean": one_of(False)},
+}
 
 
 def stand_in(estimator: Any) -> LinearModel | str:
@@ -263,13 +275,23 @@ def _pipeline_stand_in(named_steps: Any) -> LinearModel | str:
     return "its scaler only centres or only scales, before a model that depends on the centre"
 
 
-def why_not_on(X: Any, shape: tuple[int, int], model: LinearModel) -> str:
-    """Why a stand-in does not suit this X; empty if it does."""
-    if is_sparse(X):
-        return "scikit-learn takes an iterative solver on sparse input"
-    if model.max_columns is not None and shape[1] > min(model.max_columns, max(shape[0], _WIDEST)):
-        return "that is quicker on so many columns"
-    return ""
+def why_not_on(X: Any, shape: tuple[int, int], model: LinearModel, estimators: Any) -> str:
+    """Why a stand-in for some estimators does not suit this X; empty if it does."""
+    if not is_sparse(X):
+        is_wide = shape[1] > min(model.max_columns or shape[1], max(shape[0], _WIDEST))
+        return "that is quicker on so many columns" * bool(model.max_columns and is_wide)
+    if isinstance(model, _AS_FITTED):
+        return "it takes no sparse input"
+    if isinstance(model, GLM) and 0 in model.path_values and shape[1] > _WIDEST:
+        return "with no penalty, so many sparse columns seldom have a best fit"
+    steps = (step for each in estimators for _, step in getattr(each, "steps", [("", each)]))
+    reasons = (
+        odd_setting(step, _ON_SPARSE[name])
+        for step in steps
+        if (name := sklearn_name(step)) in _ON_SPARSE
+    )
+    reason = next(filter(None, reasons), "")
+    return reason and f"{reason} on sparse input"
 
 
 def why_not_on_refused_data(estimator: Any) -> str:

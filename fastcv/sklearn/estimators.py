@@ -1,5 +1,6 @@
 """``RidgeCV``, ``LassoCV`` and ``ElasticNetCV``: scikit-learn's classes, fitted from summaries."""
 
+import operator
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -7,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastcv.data.arrays import Sparse
 from fastcv.data.dataset import Dataset
 from fastcv.data.table import Table
 from fastcv.engines.split_scores import Verdict, load_for, run_search
@@ -123,14 +125,16 @@ def _duality_gap(fitted: Any, data: Dataset, l1: float, l2: float) -> float:
     The squared penalty counts as further rows, which makes the elastic net a lasso.
     """
     assert isinstance(data.source, Table)
-    X, y, weights, coef = data.source.features[0][:], data.y, _weights(data), fitted.coef_
+    (panel,), y, weights, coef = data.source.features, data.y, _weights(data), fitted.coef_
     shares = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
     # einsum reads any dtype in place, and wakes no BLAS threads.
-    residuals = data.source.read_targets(0, len(y))[:, 0] - np.einsum("ij,j->i", X, coef)
+    X: Any = panel.matrix if isinstance(panel, Sparse) else panel[:]
+    times: Any = operator.matmul if isinstance(panel, Sparse) else partial(np.einsum, "ij,j->i")
+    residuals = data.source.read_targets(0, len(y))[:, 0] - times(X, coef)
     if fitted.fit_intercept:
         residuals -= fitted.intercept_
         residuals -= np.sum(shares * residuals)
-    gradient = np.einsum("i,ij->j", shares * residuals, X) - l2 * coef
+    gradient = times(X.T, shares * residuals) - l2 * coef
     steepest = np.abs(gradient).max()
     scale = l1 / steepest if steepest > l1 > 0 else 1.0
     misfit = (1 - scale) ** 2 * (np.sum(shares * residuals**2) + l2 * (coef @ coef)) / 2

@@ -85,7 +85,7 @@ def test_preprocessed(estimator):
 
 def test_other_data_and_kinds_are_refitted():
     check(MultiTaskLasso(0.1), X, np.column_stack([y, -y]), True, n_splits=3)
-    check(Ridge(), sparse.csr_array(X), y, True, n_splits=3)
+    check(Ridge(tol=0.1), sparse.csr_array(X), y, True, n_splits=3)
     check(Lasso(tol=1e-13, max_iter=100_000), *reference.make_data(10, 501), False, n_splits=2)
     assert cross_validate(X, y > 2, RidgeClassifier(), n_splits=3).engine == "summaries"
     weighted = RidgeClassifier(class_weight="balanced")
@@ -147,4 +147,5 @@ def test_the_cut_off_with_many_small_groups():
 
 def test_each_candidate_takes_its_own_engine():
     assert select(X, y, [Ridge(), Shifted(), Lasso()]).engine == "refit+summaries"
-    assert cross_validate(sparse.csr_array(X), y, [Ridge(), Lasso()]).engine == "nested+refit"
+    mixed = [Ridge(max_iter=3), Lasso()]
+    assert cross_validate(sparse.csr_array(X), y, mixed).engine == "nested+refit"
