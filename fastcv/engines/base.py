@@ -12,6 +12,7 @@ from fastcv.engines.row_scoring import score_rows
 from fastcv.errors import InputError
 from fastcv.folds import Folds, Round
 from fastcv.models.base import GridData, LinearModel
+from fastcv.models.glm import Logistic
 from fastcv.models.responses import LOG
 from fastcv.results.fits import Fit, LinearFit
 from fastcv.runtime.blas import UNSHARED_WIDTH, single_threaded_blas
@@ -170,7 +171,9 @@ class ClosedFormEngine(Engine):
         if model.link == LOG:  # Logs are not measured from the origin.
             shift = np.append(shift[:-1], 0.0)
         n_features = self.job.data.source.n_features
-        return LinearFit(coefs, shift, features, n_features, model.link, model.design.centres)
+        fit = LinearFit(coefs, shift, features, n_features, model.link, model.design.centres)
+        is_softmax = origin.n_targets > 1 and isinstance(model, Logistic) and model.fit_intercept
+        return fit._replace(centres_intercepts=True) if is_softmax else fit
 
     def grid(self, model: LinearModel) -> tuple[Any, ...]:
         """Values for a path setting that was left out."""

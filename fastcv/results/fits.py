@@ -15,6 +15,7 @@ from fastcv.data.source import Source, Spans, map_rows
 from fastcv.data.table import Table
 from fastcv.design.expansion import Expansion, product_names
 from fastcv.errors import InputError
+from fastcv.models.classes import NEVER
 from fastcv.models.estimators import estimator_response, take_columns
 from fastcv.models.outputs import ONE_SPLIT, output_effort, piece_rows, predict, read_width
 from fastcv.models.responses import LOG
@@ -41,6 +42,8 @@ class LinearFit(NamedTuple):
     has_intercept : bool
     fills, products
         As in `Expansion`, of the features that it uses. Products count as further features.
+    centres_intercepts : bool
+        Several classes' intercepts are settled only up to a common term, and are to sum to zero.
     """
 
     coefs: Floats
@@ -51,6 +54,7 @@ class LinearFit(NamedTuple):
     has_intercept: bool
     fills: Floats | None = None
     products: Ints | None = None
+    centres_intercepts: bool = False
 
     @property
     def n_terms(self) -> int:
@@ -94,6 +98,10 @@ class LinearFit(NamedTuple):
             intercepts = self.coefs[:, :, 0] + (
                 self.shift[n_terms:] - slopes @ self.shift[1:n_terms]
             )
+        if self.centres_intercepts:
+            # They do at the origin, but a lasso's slopes carry a common term from there.
+            is_fitted = intercepts > NEVER / 2
+            intercepts -= intercepts.mean(axis=1, keepdims=True, where=is_fitted)
         coefs = np.zeros((*shape, self.n_features + self.n_products))
         products = range(self.n_features, coefs.shape[2])
         coefs[:, :, slice(None) if self.features is None else [*self.features, *products]] = slopes

@@ -92,6 +92,7 @@ def test_a_bad_setting_gets_the_estimators_own_error():
         {"cv": 3, "Cs": [1, 0.01], "class_weight": "balanced", "fit_intercept": False, **TIGHT},
         # saga adds an arbitrary term to all the intercepts of a softmax.
         {"Cs": [0.1, 0.3, 1], "l1_ratios": [0.2, 0.7], "fit_intercept": False, **SAGA},
+        {"Cs": [1], "l1_ratios": [0.5], "cv": 2, "scoring": "neg_log_loss", **SAGA},
         {
             "Cs": [0.1, 1],
             "l1_ratios": [0],
