@@ -15,9 +15,16 @@ def label(model: Any) -> str:
 
 
 def short_label(model: Any) -> str:
-    """As `label`, but a pipeline's steps before its last go by their classes alone."""
+    """As `label`, but a pipeline's steps before its last go by their classes alone.
+
+    A grid search goes by its estimator, and the names of the settings that it tries.
+    """
     *steps, last = steps_of(model) or [model]
-    return ", then ".join([*(type(step).__name__ for step in steps), label(last)])
+    shown = label(last)
+    if type(last).__name__ == "GridSearchCV" and isinstance(grid := last.param_grid, dict):
+        names = ", ".join(name.rpartition("__")[2] for name in grid)
+        shown = f"GridSearchCV of {short_label(last.estimator)}" + f", over {names}" * bool(grid)
+    return ", then ".join([*(type(step).__name__ for step in steps), shown])
 
 
 def family_of(key: Any, model: Any) -> Any:

@@ -208,6 +208,7 @@ def test_a_function_as_the_metric_and_a_refit():
     expected = selection.cross_val_score(SIZES, X, y, cv=OUTER, scoring="neg_max_error")
     assert_allclose(result.fold_scores, -expected)
     assert result.engine == "nested"
+    assert "GridSearchCV of PCA, then Ridge(), over n_components" in str(result)
     assert_array_equal(result.predict(X), clone(SIZES).fit(X, y).predict(X))
 
 
