@@ -34,7 +34,7 @@ from fastcv.summaries.store import SummaryStore
 
 Result = TypeVar("Result")
 
-_FEW_LEVELS = 100
+MANY_LEVELS = 100
 _FEW_SPLITS = 32  # Up to this many, refits are quicker than a correction to the whole fit.
 _BATCH_VALUES = 1 << 22
 _MOST_VALUES = 1 << 26
@@ -71,10 +71,10 @@ class LevelEngine(ClosedFormEngine):
 
     @staticmethod
     def supports(model: LinearModel | None, n_columns: int, job: Job) -> bool:
-        if n_columns < _FEW_LEVELS or not isinstance(model, RidgeFamily) or model.judges_each_fit:
+        if n_columns < MANY_LEVELS or not isinstance(model, RidgeFamily) or model.judges_each_fit:
             return False
         n_levels = len(find_dummies(job.data, job.data.positions(model.columns)))
-        return n_levels >= _FEW_LEVELS and n_columns - n_levels <= min(n_levels, 300)
+        return n_levels >= MANY_LEVELS and n_columns - n_levels <= min(n_levels, 300)
 
     def _accurately(self, work: Callable[[], Result], splits: Round | None = None) -> Result:
         with single_threaded_blas:

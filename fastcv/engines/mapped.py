@@ -1,7 +1,7 @@
 """Engines for models whose columns differ by training set, as combinations of the same terms."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ from fastcv.data.dataset import Dataset
 from fastcv.data.source import Source
 from fastcv.design.origin import read_shifted
 from fastcv.engines.base import Job, fit_paths
+from fastcv.engines.levels import MANY_LEVELS
 from fastcv.engines.newton import NewtonEngine
 from fastcv.engines.newton_passes import TrainingSets
 from fastcv.engines.newton_paths import TOLERANCE
@@ -32,12 +33,21 @@ from fastcv.summaries.summary import Summaries
 _SPAN_VALUES = 1 << 19  # In the summaries of the sets that are mapped at once.
 
 
-def is_quicker_than_each_split(job: Job, n_terms: int, n_columns: int) -> bool:
-    """Whether one pass over all terms beats a pass over each split's own columns."""
+def filled_in_row(n_columns: int, dummy_sets: Iterable[range]) -> int:
+    """What a fit reads of a row, where the dummies of a column of many levels count as one."""
+    return max(1, n_columns - sum(len(own) - 1 for own in dummy_sets if len(own) >= MANY_LEVELS))
+
+
+def is_quicker_than_each_split(
+    job: Job, model: Any, n_terms: int, n_columns: int, dummy_sets: Iterable[range]
+) -> bool:
+    """Whether one pass over all terms beats a fit to each split's own columns."""
     n_rows, n_splits = job.data.source.n_rows, len(job.folds)
-    mapping = n_rows * n_terms**2 / 2 + n_splits * n_terms * n_columns * (3 * n_terms + 300)
-    each = 3e7 + n_rows * n_columns * (300 + min(n_rows, n_columns) / 2)
-    return n_terms <= MAX_COLUMNS and mapping < n_splits * each
+    n_passes, n_filled = 3 if isinstance(model, GLM) else 1, filled_in_row(n_columns, dummy_sets)
+    summing = n_passes * n_rows * n_terms**2 / 2
+    mapping = n_splits * n_terms * n_columns * (3 * n_terms + 300)
+    each = 3e7 + n_rows * n_filled * (300 + min(n_rows, n_filled) / 2)
+    return n_terms <= MAX_COLUMNS and summing + mapping < n_splits * each
 
 
 class _Maps:

@@ -110,7 +110,8 @@ def plan_steps(
     inputs, columns = planner.inputs, planner.columns
     needed = frozenset().union(*{own for each in columns for own in each.terms})
     terms = Terms(inputs.gaps, needed, inputs.are_centred, inputs.dummy_sets)
-    if not is_quicker_than_each_split(job, len(terms), max(map(len, columns))):
+    widest, model = max(map(len, [*columns, *planner.components])), stand_in(pipelines[0][1])
+    if not is_quicker_than_each_split(job, model, len(terms), widest, inputs.dummy_sets):
         raise NotClosedFormError(TOO_WIDE)
     targets = table.targets if table.picks is None else table.targets[table.picks]
     return with_features(data, Table(inputs.panels, targets)), terms, columns

@@ -9,10 +9,12 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from fastcv.data.arrays import is_sparse
 from fastcv.data.checks import refuse_bad_values
 from fastcv.data.column_error import ColumnError
 from fastcv.data.dataset import Dataset
@@ -21,11 +23,11 @@ from fastcv.data.source import Source
 from fastcv.design.expansion import Expansion, all_products, product_names
 from fastcv.design.gaps import Gaps, find_gaps, learn_fills
 from fastcv.engines.base import Engine, Job, Outcome
-from fastcv.engines.mapped import is_quicker_than_each_split, mapped_engine
+from fastcv.engines.mapped import filled_in_row, is_quicker_than_each_split, mapped_engine
 from fastcv.engines.refit import target_store
 from fastcv.engines.whole_fits import engine_for, score_fits, with_features
 from fastcv.errors import InputError, errors_prefixed
-from fastcv.models.base import LinearModel, NotClosedFormError
+from fastcv.models.base import MAX_COLUMNS, LinearModel, NotClosedFormError
 from fastcv.preprocessing.columns import features, picked, side_by_side
 from fastcv.preprocessing.impute import STATISTICS, imputed
 from fastcv.preprocessing.products import products
@@ -47,6 +49,11 @@ class PreprocessingEngine(Engine):
     def __init__(self, job: Job, model: LinearModel) -> None:
         data, self._features = job.data, job.data.positions(model.columns)
         self._rows = data.source if self._features is None else data.source.select(self._features)
+        if model.impute and self._rows.n_features > MAX_COLUMNS and is_sparse(data.X):
+            raise InputError(
+                f"impute takes a sparse matrix of at most {MAX_COLUMNS:,} columns, but got "
+                f"{self._rows.n_features:,}. Fill the NaN in X.data, or pass drop_missing=True."
+            )
         self._schema = _schema_of(data, self._features)
         is_numeric = np.ones(self._rows.n_features, bool)
         for dummies in self._schema.dummy_sets:
@@ -86,7 +93,8 @@ class PreprocessingEngine(Engine):
 
     def _mapped_engine(self, gaps: Gaps, degree: Any) -> Engine | None:
         n_features, n_columns = self._rows.n_features, len(self._schema.names)
-        if not is_quicker_than_each_split(self.job, n_columns, n_columns):
+        is_quicker = partial(is_quicker_than_each_split, self.job, self._path)
+        if not is_quicker(n_columns, n_columns, self._schema.dummy_sets):
             return None
         filled = imputed(
             features(range(n_features), gaps.has_missing), STATISTICS[str(self._impute)], True
@@ -97,7 +105,7 @@ class PreprocessingEngine(Engine):
             return None
         columns = side_by_side([filled, *powers])
         terms = Terms(gaps, frozenset().union(*columns.terms), False, ())
-        if not is_quicker_than_each_split(self.job, len(terms), n_columns):
+        if not is_quicker(len(terms), n_columns, self._schema.dummy_sets):
             return None
         factors: list[list[int]] = [[], *([f] for f in range(n_features)), *self._products.tolist()]
         self._kept = terms.places(tuple(Factor(f) for f in own if f >= 0) for own in factors)
@@ -136,7 +144,8 @@ class PreprocessingEngine(Engine):
 
     def _run_each_split(self) -> Iterator[Outcome]:
         (data, folds, options, *_), scorer = self.job, self.scorer
-        if len(folds) * folds.n_rows * len(self._schema.names) > _MOST_WORK:
+        n_filled = filled_in_row(len(self._schema.names), self._schema.dummy_sets)
+        if len(folds) * folds.n_rows * n_filled > _MOST_WORK:
             raise InputError(
                 f"impute={self._impute!r} needs a fit of its own for each of these {len(folds):,} "
                 "splits, which would take too long. Use fewer splits, or drop_missing=True in "

@@ -19,6 +19,7 @@ from fastcv.plots.style import (
 )
 from fastcv.runtime.compile import Floats
 
+_MOST_PATHS = 300  # More lines would only take time.
 MOST_PANELS = 8
 
 
@@ -104,7 +105,7 @@ def plot_path(
     """Coefficients (values, features) along a setting. The largest at the choice are named."""
     ax, order = make_axes(ax), np.argsort(values, kind="stable")
     sizes = np.abs(coefs[(values == chosen).argmax()]) + 1e-9 * np.abs(coefs).max(axis=0)
-    named, others = np.split(np.argsort(-sizes, kind="stable"), [len(LINES)])
+    named, others = np.split(np.argsort(-sizes, kind="stable")[:_MOST_PATHS], [len(LINES)])
     for feature, colour in zip(named, LINES, strict=False):
         label = " " + shortened(names[feature], 24)  # A leading underscore would hide it.
         ax.plot(values[order], coefs[order, feature], color=colour, label=label, zorder=3)

@@ -16,7 +16,7 @@ N_ROWS = 150
 @pytest.fixture(autouse=True)
 def few_levels_are_many(monkeypatch):
     """So that refits on the dummies stay quick."""
-    monkeypatch.setattr(levels, "_FEW_LEVELS", 20)
+    monkeypatch.setattr(levels, "MANY_LEVELS", 20)
 
 
 def shops(n_rows=N_ROWS, n_levels=60, n_targets=None, extras=()):
@@ -183,7 +183,7 @@ def test_a_bad_value_is_named():
         fastcv.cross_validate(frame, y)
 
 
-@pytest.mark.parametrize("settings", [{}, {"degree": 2}], ids=str)
+@pytest.mark.parametrize("settings", [{}, {"impute": "mean"}, {"degree": 2}], ids=str)
 def test_the_dummies_are_never_made(settings):
     frame, y = shops(20_000, 5000)
     frame.loc[0, "a"] = np.nan if "impute" in settings else 0.0

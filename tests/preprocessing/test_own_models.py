@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn import linear_model
 from sklearn.preprocessing import PolynomialFeatures
 
@@ -171,3 +172,9 @@ def test_an_outlier_in_a_test_set_does_not_spoil_that_split():
 def test_refusals_name_the_cause(settings, X, message):
     with pytest.raises(ValueError, match=message):
         fastcv.cross_validate(X, [1, 2, 3, 5], fastcv.OLS(**settings), n_splits=2)
+
+
+def test_a_wide_sparse_matrix_is_not_made_dense_to_impute():
+    X = sparse.eye_array(20, 5000, format="csr")
+    with pytest.raises(ValueError, match="sparse matrix of at most 3,000 columns, but got 5,000"):
+        fastcv.cross_validate(X, np.arange(20), fastcv.Ridge(1.0, impute="mean"))
