@@ -5,7 +5,7 @@ import numpy as np
 from fastcv.data.arrays import Dummies
 from fastcv.data.compressed import Entries, compress, entries_of, filled_per_row, is_mostly_empty
 from fastcv.data.table import Table
-from fastcv.data.tiles import Located, load_tile, new_tile, prefetch_rest
+from fastcv.data.tiles import Located, count_row_wise, load_tile, new_tile, next_rows, prefetch_rest
 from fastcv.design.origin import read_shifted
 from fastcv.runtime.compile import (
     Floats,
@@ -16,7 +16,7 @@ from fastcv.runtime.compile import (
     Vector,
     kernel,
 )
-from fastcv.runtime.memory import at, keep_alive
+from fastcv.runtime.memory import CACHE_LINE, at, keep_alive, prefetch_run
 from fastcv.runtime.products import set_dots
 from fastcv.runtime.simd import LANES, add, lane_sum, load, multiply, padded, splat, store
 
@@ -131,7 +131,9 @@ def predict_by_split(
     outputs: OutMatrix,
 ) -> None:
     (layout, picks, first, count), (_, n_outputs, width) = rows, coefs.shape
-    run = min(256 if width < 128 else 32, padded(count))
+    by_rows = count_row_wise(layout) > 0
+    # Rows are prefetched in short bursts, well ahead. Columns are read best in long runs.
+    run = min(padded(1 + 384 // width) if by_rows else 256 if width < 128 else 32, padded(count))
     memory, target, scratch, ones = new_tile(run, width, at(shift, 0), width)
     tile, places = target.tile, target.places
     for j in range(width):
@@ -141,7 +143,10 @@ def predict_by_split(
         for i in range(n_rows if len(splits) else 0):
             places[i] = i if own[i] >= 0 else -1
         load_tile((layout, picks, first + start, n_rows), target, scratch)
-        prefetch_rest(layout, picks, first + start + run, n_rows)
+        soon = first + start + (2 * run if by_rows else run)
+        ahead, row_bytes = next_rows(layout, picks, soon, n_rows)
+        prefetch_run(ahead, CACHE_LINE, n_rows * row_bytes // CACHE_LINE)
+        prefetch_rest(layout, picks, soon, n_rows)
         out = at(outputs, start * n_outputs)
         if n_outputs == 1:
             shared = len(coefs) == 1
