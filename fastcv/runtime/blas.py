@@ -58,8 +58,9 @@ def _bind(library: str, name: str) -> Any:
 dgemm, dgemv, dsyrk, dtrmm, dtrsm = (
     _bind("blas", name) for name in ("dgemm", "dgemv", "dsyrk", "dtrmm", "dtrsm")
 )
-dormtr, dpotrf, dpstrf, dsyevr, dsytrd, dtrtri = (
-    _bind("lapack", name) for name in ("dormtr", "dpotrf", "dpstrf", "dsyevr", "dsytrd", "dtrtri")
+dormtr, dpotrf, dpstrf, dptsv, dsyevr, dsytrd, dtrtri = (
+    _bind("lapack", name)
+    for name in ("dormtr", "dpotrf", "dpstrf", "dptsv", "dsyevr", "dsytrd", "dtrtri")
 )
 
 

@@ -11,13 +11,13 @@ from scipy.linalg import lapack, qr, solve_triangular
 
 from fastcv.errors import ConvergenceError
 from fastcv.models.solvers.cholesky import solve_in_place
-from fastcv.models.solvers.tridiagonal import solve_path
+from fastcv.models.solvers.tridiagonal import solve_paths
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.summaries.dependence import Reduced
 from fastcv.summaries.moments import Moments
 from fastcv.summaries.summary import MAX_GROWTH, Summaries
 
-_MANY_COLUMNS = 200  # From here on, it pays to do without the eigenvectors.
+_FEW_OUTPUTS = 128  # Up to here, it pays to do without the eigenvectors.
 
 
 class Spectrum(NamedTuple):
@@ -71,13 +71,14 @@ def path_slopes(train: Summaries, moments: Moments, alphas: Floats) -> tuple[Flo
     """Each training set's slopes along a path, and its rank. ``moments`` is used up."""
     cross, least = moments.cross.copy(), built_in_penalty(train, alphas)
     ranks, factors, alphas = solve_in_place(train, moments, least)[1], moments.gram, alphas - least
-    if moments.n_columns < max(_MANY_COLUMNS, 2 * len(alphas) * cross.shape[1]):
+    if moments.n_columns == 0 or len(alphas) * cross.shape[1] > max(
+        _FEW_OUTPUTS, moments.n_columns
+    ):
         return _spectra(factors, cross).slopes(alphas), ranks
-    slopes = []
-    for factor, sides in zip(factors, cross, strict=True):
-        own = solve_path(factor.T @ factor, sides, alphas)
-        slopes.append(_spectra(factor[None], sides[None]).slopes(alphas)[0] if own is None else own)
-    return np.array(slopes), ranks
+    slopes, failed = solve_paths(factors, cross, alphas)
+    if len(failed):
+        slopes[failed] = _spectra(factors[failed], cross[failed]).slopes(alphas)
+    return slopes, ranks
 
 
 def _spectra(factors: Floats, cross: Floats) -> Spectrum:

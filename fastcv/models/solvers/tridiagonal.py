@@ -1,51 +1,81 @@
-"""A ridge path on many columns, from the first third of an eigendecomposition.
+"""A ridge path from the first third of an eigendecomposition.
 
 Reflections turn X'X into ``Q T Q'``, with T tridiagonal. The slopes are then
 ``Q inv(T + alpha I) Q' X'y``, which costs little for each alpha and needs no eigenvectors.
+
+Their errors grow with the condition number. No eigenvalue exceeds T's largest absolute row sum r,
+so that number is under the limit if ``T + (alpha - r / limit) I`` is positive definite.
 """
 
 import numpy as np
-from scipy.linalg import eigvalsh_tridiagonal, lapack
 
-from fastcv.runtime.blas import LEFT, LOWER, NO, YES, dormtr, dsytrd
-from fastcv.runtime.compile import Floats, Matrix, OutMatrix, Vector, kernel
+from fastcv.runtime.blas import LEFT, LOWER, NO, YES, dormtr, dptsv, dsyrk, dsytrd
+from fastcv.runtime.compile import (
+    Floats,
+    Ints,
+    OutIndices,
+    OutStack,
+    Pointer,
+    Stack,
+    Vector,
+    inner,
+    kernel,
+)
 from fastcv.runtime.memory import at, keep_alive
 from fastcv.summaries.summary import MAX_GROWTH
 
 _BLOCK = 64  # LAPACK's room to work in, per row.
 
 
-def solve_path(gram: Floats, cross: Floats, alphas: Floats) -> Floats | None:
-    """Slopes (alphas * t, p), or None if this way would lose digits. ``gram`` is used up."""
-    size = len(gram)
-    _tridiagonalise(gram, parts := np.zeros((3, size)))
-    diagonal, beside, scalars = parts[0], parts[1, :-1], parts[2]
-    low, high = (eigvalsh_tridiagonal(diagonal, beside, "i", (i, i))[0] for i in (0, size - 1))
-    if not high < MAX_GROWTH * (low + alphas.min()):
-        return None
-    _reflect(gram, scalars, True, sides := cross.copy())
-    solved = [lapack.dptsv(diagonal + alpha, beside, sides.T)[2].T for alpha in alphas]
-    _reflect(gram, scalars, False, slopes := np.ascontiguousarray(np.vstack(solved)))
-    return slopes
+def solve_paths(factors: Floats, cross: Floats, alphas: Floats) -> tuple[Floats, Ints]:
+    """Slopes (n, alphas * t, p) from Cholesky factors, and the sets that need a more stable way."""
+    n_sets, n_targets, size = cross.shape
+    slopes, failed = np.empty((n_sets, len(alphas) * n_targets, size)), np.empty(n_sets, np.int64)
+    return slopes, failed[: _solve_paths(factors, cross, alphas, slopes, failed)]
 
 
 @kernel
-def _tridiagonalise(gram: OutMatrix, parts: OutMatrix) -> None:
-    """Leave the reflections in ``gram``. ``parts`` gets T's two diagonals, and their scalars."""
-    size = len(gram)
-    work = np.empty(_BLOCK * size)
-    diagonal, beside, scalars = at(parts, 0), at(parts, size), at(parts, 2 * size)
-    dsytrd(LOWER, size, at(gram, 0), size, diagonal, beside, scalars, at(work, 0), len(work))
-    keep_alive(work)
+def _solve_paths(
+    factors: Stack, cross: Stack, alphas: Vector, slopes: OutStack, failed: OutIndices
+) -> int:
+    """List in ``failed``, and count, the sets that would lose digits."""
+    (n_sets, n_targets, size), count = cross.shape, slopes.shape[1]
+    room, n_sides = _BLOCK * (max(size, count) + 2 * _BLOCK), n_targets * size
+    memory = np.empty(size * (size + 3) + room)
+    bands, scalars = at(memory, 0), at(memory, 2 * size)
+    gram, work = at(memory, 3 * size), at(memory, size * (size + 3))
+    least, n_failed, bands[2 * size - 1] = alphas[0], 0, 0.0
+    for alpha in alphas:
+        least = min(least, alpha)
+    for k in range(n_sets):
+        dsyrk(LOWER, NO, size, size, 1.0, at(factors, k * size * size), size, 0.0, gram, size)
+        dsytrd(LOWER, size, gram, size, bands, at(bands, size), scalars, work, room)
+        out, largest = at(slopes, k * count * size), 0.0
+        for j in range(size):
+            above = abs(bands[size + j - 1]) if j else 0.0
+            largest = max(largest, above + bands[j] + abs(bands[size + j]))
+        if not _solve_shifted(bands, size, least - largest / MAX_GROWTH, out, 0, work):
+            failed[n_failed] = k
+            n_failed += 1
+            continue
+        sides = at(cross, k * n_sides)
+        for i in range(n_sides):
+            out[i] = sides[i]
+        dormtr(LEFT, LOWER, YES, size, n_targets, gram, size, scalars, out, size, work, room)
+        for i in range(n_sides, count * size):
+            out[i] = out[i - n_sides]
+        for place in range(len(alphas)):
+            _solve_shifted(bands, size, alphas[place], at(out, place * n_sides), n_targets, work)
+        dormtr(LEFT, LOWER, NO, size, count, gram, size, scalars, out, size, work, room)
+    keep_alive(memory)
+    return n_failed
 
 
-@kernel
-def _reflect(reflections: Matrix, scalars: Vector, is_inverse: bool, rows: OutMatrix) -> None:
-    """Multiply each row by Q, or by its inverse."""
-    count, size = rows.shape
-    work, form = np.empty(_BLOCK * (count + 2 * _BLOCK)), YES if is_inverse else NO
-    vectors, out, room = at(reflections, 0), at(rows, 0), at(work, 0)
-    dormtr(
-        LEFT, LOWER, form, size, count, vectors, size, at(scalars, 0), out, size, room, len(work)
-    )
-    keep_alive(work)
+@inner
+def _solve_shifted(
+    bands: Pointer, size: int, shift: float, sides: Pointer, n_sides: int, work: Pointer
+) -> bool:
+    """Solve by ``T + shift I`` in place, if that is positive definite. ``bands`` has T's two."""
+    for j in range(size):
+        work[j], work[size + j] = bands[j] + shift, bands[size + j]
+    return bool(dptsv(size, n_sides, work, at(work, size), sides, size) == 0)
