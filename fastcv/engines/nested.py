@@ -12,6 +12,7 @@ from fastcv.engines.candidates import CandidateSet, Evaluation
 from fastcv.engines.refit import fit_error, tally_predictions, target_store
 from fastcv.engines.row_scoring import score_rows
 from fastcv.errors import errors_prefixed
+from fastcv.folds import CellRound, Round
 from fastcv.folds.take import take_rows
 from fastcv.models.base import LinearModel
 from fastcv.models.model_list import ModelList
@@ -93,19 +94,25 @@ class NestedEngine(Engine):
         shown = tracked(self._splits(), len(folds), "fold")
         for splits in folds.rounds:
             tally, fits, ranks, train_tallies = scorer.new_tally(splits.n_splits, 1), [], [], []
+            alike: dict[Any, dict[int, LinearFit]] = {}
             for split in range(splits.n_splits):
                 train, test = next(shown)
                 with errors_prefixed(f"Choosing within outer split {len(self.chosen)}"):
                     part = data.subset(train.source, train.rows, self._reads_X)
                     choice = self._choose_in(part, train.rows)
                     fit, rank = choice.candidates.fit(choice.number, choice.place)
-                tally.add(self._score(fit, test, scorer), split)
+                if type(splits) is CellRound and isinstance(fit, LinearFit) and _is_plain(fit):
+                    alike.setdefault((fit.features, fit.link), {})[split] = fit
+                else:
+                    tally.add(self._score(fit, test, scorer), split)
                 if options.scores_training:
                     train_tallies.append(self._score(fit, train, scorer.for_training_rows()))
                 fits.append(fit if options.keeps_estimators or isinstance(fit, LinearFit) else None)
                 ranks += [rank] * (rank != NO_RANK)
                 self.chosen.append(choice.model)
                 self.inner_engines.update(engine.name for engine, _ in choice.candidates.engines)
+            for own in alike.values():
+                tally.add(self._score_together(own, splits), np.array(list(own)))
             yield Outcome(tally, min(ranks, default=NO_RANK), fits, None, train_tallies)
         next(shown, None)  # Closes the bar.
 
@@ -119,6 +126,18 @@ class NestedEngine(Engine):
             for train_source, test_source in splits.sides(source):
                 yield _Side(train_source, None), _Side(test_source, None)
 
+    def _score_together(self, fits: dict[int, LinearFit], splits: Round) -> Tally:
+        """One pass for the test rows of some splits, whose fits have the same terms and link."""
+        first, target_shift = next(iter(fits.values())), self.scorer.origin.target_shift
+        coefs, shifts = zip(*(fit.for_kernels(target_shift) for fit in fits.values()), strict=True)
+        for own, shift in zip(coefs, shifts, strict=True):  # All move to the first one's origin.
+            own[:, :, 0] += own[:, :, 1:] @ (shifts[0] - shift)[1:]
+        source, cells, split_of_cell = splits.test_rows(first.terms_of(self.job.data.source))
+        place_of_split = np.full(splits.n_splits + 1, -1, np.int32)  # The last is for split -1.
+        place_of_split[list(fits)] = range(len(fits))
+        places, links = place_of_split[split_of_cell], [first.link]
+        return score_rows(source, self.scorer, np.vstack(coefs), shifts[0], links, cells, places)
+
     def _score(self, fit: Fit, side: _Side, scorer: Scorer) -> Tally:
         data = self.job.data
         if isinstance(fit, LinearFit):
@@ -131,3 +150,8 @@ class NestedEngine(Engine):
         except Exception as error:
             raise fit_error(fit.estimator, f"outer split {len(self.chosen)}", error) from error
         return tally_predictions(data, scorer, side.rows, predictions)
+
+
+def _is_plain(fit: LinearFit) -> bool:
+    """Whether its terms are just its features."""
+    return fit.fills is None and fit.products is None

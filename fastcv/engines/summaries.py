@@ -5,6 +5,7 @@ Squared errors are a quadratic form in the test cells' summary, so they need no 
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,11 +55,23 @@ class SummaryEngine(ClosedFormEngine):
     def run_round(self, splits: Round, fits_total: bool) -> Outcome:
         if isinstance(splits, PairRound):
             return self._score_pair(splits)
-        is_partition, n_cells = splits.is_partition, splits.n_cells
-        if is_partition and n_cells > _FEW_CELLS and n_cells > self._batch_size(0):
-            return self.leave_cells_out(splits.cells, n_cells, splits.tested_cells, splits)
-        tree = self.store.tree(splits.cells, n_cells + (not is_partition))
-        return self._score_splits(self.store.source, splits, tree, fits_total)
+        if self._needs_batches(splits):
+            return self.leave_cells_out(splits.cells, splits.n_cells, splits.tested_cells, splits)
+        return self._score_splits(self.store.source, splits, self._tree(splits), fits_total)
+
+    def _needs_batches(self, splits: CellRound) -> bool:
+        n_cells = splits.n_cells
+        return n_cells > _FEW_CELLS and splits.is_partition and n_cells > self._batch_size(0)
+
+    def _tree(self, splits: CellRound) -> MergeTree:
+        return self.store.tree(splits.cells, splits.n_cells + (not splits.is_partition))
+
+    def grid(self, model: LinearModel) -> tuple[Any, ...]:
+        """The pass that a grid takes serves the first round too."""
+        first = self.job.folds.rounds[0]
+        if type(first) is CellRound and not self._needs_batches(first):
+            self._accurately(partial(self._tree, first))
+        return super().grid(model)
 
     def fit_sets(
         self, models: Sequence[LinearModel], train: Summaries, splits: Round | None, numbers: range

@@ -6,7 +6,16 @@ from numpy.testing import assert_allclose
 from sklearn import model_selection
 from sklearn.dummy import DummyRegressor
 
-from fastcv import OLS, GroupKFold, Ridge, TimeSeriesSplit, cross_validate, make_folds, select
+from fastcv import (
+    OLS,
+    GroupKFold,
+    Ridge,
+    Stream,
+    TimeSeriesSplit,
+    cross_validate,
+    make_folds,
+    select,
+)
 from tests import reference
 
 ALPHAS = [0.01, 3.0, 10.0, 30.0, 100.0]
@@ -156,3 +165,38 @@ def test_inner_loops_that_would_leak_are_refused(options, message):
 def test_too_many_outer_splits():
     with pytest.raises(ValueError, match=r"10,001 outer splits.*fastcv\.select"):
         cross_validate(*reference.make_data(10_001), Ridge(), method="loo")
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "timeseries"}, {"metric": "mae"}])
+def test_fits_on_different_columns_and_far_origins_score_their_own_test_rows(options):
+    random = np.random.default_rng(1)
+    X = random.normal(size=(6000, 3))
+    X[:, 0] += 1e6 + np.arange(6000) / 100
+    y = X[:, 0] + random.normal(size=6000)
+    model = Ridge([0.1, 10], columns=[[0, 1], [0, 2]])
+    result = cross_validate(X, y, model, n_splits=8, return_predictions=True, **options)
+    assert len({each.columns for each in result.fold_models}) == 2
+    for split, (train, test) in enumerate(result.folds):
+        chosen = result.fold_models[split]
+        own = X[:, chosen.columns] - X[0, chosen.columns]
+        coef, intercept = reference.fit_ridge(own[train], y[train] - y[0], None, chosen.alpha)
+        errors = own[test] @ coef + intercept - (y[test] - y[0])
+        assert_allclose(result.predictions[test] - y[test], errors, atol=1e-8)
+        power = 1 if "metric" in options else 2
+        assert_allclose(result.fold_scores[split], np.mean(np.abs(errors) ** power), rtol=1e-10)
+
+
+@pytest.mark.parametrize("model", [Ridge(ALPHAS), Ridge()], ids=["given", "grid"])
+def test_each_outer_split_takes_one_pass(model):
+    (X, y), passes = reference.make_data(300_000, 2), []
+
+    def chunks():  # So many that reading the leading rows does not reach the end.
+        yield from [(X, y)] * 3
+        passes.append(1)
+
+    def count(n_splits):
+        passes.clear()
+        cross_validate(Stream(chunks, 3 * len(y)), model=model, n_splits=n_splits)
+        return len(passes)
+
+    assert count(10) - count(4) == 6
