@@ -7,7 +7,7 @@ AVX2 := OPENBLAS_CORETYPE=Haswell NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=
 endif
 BENCH := FASTCV_DATA=$(DATA) $(BIN)/python -m pytest -q benchmarks --benchmark-columns=min,rounds
 
-.PHONY: demo test lint published bench bench-quick figures examples docs
+.PHONY: demo test lint published bench bench-quick sweep figures examples docs
 
 demo: .venv/with-all
 	$(BIN)/python docs/demo.py
@@ -35,6 +35,9 @@ bench: .venv/with-bench
 
 bench-quick: .venv/with-bench
 	$(NATIVE) $(BENCH) -m quick --benchmark-autosave
+
+sweep: .venv/with-bench
+	$(NATIVE) $(BIN)/python -m benchmarks.sweep
 
 figures: .venv/with-bench
 	$(BIN)/python -m benchmarks.accuracy
