@@ -30,7 +30,7 @@ from fastcv.results.fits import LinearFit
 from fastcv.runtime.compile import Floats
 from fastcv.scoring.foreign import is_scorer
 from fastcv.scoring.metric_set import MetricSet, find_metrics, set_of
-from fastcv.scoring.metrics import Metric
+from fastcv.scoring.metrics import METRICS, Metric
 from fastcv.scoring.scorer import ScoringOptions
 from fastcv.scoring.scores import Scores
 
@@ -47,6 +47,7 @@ SCORERS = {
     "balanced_accuracy": "balanced_accuracy",
     "roc_auc": "roc_auc",
 }
+_TIED = 1e-13
 _UNDEFINED = "its score is not defined on one of its splits"
 
 
@@ -57,17 +58,26 @@ def metric_of(scoring: Any, grid: Grid, classes: Any = None) -> Metric:
     if scoring is None:
         refit_unless([last.link != LOG for last in grid.lasts], "its own score is not R²")
         scoring = "accuracy" if grid.classifies else "r2"
-    from sklearn.metrics import get_scorer, get_scorer_names
+    from sklearn.metrics import get_scorer_names
 
     is_named = isinstance(scoring, str) and (scoring in SCORERS or scoring in get_scorer_names())
     refit_unless(is_named or is_scorer(scoring), "its scoring needs a fitted estimator")
     if scoring == "neg_brier_score" and classes is not None and len(classes) == 2:
         refit_unless(classes.dtype.kind in "fiub", "its scorer has no positive class among text")
-    lasts = tuple(ListedModel(last, last) for last in grid.lasts)
-    models = ModelList(lasts, True, grid.classifies, ())
     if is_named and scoring in SCORERS:
-        return find_metrics(SCORERS[scoring], None, models).first
-    metric = find_metrics(get_scorer(scoring), None, models).first
+        return find_metrics(SCORERS[scoring], None, _last_steps(grid)).first
+    return _by_scorer(scoring, grid)
+
+
+def _last_steps(grid: Grid) -> ModelList:
+    lasts = tuple(ListedModel(last, last) for last in grid.lasts)
+    return ModelList(lasts, True, grid.classifies, ())
+
+
+def _by_scorer(scoring: Any, grid: Grid) -> Metric:
+    from sklearn.metrics import get_scorer
+
+    metric = find_metrics(get_scorer(scoring), None, _last_steps(grid)).first
     return replace(metric, function=partial(_score_or_refuse, metric.function))
 
 
@@ -160,7 +170,19 @@ def score_splits(
         return np.ascontiguousarray(_signed(own, scores))
 
     test, train = (list(map(by_split, side or ())) for side in (found.scores, found.train_scores))
+    if any(are_tied := list(map(_is_tied_auc, metrics, test))):
+        own = zip(metrics, are_tied, strict=True)
+        metrics = [_by_scorer("roc_auc", grid) if is_tied else each for each, is_tied in own]
+        return score_splits(grid, data, folds, metrics, scores_training, keeps_fits, n_refits)
     return SplitScores(test, train, candidates, found)
+
+
+def _is_tied_auc(metric: Metric, scores: Floats) -> bool:
+    """Equal areas are common, and the rounding of scikit-learn's own sum then picks its winner."""
+    if metric is not METRICS["roc_auc"]:
+        return False
+    means = scores.mean(axis=1)
+    return bool(np.count_nonzero(means > means.max() - _TIED) > 1)
 
 
 class Verdict(NamedTuple):

@@ -162,6 +162,13 @@ def test_a_bad_grid_gets_scikit_learns_error(grid):
     assert messages[0] == messages[1]
 
 
+def test_rounding_settles_tied_areas_as_in_scikit_learn():
+    random = np.random.default_rng(1)  # Our own sums would pick another candidate.
+    X = random.normal(size=(random.integers(40, 90), 4)) * [1, 2, 0.5, 1]
+    y = X.sum(axis=1) + random.normal(size=len(X)) > 0
+    check(RidgeClassifier(), {"alpha": [0.3, 1, 2, 4, 8, 16]}, X, y, {"scoring": "roc_auc"}, {})
+
+
 def test_a_generator_of_splits_survives_a_hand_over():
     search = ours.GridSearchCV(Ridge(), ALPHAS, cv=theirs.KFold(3).split(X))
     assert search.fit(X, np.ones(43)).best_score_ == 1
