@@ -10,7 +10,7 @@ from fastcv.models.base import LinearModel, NotClosedFormError
 from fastcv.models.estimators import fresh_copy
 from fastcv.models.model_list import ListedModel
 from fastcv.models.settings import defaults, refit_unless
-from fastcv.models.stand_ins import stand_in, why_not_with_weights
+from fastcv.models.stand_ins import UNKNOWN, stand_in, why_not_with_weights
 from fastcv.models.steps import as_path, last_step, path_key, steps_of
 from fastcv.runtime.extras import sklearn_name
 
@@ -80,7 +80,9 @@ def _last_models(estimator: Any) -> list[LinearModel]:
     if search := _search_in(estimator):
         return search.grid.lasts  # type: ignore[no-any-return]
     if isinstance(model := stand_in(last_step(estimator)), str):
-        raise NotClosedFormError(stand_in(estimator))
+        is_unknown = model is UNKNOWN
+        name = type(last_step(estimator)).__name__
+        raise NotClosedFormError(f"fastcv has no closed form for {name}" if is_unknown else model)
     return [model]
 
 

@@ -87,10 +87,20 @@ def _grid_search(own: Any) -> Search:
     scoring = own.scoring
     if isinstance(scoring, list | tuple | dict):
         refit_unless(own.refit in list(scoring), "refit names none of its scorers")
+        refit_unless(_are_scorers(scoring), "its scoring is not valid")
         scoring = scoring[own.refit] if isinstance(scoring, dict) else own.refit
     return Search(
         Grid(with_each_setting(own.estimator, settings_of(own.param_grid))), own.cv, scoring
     )
+
+
+def _are_scorers(scoring: Any) -> bool:
+    from sklearn.metrics import check_scoring
+
+    try:
+        return check_scoring(scoring=scoring) is not None
+    except (ValueError, TypeError):
+        return False
 
 
 def _is_cv(cv: Any) -> bool:

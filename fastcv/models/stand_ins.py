@@ -35,7 +35,7 @@ CUT_OFF_REASON = (
     "it drops small singular values on this data. fastcv.OLS() gives the full least-squares fit, "
     "faster"
 )
-_UNKNOWN = "fastcv has no closed form for it"
+UNKNOWN = "fastcv has no closed form for it"
 _WIDEST = 500  # On wide data with more columns, refitting is quicker than summarising.
 # These take no weights, and follow their estimators' own steps.
 _AS_FITTED = (PLSRegression, LinearDiscriminantAnalysis)
@@ -50,28 +50,40 @@ class _CutOffOLS(OLS):
 
     judges_each_fit: ClassVar[bool] = True
 
-    def _room(self, train: Summaries, ranks: Ints) -> Floats:
+    @property
+    def _limit(self) -> float:
+        return max(1.1 * self.cutoff**2, 1e-14)
+
+    def _room(self, moments: Moments, ranks: Ints) -> Floats:
         """Per set, the cut-off as a share of its smallest eigenvalue, with a margin; at most 1."""
-        eigenvalues = np.linalg.eigvalsh(Moments(train, self.design).gram, "U")
+        eigenvalues = np.linalg.eigvalsh(moments.gram, "U")
         # A cut-off this fine may keep the rounding noise in a null direction.
         if not ranks.all() or (self.cutoff < 1e-12 and ranks.min() < eigenvalues.shape[1]):
             raise NotClosedFormError
         smallest = eigenvalues[np.arange(len(ranks)), -ranks]
-        limit = max(1.1 * self.cutoff**2, 1e-14) * eigenvalues[:, -1]
+        limit = self._limit * eigenvalues[:, -1]
         shares: Floats = limit / np.maximum(smallest, limit)
         return shares
+
+    def _is_far_from_cutoff(self, moments: Moments) -> bool:
+        """Gershgorin's bounds spare the eigenvalues where columns are uncorrelated, as PCA's."""
+        gram = moments.symmetric_gram()
+        highs = np.abs(gram).sum(axis=2)
+        lows = 2 * gram.diagonal(0, 1, 2) - highs
+        return bool((lows.min(axis=1) > self._limit * highs.max(axis=1)).all())
 
     def fit_sets(self, train: Summaries) -> Fit:
         fit = super().fit_sets(train)
         assert fit.ranks is not None
-        if (self._room(train, fit.ranks) >= 1).any():
+        moments = Moments(train, self.design)
+        if not self._is_far_from_cutoff(moments) and (self._room(moments, fit.ranks) >= 1).any():
             raise NotClosedFormError
         return fit
 
     def hat(self, total: Summaries) -> Hat:
         # Leaving out a row of leverage h shrinks no eigenvalue by more than 1 - h.
         hat = super().hat(total)
-        room = float(self._room(total, np.array([hat.rank]))[0])
+        room = float(self._room(Moments(total, self.design), np.array([hat.rank]))[0])
         if room > 0.5:
             raise NotClosedFormError
         return hat._replace(margin=max(hat.margin, room))
@@ -241,7 +253,7 @@ def stand_in(estimator: Any) -> LinearModel | str:
     if name == "Pipeline":
         return _pipeline_stand_in(estimator.steps)
     if name not in _RECOGNISED:
-        return _UNKNOWN
+        return UNKNOWN
     model, passed, understood = _RECOGNISED[name]
     if reason := odd_setting(estimator, understood):
         return reason
@@ -259,7 +271,7 @@ def _pipeline_stand_in(named_steps: Any) -> LinearModel | str:
     *before, last = (*(step for step in steps[:-1] if step not in (None, "passthrough")), steps[-1])
     model = "it holds another pipeline" if sklearn_name(last) == "Pipeline" else stand_in(last)
     # The last step is blamed first: the others may have closed forms in `preprocessing`.
-    if model is _UNKNOWN:
+    if model is UNKNOWN:
         return f"fastcv has no closed form for its step {type(last).__name__}"
     if isinstance(model, str) or not before:
         return model

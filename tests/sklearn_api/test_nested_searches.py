@@ -146,7 +146,7 @@ SPLINES = make_pipeline(pre.SplineTransformer(), linear.Ridge())
         (make_pipeline(PCA(), linear.LassoCV(alphas=4, tol=0.1)), "refit", "tol=0.1"),
         (clone(SIZES).set_params(refit=lambda _: 0), "refit", "refit=<function"),
         (clone(SIZES).set_params(scoring=lambda *_: 0), "refit", "needs a fitted estimator"),
-        (GridSearchCV(DecisionTreeRegressor(random_state=0), {}, cv=2), "refit", "closed form"),
+        (GridSearchCV(DecisionTreeRegressor(random_state=0), {}, cv=2), "refit", "DecisionTree"),
         (make_pipeline(PCA(), DecisionTreeRegressor(random_state=0)), "refit", "step DecisionTree"),
     ],
 )
@@ -222,6 +222,7 @@ def test_a_training_set_that_lacks_a_class_is_refitted():
     ("model", "X", "message"),
     [
         (linear.RidgeCV(), np.where(np.arange(48)[:, None] == 47, np.nan, X), "NaN"),
+        (GridSearchCV(linear.Ridge(), {}, scoring=["r2", "r3"], refit="r2"), X, "r3"),
         (linear.LassoCV(cv=40), X, "n_splits=40"),
         (linear.RidgeCV(cv=selection.StratifiedShuffleSplit()), X, "class"),
     ],
