@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 from sklearn import model_selection
 from sklearn.decomposition import PCA
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import LinearRegression, Ridge, RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import SplineTransformer, StandardScaler
 
 import fastcv.sklearn
-from benchmarks.case import Case, regression
+from benchmarks.case import Case, regression, size
 
 SECTION = "Searches"
 ALPHAS = np.logspace(-2, 5, 20)
@@ -25,6 +25,15 @@ def grid_search(shape, steps, grid):
         return np.append(fitted.cv_results_["mean_test_score"], fitted.predict(X[:9]))
 
     return [partial(search, module) for module in (fastcv.sklearn, model_selection)]
+
+
+def nested(shape, model):
+    X, y = regression(*shape, 0.3)
+    cv, scoring = model_selection.KFold(10), "neg_mean_squared_error"
+    return [
+        lambda: -fastcv.cross_validate(X, y, model, cv=cv).fold_scores,
+        lambda: model_selection.cross_val_score(model, X, y, cv=cv, scoring=scoring),
+    ]
 
 
 _PEER = ("`GridSearchCV`",)
@@ -51,5 +60,27 @@ CASES = [
         _PEER,
         12,
         _PEER,
+    ),
+    *(
+        Case(
+            SECTION,
+            f"10-fold of {name}, 20 penalties, {size(*shape)}",
+            partial(nested, shape, model),
+            ("`cross_val_score`",),
+            2,
+            ("`cross_val_score`",),
+        )
+        for name, shape, model in [
+            (
+                "a scaler and `RidgeCV`",
+                (100_000, 20),
+                make_pipeline(StandardScaler(), RidgeCV(ALPHAS)),
+            ),
+            (
+                "`GridSearchCV` over `Ridge`",
+                (10_000, 20),
+                model_selection.GridSearchCV(Ridge(), {"alpha": ALPHAS}),
+            ),
+        ]
     ),
 ]

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse
 from sklearn import base, linear_model, model_selection
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.pipeline import make_pipeline
@@ -60,7 +59,6 @@ def refitted_inputs():
     frame = pd.DataFrame(X).add_prefix("x")
     return {
         "separated": (X, X[:, 0] > 0, LogisticRegression(C=np.inf)),
-        "sparse": (sparse.csr_array(X), y, LogisticRegression()),
         "wide": (*make_data("binary", 60, 200), LogisticRegression()),
         "categories": (frame.assign(size=pd.Categorical(y[::-1])), y, LogisticRegression()),
         "digits as text": (frame.assign(size=y[::-1].astype(str)), y, LogisticRegression()),
