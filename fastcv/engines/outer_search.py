@@ -15,6 +15,7 @@ from fastcv.engines.refit import Refit
 from fastcv.engines.shared_steps import Side, table_of
 from fastcv.engines.split_scores import ClosedForms, Verdict, load_for, run_search
 from fastcv.engines.whole_fits import score_fits
+from fastcv.errors import FitError
 from fastcv.folds import Folds, PairRound, encode_labels
 from fastcv.folds.folds import Provenance
 from fastcv.folds.given import reads_X
@@ -64,7 +65,12 @@ class OuterSearch:
 
     def score_sides(self, train: Side, test: Side) -> list[Tally]:
         inner, data = self.load(train[1], train[0]), self._engine.job.data
-        return self._score(inner, train[0], test[0], lambda: table_of(data, *test))
+
+        def read_test() -> Source:
+            refuse_bad_values(table := table_of(data, *test), inner.name_of)
+            return table
+
+        return self._score(inner, train[0], test[0], read_test)
 
     def _score(
         self, inner: Dataset, train: Ints, test: Ints, read_test: Callable[[], Source]
@@ -93,7 +99,10 @@ class OuterSearch:
             splits = repeatable(cv, X, inner.y, groups, search.grid.classifies)
         except Exception as error:
             raise NotClosedFormError("its splitter refuses a training set") from error
-        verdict = run_search(search, inner, splits, groups, job.n_refits)
+        try:
+            verdict = run_search(search, inner, splits, groups, job.n_refits)
+        except FitError as error:  # The search itself may pass over that candidate.
+            raise NotClosedFormError("a step of one of its candidates fails") from error
         self._check_refits(verdict.candidates)
         return verdict
 

@@ -142,6 +142,7 @@ SPLINES = make_pipeline(pre.SplineTransformer(), linear.Ridge())
         (GridSearchCV(SPLINES, {"ridge__alpha": [1, 9]}, cv=2), "steps", "SplineTransformer"),
         (make_pipeline(pre.MinMaxScaler(), SIZES), "steps", "both before and within"),
         (make_pipeline(pre.Normalizer(), SIZES), "refit", "its step Normalizer"),
+        (clone(SIZES).set_params(param_grid={"pca__n_components": [2, 9]}), "refit", "fails"),
         (linear.LassoCV(alphas=4, positive=True), "refit", "positive=True"),
         (make_pipeline(PCA(), linear.LassoCV(alphas=4, tol=0.1)), "refit", "tol=0.1"),
         (clone(SIZES).set_params(refit=lambda _: 0), "refit", "refit=<function"),
