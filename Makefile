@@ -32,6 +32,7 @@ bench: .venv/with-bench
 	$(NATIVE) $(AVX2) $(BENCH) -m quick --benchmark-json=.benchmarks/avx2.json
 	FASTCV_DATA=$(DATA) $(BIN)/python -m benchmarks.report .benchmarks/native.json .benchmarks/avx2.json
 	$(NATIVE) $(BIN)/python -m benchmarks.memory
+	$(NATIVE) $(BIN)/python -m benchmarks.threads
 
 bench-quick: .venv/with-bench
 	$(NATIVE) $(BENCH) -m quick --benchmark-autosave

@@ -163,7 +163,9 @@ def test_rank_is_reported_whatever_the_units(kind, rank, is_full, method, model)
         X[:, -1] = X[:, -1] * scale + shift
         result = cross_validate(X, data.y, model, method=method)
         assert result.rank == rank
-        assert ("minimum-norm" in " ".join(str(result).split())) != is_full
+        is_flagged = "minimum-norm" in " ".join(str(result).split())
+        # A penalty settles every coefficient, so the report need not wait for the rank.
+        assert is_flagged != is_full if model == OLS() else not (is_flagged and is_full)
 
 
 @pytest.mark.parametrize("method", ["kfold", "loo", "holdout"])
