@@ -33,11 +33,13 @@ _FEW_VALUES = 1 << 18
 
 def must_count_now(data: Dataset, models: ModelList) -> bool:
     """Whether the result will have a rank, and cannot keep a copy of the rows to count it from."""
-    if not any(isinstance(each.linear, RidgeFamily) for each in models.listed):
-        return False
-    n_rows, n_features = data.source.n_rows, data.source.n_features
-    most = min(_MOST_COPIED_VALUES, max(_FEW_VALUES, _VALUES_PER_PRODUCT * n_features**2))
-    return not data.in_memory or n_rows * (n_features + data.source.n_targets) > most
+    source = data.source
+    n_values = source.n_rows * (source.n_features + source.n_targets)
+    can_copy = data.in_memory and (
+        n_values <= _FEW_VALUES
+        or n_values <= min(_MOST_COPIED_VALUES, _VALUES_PER_PRODUCT * source.n_features**2)
+    )
+    return not can_copy and any(isinstance(each.linear, RidgeFamily) for each in models.listed)
 
 
 def count_later(record: Record, job: Job, models: Sequence[Any]) -> None:

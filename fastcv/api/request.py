@@ -160,9 +160,10 @@ class Request:
         if models.has_estimators:
             foreign = (each for each in models.listed if each.given is not each.linear)
             required = required._replace(stand_ins=any(each.linear is not None for each in foreign))
-        linear = [each.linear for each in models.listed if each.linear is not None]
-        complete: list[Any] = [each.columns for each in linear if not getattr(each, "impute", None)]
-        if len(complete) < len(linear):
+        complete: list[Any] = [
+            each.linear.columns for each in models.listed if each.linear and not each.linear.impute
+        ]
+        if len(complete) < len(models.columns):
             required = required._replace(imputes=True, complete=complete)
         if roles.times is None and (
             options.method in TIME_METHODS

@@ -153,6 +153,8 @@ class ClosedFormEngine(Engine):
 
     def fits_by_model(self, rounds: list[Any], numbers: Sequence[int]) -> dict[int, list[Fit]]:
         coefs = rounds[0] if len(rounds) == 1 else np.concatenate(rounds)
+        if len(numbers) == 1:
+            return {numbers[0]: [self.as_fit(self.models[0], coefs)]}
         fits: dict[int, list[Fit]] = {}
         for number, model in zip(numbers, self.models, strict=True):
             n_outputs = len(model.path_values) * self.store.origin.n_targets
@@ -197,7 +199,10 @@ class ClosedFormEngine(Engine):
     @property
     def links(self) -> list[str]:
         """Each candidate's."""
-        return [model.link for model in self.models for _ in model.path_values]
+        links = []
+        for model in self.models:
+            links += [model.link] * len(model.path_values)
+        return links
 
     def _accurately(self, work: Callable[[], Result], splits: Round | None = None) -> Result:
         """Run ``work`` to full accuracy, with our threads in place of BLAS's."""

@@ -96,7 +96,9 @@ class LeverageEngine(ClosedFormEngine):
 def as_multiplier(coefs: Floats) -> Floats:
     """Coefficients (outputs, width) as the right side of ``multiply_tile``."""
     n_outputs, width = coefs.shape
-    multiplier = np.zeros((width, padded(n_outputs) if n_outputs > 1 else 1))
+    if n_outputs == 1:
+        return np.ascontiguousarray(coefs.T)
+    multiplier = np.zeros((width, padded(n_outputs)))
     multiplier[:, :n_outputs] = coefs.T
     return multiplier
 

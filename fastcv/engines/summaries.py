@@ -138,7 +138,7 @@ class SummaryEngine(ClosedFormEngine):
         by_span, ranks, test_scored, train_scored = zip(*parts, strict=True)
         if tally and all(test_scored) and not needs_coefs:
             return Outcome(tally, min(ranks))
-        if any(own is None for own in by_span):
+        if not needs_coefs and any(own is None for own in by_span):
             needs_coefs = True  # The shortcut lost digits, and left none to score the rows with.
             by_span = tuple(part.coefs for part in self._over_spans(fit, n_splits))
         coefs = by_span[0] if len(parts) == 1 else np.concatenate(by_span)

@@ -48,9 +48,10 @@ class ModelList(NamedTuple):
     @property
     def default_metric(self) -> str:
         """Models that all maximise one likelihood are scored by it."""
-        if all(isinstance(each.given, GLM) for each in self.listed):
-            return "log_loss" if self.classifies else "poisson_deviance"
-        return "accuracy" if self.classifies else "mse"
+        for each in self.listed:
+            if not isinstance(each.given, GLM):
+                return "accuracy" if self.classifies else "mse"
+        return "log_loss" if self.classifies else "poisson_deviance"
 
     @property
     def reads_numbers(self) -> bool:

@@ -45,7 +45,8 @@ class RidgeFamily(LinearModel):
 
     def penalties(self, origin: Origin) -> Floats:
         """The candidates' alphas, for weights in the origin's unit."""
-        return np.array(list(map(origin.penalty, self.path_values)))
+        values = self.path_values
+        return np.array(list(map(origin.penalty, values)) if origin.is_weighted else values, float)
 
     def fit_sets(self, train: Summaries) -> Fit:
         origin, design, alphas = train.origin, self.design, self.penalties(train.origin)

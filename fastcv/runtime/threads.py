@@ -121,6 +121,9 @@ def interruptibly(work: Callable[[], Result]) -> Result:
 
 def parallel_map(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
     """``[work(task) for task in tasks]``, on all of the team's threads."""
+    if len(tasks) == 1:
+        checkpoint()
+        return [work(tasks[0])]
     results: list[Result] = []
     parallel_each(work, tasks, results.append)
     return results

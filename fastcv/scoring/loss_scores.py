@@ -90,9 +90,12 @@ class LossScores(Scores):
     def by_split(self) -> Floats | None:
         if self._options.max_slots:
             return None
-        scores = np.full(self._sums.losses.shape[1::-1], np.nan)
         by_target = self._rooted(self._unrooted_by_split()).T
-        scores[:, self._counted] = by_target[0] if len(by_target) == 1 else by_target.mean(axis=0)
+        counted: Floats = by_target[0] if len(by_target) == 1 else by_target.mean(axis=0)
+        if self._losses is self._sums.losses:  # All splits count.
+            return counted
+        scores = np.full(self._sums.losses.shape[1::-1], np.nan)
+        scores[:, self._counted] = counted
         return scores
 
     @lazy

@@ -107,7 +107,7 @@ def summarise(origin: Origin, n_cells: int, factored: bool, table: Table, cells:
     blocks = cut_rows(table.n_rows, effort, at_least=4 * n_cells * n_terms)
     sums, fractions = parallel_reduce(add_block, blocks, merge)
     if in_registers:
-        squares, sums = sums, np.ndarray((n_cells, n_terms + 1, width), buffer=sums)
+        squares, sums = sums, np.ndarray((n_cells, n_terms + 1, width), np.float64, sums)
         trim(squares, origin.n_targets, sums)
     return Summaries(sums, origin, factored, fractions == 0 if watches else None)
 
