@@ -24,7 +24,7 @@ from fastcv.runtime.compile import (
 from fastcv.runtime.memory import at, keep_alive
 from fastcv.summaries.summary import MAX_GROWTH
 
-_BLOCK = 64  # LAPACK's room to work in, per row.
+_BLOCK = 64  # LAPACK's room to work in, per row. On small matrices it is quicker with none.
 
 
 def solve_paths(factors: Floats, cross: Floats, alphas: Floats) -> tuple[Floats, Ints]:
@@ -40,8 +40,9 @@ def _solve_paths(
 ) -> int:
     """List in ``failed``, and count, the sets that would lose digits."""
     (n_sets, n_targets, size), count = cross.shape, slopes.shape[1]
-    room, n_sides = _BLOCK * (max(size, count) + 2 * _BLOCK), n_targets * size
-    memory = np.empty(size * (size + 3) + room)
+    block, n_sides = _BLOCK if size > 2 * _BLOCK else 1, n_targets * size
+    room = block * (count + 2 * block)
+    memory = np.empty(size * (size + 4 + block) + room)
     bands, scalars = at(memory, 0), at(memory, 2 * size)
     gram, work = at(memory, 3 * size), at(memory, size * (size + 3))
     least, n_failed, bands[2 * size - 1] = alphas[0], 0, 0.0
@@ -49,7 +50,7 @@ def _solve_paths(
         least = min(least, alpha)
     for k in range(n_sets):
         dsyrk(LOWER, NO, size, size, 1.0, at(factors, k * size * size), size, 0.0, gram, size)
-        dsytrd(LOWER, size, gram, size, bands, at(bands, size), scalars, work, room)
+        dsytrd(LOWER, size, gram, size, bands, at(bands, size), scalars, work, block * size)
         out, largest = at(slopes, k * count * size), 0.0
         for j in range(size):
             above = abs(bands[size + j - 1]) if j else 0.0
