@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcv.engines.base import NO_RANK, Engine, Job, Outcome
-from fastcv.engines.preprocessing import PreprocessingEngine
 from fastcv.engines.refit import RefitEngine, target_store
-from fastcv.engines.table import ESTIMATOR_ENGINES, pick_engine, pick_estimator_engine
+from fastcv.engines.table import pick_engine
 from fastcv.errors import ConvergenceError
 from fastcv.models.base import LinearModel, NotClosedFormError
 from fastcv.models.model_list import ListedModel
@@ -64,6 +63,8 @@ class CandidateSet:
                 outside.append(number)
                 continue
             if linear.preprocesses:
+                from fastcv.engines.preprocessing import PreprocessingEngine  # Slow to import.
+
                 engine = self._with_grids(PreprocessingEngine(job, linear), [number])
                 self.engines.append((engine, [number]))
                 continue
@@ -93,6 +94,8 @@ class CandidateSet:
         self, numbers: list[int], failed: type[Engine] | None = None
     ) -> list[tuple[Engine, list[int]]]:
         """For outside estimators with no stand-in, or for which an engine has ``failed``."""
+        from fastcv.engines.estimator_table import pick_estimator_engine  # Slow to import.
+
         by_kind: dict[type[Engine], list[int]] = {}
         for number in numbers:
             kind = pick_estimator_engine(self.listed[number].given, self.job, failed)
@@ -114,7 +117,7 @@ class CandidateSet:
         reason = _UNCONVERGED if isinstance(error, ConvergenceError) else str(error)
         for number in numbers:
             self.listed[number] = self.listed[number].refitted(reason or CUT_OFF_REASON)
-        return self._estimator_engines(numbers, failed if failed in ESTIMATOR_ENGINES else None)
+        return self._estimator_engines(numbers, failed)
 
     def why_refitted(self) -> dict[tuple[str, str], None]:
         """Each kind of estimator that was refitted, whole or in part, with the reason."""

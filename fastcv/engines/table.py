@@ -1,7 +1,5 @@
 """Pick the fastest exact engine for a model and a set of splits."""
 
-from typing import Any
-
 from fastcv.engines.base import Engine, Job
 from fastcv.engines.blocks import BlockEngine
 from fastcv.engines.dual import DualEngine
@@ -9,10 +7,6 @@ from fastcv.engines.levels import LevelEngine
 from fastcv.engines.leverages import LeverageEngine
 from fastcv.engines.newton import NewtonEngine
 from fastcv.engines.newton_rows import NewtonRowEngine
-from fastcv.engines.pipelines import PipelineEngine
-from fastcv.engines.refit import RefitEngine
-from fastcv.engines.searches import SearchEngine, SearchStepsEngine
-from fastcv.engines.shared_steps import SharedStepsEngine
 from fastcv.engines.sparse import SparseEngine
 from fastcv.engines.sparse_newton import SparseNewtonEngine
 from fastcv.engines.subsets import SubsetEngine
@@ -36,14 +30,6 @@ ENGINES: tuple[type[Engine], ...] = (
     SubsetEngine,
     SummaryEngine,
 )
-# Likewise for outside estimators that no model of ours stands in for.
-ESTIMATOR_ENGINES: tuple[type[Engine], ...] = (
-    SearchEngine,
-    SearchStepsEngine,
-    PipelineEngine,
-    SharedStepsEngine,
-    RefitEngine,
-)
 
 
 def pick_engine(model: LinearModel, n_columns: int, job: Job) -> type[Engine]:
@@ -51,11 +37,3 @@ def pick_engine(model: LinearModel, n_columns: int, job: Job) -> type[Engine]:
         if engine.supports(model, n_columns, job):
             break
     return engine
-
-
-def pick_estimator_engine(
-    estimator: Any, job: Job, failed: type[Engine] | None = None
-) -> type[Engine]:
-    """The first that takes it, after any that has ``failed`` to."""
-    first = 0 if failed is None else 1 + ESTIMATOR_ENGINES.index(failed)
-    return next(engine for engine in ESTIMATOR_ENGINES[first:] if engine.takes(estimator, job))

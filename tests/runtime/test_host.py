@@ -307,6 +307,11 @@ print(fastcv.cross_validate(X[:, :50], X[:, 50]).rank)
     assert rank == "50"
 
 
+def test_a_plain_call_loads_no_code_for_pipelines():
+    code = f"{SMALL_JOB}import sys; print('fastcv.preprocessing' in sys.modules)"
+    assert output_of(python(code)).endswith("False\n")
+
+
 def test_importing_loads_no_optional_library():
     heavy = "{'sklearn', 'pandas', 'matplotlib', 'dask', 'narwhals', 'duckdb', 'tqdm', 'joblib'}"
     assert output_of(python(f"{SMALL_JOB}import sys; print(set(sys.modules) & {heavy})")).endswith(
