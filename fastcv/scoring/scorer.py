@@ -76,9 +76,9 @@ class Scorer:
 
     def __init__(self, options: ScoringOptions, origin: Origin) -> None:
         self.options, self.origin = options, origin
-        self.needs_rows = (
-            options.row_moments or bool(options.keeps) or not options.metrics.fits_in_summaries
-        )
+        # Summaries write to a slot for each split, so they cannot serve splits that share slots.
+        wants_rows = options.row_moments or options.keeps or options.max_slots
+        self.needs_rows = bool(wants_rows) or not options.metrics.fits_in_summaries
 
     def for_training_rows(self) -> "Scorer":
         return Scorer(self.options.for_training_rows(), self.origin)

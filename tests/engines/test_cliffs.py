@@ -13,6 +13,7 @@ from scipy.linalg import qr, solve_triangular
 import fastcv
 from fastcv.api import late_rank
 from fastcv.summaries.store import SummaryStore
+from fastcv.summaries.summary import Summaries
 
 
 @pytest.fixture
@@ -106,6 +107,19 @@ def test_a_row_that_is_nearly_repeated_keeps_its_rank():
     X, y, _ = awkward("")
     X[7] = X[40] + 1e-9 * X[7]
     assert fastcv.cross_validate(X, y, fastcv.Ridge(1.0), method="loo").rank == 58
+
+
+def test_a_late_rank_under_leave_one_out_stays_within_its_tally(monkeypatch):
+    squared_errors = Summaries.squared_errors
+
+    def within_bounds(sets, coefs, errors, targets):
+        assert len(errors) == len(sets)
+        return squared_errors(sets, coefs, errors, targets)
+
+    monkeypatch.setattr(Summaries, "squared_errors", within_bounds)
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    model = fastcv.Ridge(1.0, standardize=True)
+    assert fastcv.cross_validate(X[:, [0, 1, 1]], X[:, 2], model, method="loo").rank == 2
 
 
 def test_blocks_whose_leverages_sum_past_a_half():
