@@ -76,7 +76,7 @@ class Readings:
         if pyarrow.types.is_integer(fitted):
             return Reading([self.label.conversions[0], *self.number.conversions], "labels")
         if pyarrow.types.is_boolean(fitted):
-            return Reading([lambda cells: cells.cast(fitted)], "booleans")
+            return BOOLEANS
         return Reading([_as_text]) if is_text(fitted) else self.number
 
 
@@ -195,5 +195,6 @@ def _as_nothing(cells: Any) -> Any:
 
 
 AS_STORED = Reading([lambda cells: cells])
+BOOLEANS = Reading([lambda cells: cells.cast(pyarrow.bool_())], "booleans")
 STORED_TIMES = Reading([_as_stored_times], "times")
 EMPTY = Reading([_as_nothing], "nothing")

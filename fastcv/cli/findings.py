@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow
 import pyarrow.compute as pc
 
-from fastcv.cli.cells import is_text
+from fastcv.cli.cells import BOOLEANS, is_text
 from fastcv.cli.columns import Column
 from fastcv.cli.messages import Problem
 from fastcv.data.column_error import ColumnError
@@ -33,7 +33,7 @@ class Findings:
         self.column, self.n_missing = column, 0
         self._first_missing: tuple[int, Any] = (0, None)
         self._conversions: set[int] = set()
-        self._has_blank_block = False
+        self._has_blank_block = self._has_gaps = False
         self._refusals: list[tuple[str, str]] = []
         self._census: Census | None = None
         self._counts_levels = column.is_feature and not column.is_categorical and fitted is None
@@ -50,6 +50,7 @@ class Findings:
                 self._first_missing = (offset + row, piece.cells[row].as_py())
             self.n_missing += piece.is_missing.true_count
         values = piece.values
+        self._has_gaps |= values.null_count > 0
         self._has_blank_block |= 0 < values.null_count == len(values)
         if self._refusals or values.null_count == len(values):
             return
@@ -74,15 +75,17 @@ class Findings:
         except ColumnError as error:
             self._refusals = error.problems
 
-    @property
-    def is_mixed(self) -> bool:
-        """Whether blocks were read as different types. One with no values takes the first."""
-        return len(self._conversions | ({0} if self._has_blank_block else set())) > 1
-
     def settled_column(self) -> Column:
-        if not self.is_mixed:
-            return self.column
-        return self.column._replace(reading=self.column.reading.settled(self._conversions))
+        """The column as it is, unless the pass has shown that it must be read in another way."""
+        column, words = self.column, set(map(str.casefold, self.labels))
+        is_filled = column.is_imputed and self._has_gaps and self._counts_levels
+        if is_filled and self._checks_spelling and words and words <= {"true", "false"}:
+            # As in a typed file, their gaps are filled. In text they would be a level.
+            return column._replace(reading=BOOLEANS)
+        # A block with no values takes the first conversion.
+        if len(self._conversions | ({0} if self._has_blank_block else set())) > 1:
+            return column._replace(reading=column.reading.settled(self._conversions))
+        return column
 
     def problems(self, n_rows: int) -> list[Problem]:
         """The plainest reason why the column cannot be used, missing values aside."""

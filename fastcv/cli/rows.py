@@ -50,9 +50,8 @@ class Rows:
         self._file, self.columns, self._drop_missing = file, columns, drop_missing
         self._fitted: dict[str, Findings] = {} if fitted is None else fitted._findings
         self._survey()
-        findings = self._findings.values()
-        self.columns = [each.settled_column() for each in findings]
-        if any(each.is_mixed for each in findings):
+        self.columns = [each.settled_column() for each in self._findings.values()]
+        if self.columns != list(columns):
             self._survey()
         self._check()
 

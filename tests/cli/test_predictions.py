@@ -218,3 +218,13 @@ def test_features_are_imputed_and_only_a_missing_target_drops_a_row(
     expected = fastcv.cross_validate(frame.drop(index=5), "y", model).predict(frame)
     found = predict(frame, frame, *imputing, "--drop-missing", name=name, new_name=f"new-{name}")
     np.testing.assert_allclose(found, expected, rtol=1e-9)
+
+
+@pytest.mark.usefixtures("size")
+@pytest.mark.parametrize("name", ["data.csv", "data.parquet"])
+def test_gaps_among_booleans_are_filled_in_every_format(predict, name):
+    flags = np.where((ROWS < 50) | (ROWS % 7 == 0), np.nan, np.median(Y) < Y)
+    frame = FRAME.assign(flag=pd.array(flags, dtype="boolean"))
+    columns = np.c_[DUMMIES, np.where(np.isnan(flags), np.nanmean(flags), flags)]
+    found = predict(frame, frame, "--impute", "mean", name=name, new_name="new.csv")
+    np.testing.assert_allclose(found, reference.predict_ridge(columns, Y, ROWS, ROWS), rtol=1e-9)
