@@ -10,6 +10,7 @@ import numpy as np
 from fastcv.data.source import Source
 from fastcv.design.order_statistics import training_medians
 from fastcv.folds import Round
+from fastcv.models.base import NotClosedFormError
 from fastcv.preprocessing.columns import Columns, Learned, Training, missing_marks
 from fastcv.preprocessing.quantiles import single_terms
 from fastcv.runtime.compile import Floats, Ints
@@ -31,6 +32,12 @@ def imputed(columns: Columns, statistic: Statistic, keeps_empty: bool = False) -
         return Learned(weights, exists, learned.n_stored).keeping(exists)
 
     return Columns(columns.terms, learn) if any(columns.marks) else columns
+
+
+def require_values(train: Training, columns: Columns) -> None:
+    """For a step that has no closed form on a column that is missing throughout a training set."""
+    if (train.shares(missing_marks(columns, train.terms)[1]) == 1).any():
+        raise NotClosedFormError("a training set has no value in one of its columns")
 
 
 def observed_means(train: Training, columns: Columns) -> Floats:

@@ -21,7 +21,7 @@ from fastcv.models.steps import is_skipped, settings_key, steps_of
 from fastcv.preprocessing import scale
 from fastcv.preprocessing.columns import Columns, Learned, Training, picked, side_by_side
 from fastcv.preprocessing.encode import MODE, one_hot
-from fastcv.preprocessing.impute import STATISTICS, imputed, missing_indicators
+from fastcv.preprocessing.impute import STATISTICS, imputed, missing_indicators, require_values
 from fastcv.preprocessing.inputs import Inputs
 from fastcv.preprocessing.products import products
 from fastcv.preprocessing.reduce import Components, most_correlated
@@ -128,8 +128,7 @@ def _filled(imputer: Any, columns: Columns) -> Columns:
         raise NotClosedFormError("its imputer fills numbers with text")
 
     def constant(train: Training, _: Columns) -> Any:
-        if (train.shares(train.terms.places(filter(None, columns.marks))) == 1).any():
-            raise NotClosedFormError("a training set has no value in one of its columns")
+        require_values(train, columns)
         return fill
 
     statistic = STATISTICS.get(imputer.strategy, constant)

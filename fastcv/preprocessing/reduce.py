@@ -24,7 +24,7 @@ def most_correlated(columns: Columns, count: int) -> Columns:
         scores[~learned.exists] = -1.0
         ranked = np.sort(scores, axis=1)
         last, runner_up = ranked[:, -count], ranked[:, -count - 1]
-        if (runner_up > (1 - _TIED) * last)[last > 0].any():
+        if (runner_up >= (1 - _TIED) * last)[last >= 0].any():
             raise NotClosedFormError("columns tie for SelectKBest's last place")
         return learned.keeping(scores >= last[:, None])
 

@@ -8,7 +8,7 @@ import numpy as np
 from fastcv.design.transform import EPSILON
 from fastcv.models.base import NotClosedFormError
 from fastcv.preprocessing.columns import Columns, Learned, Training, missing_marks
-from fastcv.preprocessing.impute import imputed, observed_means
+from fastcv.preprocessing.impute import imputed, observed_means, require_values
 from fastcv.preprocessing.quantiles import quantiles
 from fastcv.runtime.compile import Floats
 
@@ -24,6 +24,8 @@ def _rescaled(
         learned = train.learn(columns)
         if centres_them and learned.n_stored is not None:
             raise NotClosedFormError(SPARSE_REASON)
+        # scikit-learn's statistics are then NaN, which makes that column's test values missing.
+        require_values(train, columns)
         weights, (centres, scales) = learned.weights.copy(), find(train)
         if centres_them:
             centres = np.nan_to_num(centres) * learned.exists
@@ -49,8 +51,7 @@ def standardized(columns: Columns, with_mean: bool, with_std: bool) -> Columns:
         if with_std:  # Filled rows add nothing to the squares, and must not count.
             observed = 1 - train.shares(marks)
             scales[:, gappy] /= np.sqrt(np.where(observed > 0, observed, 1.0))
-        if not with_mean:  # A constant column then stays as it is, and does not become zero.
-            scales[np.isinf(scales)] = 1.0
+        scales[np.isinf(scales)] = 1.0  # A constant column may still vary in the test rows.
         return moments.centres + moments.origin.feature_shift, scales
 
     return _rescaled(columns, find, with_mean)

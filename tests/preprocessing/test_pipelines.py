@@ -9,6 +9,7 @@ from sklearn import preprocessing as pre
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 
@@ -74,6 +75,29 @@ def test_a_nested_choice_among_pipelines_predicts_by_the_winner():
     assert_allclose(result.fold_scores, -refits(search, X, y, result.folds)["test_score"], 1e-7)
     assert_allclose(result.predict(X), search.fit(X, y).predict(X), rtol=1e-7)
     assert result.engine == "nested"
+
+
+EARLY = np.arange(60) < 5  # These rows are all in the first test set.
+FILL = SimpleImputer(strategy="constant", fill_value=-1, keep_empty_features=True)
+
+
+@pytest.mark.parametrize(
+    ("later", "steps"),
+    [
+        (np.tile([2.0, np.nan], 30), [pre.StandardScaler(), FILL]),
+        (np.nan, [pre.StandardScaler(), SimpleImputer(add_indicator=True)]),
+        (np.nan, [pre.MinMaxScaler(), SimpleImputer(add_indicator=True)]),
+        (2.0, [pre.StandardScaler(), pre.MinMaxScaler((1, 2))]),
+        (2.0, [SelectKBest(f_regression, k=2)]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore")
+def test_columns_that_vary_only_in_a_test_set(later, steps):
+    given = COMPLETE[:, :3].copy()
+    given[:, 1:] = np.where(EARLY, given[:, 1:].T, later).T
+    pipeline = make_pipeline(*steps, linear_model.Ridge(fit_intercept=False))
+    result = fastcv.cross_validate(given, y, pipeline, method="blocked", n_splits=3)
+    assert_allclose(result.fold_scores, -refits(pipeline, given, y, result.folds)["test_score"])
 
 
 class CountedSplines(pre.SplineTransformer):
