@@ -20,6 +20,7 @@ from fastcv.data.column_error import ColumnError
 from fastcv.data.dataset import Dataset
 from fastcv.data.schema import Schema
 from fastcv.data.source import Source
+from fastcv.design.centred_products import centred, far_centres
 from fastcv.design.expansion import Expansion, all_products, product_names
 from fastcv.design.gaps import Gaps, find_gaps, learn_fills
 from fastcv.engines.base import Engine, Job, Outcome
@@ -28,6 +29,7 @@ from fastcv.engines.refit import target_store
 from fastcv.engines.whole_fits import engine_for, score_fits, with_features
 from fastcv.errors import InputError, errors_prefixed
 from fastcv.models.base import MAX_COLUMNS, LinearModel, NotClosedFormError
+from fastcv.models.ridge import OLS
 from fastcv.preprocessing.columns import features, picked, side_by_side
 from fastcv.preprocessing.impute import STATISTICS, imputed
 from fastcv.preprocessing.products import products
@@ -43,7 +45,8 @@ _MOST_WORK = 2e11  # Splits times rows times columns, where each split is fitted
 class PreprocessingEngine(Engine):
     """``_inner`` scores all splits, or is None if each is fitted by itself.
 
-    ``_kept`` has the inner engine's terms that are free of marks, if it has marks.
+    ``_kept`` has the inner engine's terms that are free of marks, if it has marks. ``_rows``
+    has the model's features, less any ``_centres``.
     """
 
     def __init__(self, job: Job, model: LinearModel) -> None:
@@ -60,6 +63,11 @@ class PreprocessingEngine(Engine):
             is_numeric[dummies.start : dummies.stop] = False
         self._numeric, self._impute = np.flatnonzero(is_numeric), model.impute
         self._products = _checked_products(self._numeric, model.degree)
+        self._centres = None
+        if len(self._products) and _ignores_centres(model):
+            self._centres = far_centres(self._rows, self._numeric, model.degree)  # type: ignore[arg-type]
+        if self._centres is not None:
+            self._rows = centred(self._rows, self._centres)
         names = product_names(self._schema.names, self._products)
         self._schema = self._schema._replace(
             names=self._schema.names + names, columns=[*self._schema.columns, *zip(names)]
@@ -198,12 +206,23 @@ class PreprocessingEngine(Engine):
             return DeferredFit(lambda chosen: self._own_fit(fit.of_candidates(chosen)))
         if self._kept is not None:
             fit = _without_marks(fit, self._kept)
+        if (centres := self._centres) is not None:
+            shift = fit.shift.copy()
+            shift[1 : 1 + len(centres)] += centres
+            fit = fit._replace(shift=shift, centres=centres)
+            fills = None if fills is None else fills + centres
         return fit._replace(
             features=self._features,
             n_features=self.job.data.source.n_features,
             fills=fills,
             products=self._products if len(self._products) else None,
         )
+
+
+def _ignores_centres(model: LinearModel) -> bool:
+    """Whether its predictions depend only on the span of its columns and the constant."""
+    has_no_penalty = set(model.path_values) == {0} if model.path_setting else isinstance(model, OLS)
+    return has_no_penalty and model.design.fit_intercept
 
 
 def _without_marks(fit: LinearFit, kept: Ints) -> LinearFit:

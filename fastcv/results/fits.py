@@ -13,6 +13,7 @@ from fastcv.data.new_rows import map_new_rows
 from fastcv.data.schema import ColumnNames, Schema
 from fastcv.data.source import Source, Spans, map_rows
 from fastcv.data.table import Table
+from fastcv.design.centred_products import for_raw_products
 from fastcv.design.expansion import Expansion, product_names
 from fastcv.errors import InputError
 from fastcv.models.classes import NEVER
@@ -40,7 +41,7 @@ class LinearFit(NamedTuple):
     link : str
         As in `models.responses`.
     has_intercept : bool
-    fills, products
+    fills, products, centres
         As in `Expansion`, of the features that it uses. Products count as further features.
     centres_intercepts : bool
         Several classes' intercepts are settled only up to a common term, and are to sum to zero.
@@ -55,6 +56,7 @@ class LinearFit(NamedTuple):
     fills: Floats | None = None
     products: Ints | None = None
     centres_intercepts: bool = False
+    centres: Floats | None = None
 
     @property
     def n_terms(self) -> int:
@@ -82,8 +84,9 @@ class LinearFit(NamedTuple):
     def terms_of(self, source: Source) -> Source:
         """What the slopes multiply, from all of the data's features."""
         used = source if self.features is None else source.select(self.features)
-        is_plain = self.fills is None and self.products is None
-        return used if is_plain else Expansion(self.fills, self.products).apply(used)
+        if self.fills is None and self.products is None:
+            return used
+        return Expansion(self.fills, self.products, centres=self.centres).apply(used)
 
     def of_candidates(self, chosen: Any) -> "LinearFit":
         """From fits along a path, those of one candidate, or of one for each target."""
@@ -98,6 +101,8 @@ class LinearFit(NamedTuple):
             intercepts = self.coefs[:, :, 0] + (
                 self.shift[n_terms:] - slopes @ self.shift[1:n_terms]
             )
+        if self.products is not None and self.centres is not None:
+            slopes, intercepts = for_raw_products(slopes, intercepts, self.products, self.centres)
         if self.centres_intercepts:
             # They do at the origin, but a lasso's slopes carry a common term from there.
             is_fitted = intercepts > NEVER / 2
@@ -139,7 +144,7 @@ class LinearFit(NamedTuple):
                 results[start:stop] = finish(outputs.reshape(-1, *shape))
             return 0
 
-        table = Expansion(None, self.products).expand(filled)
+        table = Expansion(None, self.products, centres=self.centres).expand(filled)
         sizes = read_width(table, len(shift)), coefs.shape[1]
         with single_threaded_blas:
             map_rows(table, fill, operator.add, output_effort(*sizes), piece_rows(*sizes))

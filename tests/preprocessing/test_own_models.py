@@ -140,6 +140,43 @@ def test_each_degree_is_a_candidate_and_the_simplest_wins_a_tie():
     assert (best.model, best.feature_names) == (fastcv.OLS(degree=2), ["x0", "x0^2"])
 
 
+@pytest.mark.parametrize(
+    ("centre", "spread", "degree"), [(2005, 15, 8), (1.7e9, 50, 2), (-1e4, 1, 2)]
+)
+@pytest.mark.parametrize("impute", [None, "median"])
+@pytest.mark.parametrize("intervals", [False, True])
+def test_powers_of_a_column_far_from_zero_keep_their_digits(
+    centre, spread, degree, impute, intervals
+):
+    random = np.random.default_rng(0)
+    x = centre + spread * random.uniform(-1, 1, 90)
+    y = np.sin(3 * (x - centre) / spread) + 0.1 * random.normal(size=90)
+    x[: 9 * bool(impute)] = np.nan
+
+    def refit(train):
+        filled = np.where(np.isnan(x), np.nanmedian(x[train]), x)
+        return np.polynomial.Legendre.fit(filled[train], y[train], degree)(filled)
+
+    model = fastcv.OLS(degree=degree, impute=impute)
+    result = fastcv.cross_validate(x, y, model, n_splits=3, intervals=intervals)
+    expected = [np.mean((refit(train) - y)[test] ** 2) for train, test in result.folds]
+    np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-7)
+    result = pickle.loads(pickle.dumps(result))
+    np.testing.assert_allclose(result.predict(x), refit(slice(None)), atol=1e-7)
+
+
+def test_coefficients_are_those_of_the_raw_products():
+    X = np.random.default_rng(0).uniform(-1, 1, (60, 4)) + np.array([0, 500, 0, -900])
+    _, a, b, c = X.T
+    y = 5 + (a - 500) ** 2 * (c + 901) + b * (a - 499)
+    result = fastcv.cross_validate(X, y, fastcv.OLS(columns=[1, 2, 3], degree=3))
+    expected = {"x1^2 x3": 1, "x1^2": 901, "x1 x3": -1000, "x1": -901_000, "x3": 250_000}
+    expected |= {"x1 x2": 1, "x2": -499}
+    for name, found in zip(result.feature_names, result.coef, strict=True):
+        assert found == pytest.approx(expected.get(name, 0), rel=1e-8, abs=1e-4)
+    assert result.intercept == pytest.approx(5 + 250_000 * 901)
+
+
 def test_a_stream_gives_the_result_in_memory():
     (X, y), model = messy_frame(8), MODELS[3]
     X["y"] = y
