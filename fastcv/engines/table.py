@@ -2,11 +2,13 @@
 
 from fastcv.engines.base import Engine, Job
 from fastcv.engines.blocks import BlockEngine
+from fastcv.engines.dense_newton import DenseNewtonEngine
 from fastcv.engines.dual import DualEngine
 from fastcv.engines.levels import LevelEngine
 from fastcv.engines.leverages import LeverageEngine
 from fastcv.engines.newton import NewtonEngine
 from fastcv.engines.newton_rows import NewtonRowEngine
+from fastcv.engines.rotated import RotatedEngine
 from fastcv.engines.sparse import SparseEngine
 from fastcv.engines.sparse_newton import SparseNewtonEngine
 from fastcv.engines.subsets import SubsetEngine
@@ -21,6 +23,8 @@ ENGINES: tuple[type[Engine], ...] = (
     SparseEngine,
     SparseNewtonEngine,
     WideLassoEngine,
+    RotatedEngine,
+    DenseNewtonEngine,
     NewtonRowEngine,
     NewtonEngine,
     DualEngine,
@@ -32,8 +36,10 @@ ENGINES: tuple[type[Engine], ...] = (
 )
 
 
-def pick_engine(model: LinearModel, n_columns: int, job: Job) -> type[Engine]:
-    for engine in ENGINES:
+def pick_engine(
+    model: LinearModel, n_columns: int, job: Job, after: type[Engine] | None = None
+) -> type[Engine]:
+    for engine in ENGINES if after is None else ENGINES[1 + ENGINES.index(after) :]:
         if engine.supports(model, n_columns, job):
             break
     return engine

@@ -8,8 +8,6 @@ import itertools
 from typing import Any
 
 import numpy as np
-from scipy.linalg import qr
-from scipy.linalg.lapack import dormqr
 
 from fastcv.data.checks import refuse_bad_values
 from fastcv.design.origin import read_shifted
@@ -19,6 +17,7 @@ from fastcv.engines.wide import WideEngine
 from fastcv.folds import Round
 from fastcv.models.base import MAX_COLUMNS, LinearModel
 from fastcv.models.component_model import ComponentModel
+from fastcv.models.solvers.rotation import Rotation
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.limits import require_memory
 from fastcv.runtime.threads import cut_rows, parallel_map, team_size
@@ -96,29 +95,21 @@ class WideComponentEngine(WideEngine):
         if X is self._X:
             return Outcome(tally, NO_RANK, np.array(fits))
         slopes, levels = map(np.concatenate, zip(*fits, strict=True))
-        coefs = self._as_coefficients(self._rotate_back(slopes), levels, model)
+        coefs = self._as_coefficients(self._rotation.back(slopes), levels, model)
         return Outcome(tally, NO_RANK, coefs.reshape(len(pairs), -1, coefs.shape[1]))
 
     def _columns_for(self, n_steps: int) -> Floats:
         """X, or its rotation if that costs less than it saves on so many passes over it."""
         X = self._X
-        if self.models[0].standardize or 16 * n_steps < len(X) or len(X) > X.shape[1]:
+        if self.models[0].standardize or 8 * n_steps < len(X) or len(X) > X.shape[1]:
             return X
         if self._rotated is None:
             squares, self._rotated = np.einsum("i,ij,ij->j", self.weights, X, X), X
             is_blurred = (squares > 0) & (squares < squares.max() / _SIMILAR_SQUARES)
             if not is_blurred.any():
-                self._reflectors, triangle = qr(X.T, mode="raw", check_finite=False)
-                self._rotated = triangle.T
+                self._rotation = Rotation(X.copy())
+                self._rotated = self._rotation.columns
         return self._rotated
-
-    def _rotate_back(self, slopes: Floats) -> Floats:
-        """Slopes for the columns of X, from those for its rotation."""
-        padded = np.zeros((len(slopes), self._X.shape[1]))
-        padded[:, : slopes.shape[1]] = slopes
-        work = 64 * (len(slopes) + 65)
-        back: Floats = dormqr("L", "N", *self._reflectors, padded.T, work, overwrite_c=True)[0]
-        return back.T
 
     def _fit(self, X: Floats, train: Ints, model: ComponentModel) -> tuple[Floats, Floats]:
         """Slopes for the columns of ``X``, and the outputs where those are zero."""

@@ -87,9 +87,9 @@ class GLM(LinearModel):
         if n_columns * n_targets > MAX_COLUMNS:
             classes = f" for each of {n_targets} classes" * (n_targets > 1)
             raise InputError(
-                f"{type(self).__name__} takes at most {MAX_COLUMNS:,} coefficients, but got "
-                f"{n_columns:,} columns{classes}. Choose some with columns=, or pass "
-                "scikit-learn's estimator, which is refitted."
+                f"{type(self).__name__} takes at most {MAX_COLUMNS:,} coefficients here, but "
+                f"got {n_columns:,} columns{classes}. Choose some with columns=, or load the data "
+                "into memory, where there is no limit."
             )
 
     def grid(self, train: GridData) -> Iterable[Any]:
@@ -133,7 +133,7 @@ class Logistic(GLM):
         Weights the fit, and not the score. A class that a dict leaves out weighs 1. "balanced"
         gives the classes of each training set the same total weight.
     columns, fit_intercept, standardize, impute, degree
-        As for `OLS`. At most 3,000 dense columns, counted for each class if there are over two.
+        As for `OLS`.
 
     Examples
     --------
@@ -196,7 +196,7 @@ class Poisson(GLM):
     alpha, l1_ratio
         As for `Logistic`. scikit-learn's ``alpha`` is this one over the total weight.
     columns, fit_intercept, standardize, impute, degree
-        As for `OLS`. At most 3,000 dense columns.
+        As for `OLS`.
 
     Examples
     --------

@@ -382,5 +382,6 @@ def test_bad_settings_and_too_many_columns():
     for settings in ({"class_weight": "equal"}, {"class_weight": {0: -1}}, {"l1_ratio": 2}):
         with pytest.raises(InputError, match=f"^{next(iter(settings))}="):
             Logistic(**settings)
+    chunk = np.ones((1010, 1001), bool), np.arange(1010) % 3
     with pytest.raises(InputError, match="1,001 columns for each of 3 classes"):
-        cross_validate(np.eye(30, 1001), np.arange(30) % 3, Logistic())
+        cross_validate(fastcv.Stream(lambda: [chunk], n_rows=1010), None, Logistic())

@@ -1,0 +1,94 @@
+"""Logistic and Poisson regression on many dense columns, against converged refits."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import fastcv
+from fastcv import Logistic, Poisson, cross_validate, select
+from fastcv.engines import candidates, dense_newton, table
+from fastcv.engines.dense_newton import DenseNewtonEngine
+from fastcv.engines.rotated import RotatedEngine
+from tests.models import glm_reference as reference
+
+KINDS = ["binary", "softmax", "poisson"]
+
+
+def problem(kind, n_rows=45, n_columns=70):
+    X, y = reference.make_data(kind, n_rows)
+    others = np.random.default_rng(3).normal(2, 1, (n_rows, n_columns - X.shape[1]))
+    return np.c_[X, others], y, Poisson if kind == "poisson" else Logistic
+
+
+@pytest.fixture(params=[RotatedEngine, DenseNewtonEngine], ids=["rotated", "iterative"])
+def forced(request, monkeypatch):
+    """These sizes keep the references quick, and would otherwise get plain Newton steps."""
+    costs = dense_newton.dense_costs
+    monkeypatch.setattr(candidates, "pick_engine", lambda *_: request.param)
+    monkeypatch.setattr(dense_newton, "dense_costs", lambda *a: costs(*a)._replace(direct=1e12))
+
+
+@pytest.mark.parametrize("settings", [{}, {"fit_intercept": False}, {"columns": range(2, 66)}])
+@pytest.mark.parametrize("kind", KINDS)
+def test_scores_and_fits_match_refits(kind, settings, forced):
+    X, y, family = problem(kind)
+    X[:, 5], X[:, 6], X[:, 7] = 1e6 * X[:, 5], 1e-6 * X[:, 6], 3.0
+    weights, model = np.arange(len(y)) % 5 * 1.5, family(4.0, **settings)
+    result = cross_validate(X, y, model, sample_weight=weights, n_splits=3)
+    expected = reference.fold_scores(model, X, y, result.folds, weights)
+    assert_allclose(result.fold_scores, expected, rtol=1e-7)
+    outputs = X @ np.atleast_2d(result.coef).T + result.intercept
+    expected = reference.refit(model, X, y, weights)(X)
+    assert_allclose(outputs.reshape(expected.shape), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["binary", "poisson"])
+@pytest.mark.parametrize(
+    "options",
+    [{"method": "loo"}, {"method": "timeseries", "n_splits": 2}, {"return_train_score": True}],
+    ids=str,
+)
+def test_other_requests_match_plain_newton_steps(kind, options, forced, monkeypatch):
+    X, y, family = problem(kind, 30, 52)
+    frame = pd.DataFrame(X).add_prefix("x").assign(kind=list("abc") * 10)
+    found = select(frame, y, family([0.5, 20]), **options)
+    monkeypatch.setattr(candidates, "pick_engine", lambda *_: table.NewtonEngine)
+    expected = select(frame, y, family([0.5, 20]), **options)
+    assert_allclose(found.scores, expected.scores, rtol=1e-6)
+    assert_allclose(pickle.loads(pickle.dumps(found)).coef, expected.coef, atol=1e-6)
+    assert found.intercept == pytest.approx(expected.intercept, abs=1e-5)
+    if expected.fold_coefs is not None:
+        assert_allclose(found.fold_coefs, expected.fold_coefs, atol=1e-6)
+    if expected.train_scores is not None:
+        assert_allclose(found.train_scores, expected.train_scores, rtol=1e-6)
+
+
+def test_a_nested_choice_from_the_default_grid(monkeypatch):
+    X, y, _ = problem("binary", 30, 120)
+    found = cross_validate(X, y, Logistic(None), n_splits=2, inner=2)
+    monkeypatch.setattr(candidates, "pick_engine", lambda *_: table.NewtonEngine)
+    expected = cross_validate(X, y, Logistic(None), n_splits=2, inner=2)
+    assert found.selection.names == expected.selection.names
+    assert_allclose(found.fold_scores, expected.fold_scores, rtol=1e-7)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("kind", KINDS)
+def test_columns_past_any_hessian(kind, standardize):
+    """With each column in 64 copies, the penalty on their sum is a 64th."""
+    (X, y, family), folds = problem(kind, 37, 50), fastcv.make_folds(37, n_splits=3)
+    found = cross_validate(np.tile(X, 64), y, family(64.0, standardize=standardize), cv=folds)
+    expected = reference.fold_scores(family(1.0, standardize=standardize), X, y, folds)
+    assert_allclose(found.fold_scores, expected, rtol=1e-7)
+
+
+def test_bad_values_are_located(forced):
+    X, y, _ = problem("poisson")
+    with pytest.raises(ValueError, match="y has -1 in row 4"):
+        cross_validate(X, np.where(np.arange(len(y)) == 4, -1, y), Poisson())
+    X[7, 60] = np.inf
+    with pytest.raises(ValueError, match="X has inf in row 7, column 60"):
+        cross_validate(X, y, Poisson())
