@@ -15,6 +15,11 @@ fit ends when a further Newton step, solved in full, moves no output by more tha
 
 **Damping.** With next to no penalty, each step is penalised in place of the parameters. Such steps
 never enter a direction that the rows leave undetermined, so they lead to the fit of minimum norm.
+Rounding does enter it, by up to each step's residual over the damping. Where that could matter, the
+fit is made again with other damping, and so other rounding, and the two must agree.
+
+**A lasso share** fixes the slopes' signs for a step. Those that would cross 0 stop there. If that
+is slow to converge, the others are solved for again in each step.
 """
 
 from typing import ClassVar, NamedTuple
@@ -23,6 +28,7 @@ import numpy as np
 
 from fastcv.design.origin import Origin
 from fastcv.design.transform import Transform
+from fastcv.engines.sparse_penalties import least_subgradient, with_least_penalty
 from fastcv.engines.sparse_products import SparseRows, dots, lanes
 from fastcv.engines.sparse_steps import ColumnMaps, Hessian, conjugate_gradients
 from fastcv.runtime.compile import Bools, Floats, Ints
@@ -35,6 +41,9 @@ _DAMPING = 1e-3  # Of the weakest column's curvature, at first.
 _LEAST_DAMPING = 1e-9
 _MOST_NEWTON_STEPS = 200
 _MOST_HALVINGS = 50
+_PLAIN_STEPS = 60
+_MOST_SOLVES = 6  # For one step under a lasso.
+_MOST_GAP = 2  # Between two fits, each of which may err.
 
 
 class StalledError(Exception):
@@ -105,7 +114,7 @@ class SparseFits:
     """
 
     def __init__(self, rows: SparseRows, loss: Loss, design: Transform, origin: Origin) -> None:
-        self._rows, self._loss, self.n_steps = rows, loss, 0
+        self._rows, self._loss, self.n_steps, self._last_step = rows, loss, 0, 0
         self._maps, self._squares = ColumnMaps.fit(rows, loss.lanes.weights, design, origin)
         gains, centres = self._maps
         self._gains = np.tile(gains, (len(loss.start), 1, 1))
@@ -142,9 +151,6 @@ class SparseFits:
             if loss.lanes.scores_own_loss:
                 rows.add_transposed(slopes, span, test_sums)
         gradients, reach = self._maps.gradients(sums), self._reach + self._coupling
-        if len(coefs) > 1:  # Rounding must not push all classes' intercepts, which nothing resists.
-            largest = np.argmax(loss.start + loss.levels, axis=0)
-            gradients[largest, 0, np.arange(LANES)] -= gradients[:, 0].sum(axis=0)
         if loss.lanes.scores_own_loss:
             closer = self._norms(self._maps.gradients(test_sums)) / sizes
             reach = np.fmin(np.maximum(closer, reach / _MOST_RELIEF), reach)
@@ -166,24 +172,42 @@ class SparseFits:
 
     def minimise(self, l1: Floats, l2: Floats, most_steps: int) -> Floats:
         """The coefficients under each lane's penalties, within so many conjugate gradient steps."""
-        loss, last_step = self._loss, self.n_steps + most_steps
-        active, moved, damping = np.ones(LANES, bool), np.full(LANES, np.inf), None
-        for _ in range(_MOST_NEWTON_STEPS):
-            gradients, signs = self._steepest(l1, l2)
-            # A near-perfect fit's errors are mostly rounding, and cannot have as many digits.
-            allowed = TOLERANCE * np.maximum(self._point.units, 1e-4 * self._null_units)
+        self._last_step, start = self.n_steps + most_steps, (self._parameters, self._point)
+        drift = self._descend(l1, l2, np.ones(LANES, bool), _DAMPING)
+        if (in_doubt := drift > self._allowed()).any():
+            found = self._parameters, self._point
+            self._parameters, self._point = start
+            self._descend(l1, l2, in_doubt, _DAMPING * 3)
+            gaps = self._largest_outputs(self._maps.coefficients(found[0] - self._parameters))
+            self._parameters, self._point = found
+            if (differ := in_doubt & ~(gaps <= _MOST_GAP * self._allowed())).any():
+                raise StalledError(int(differ.argmax()))
+        return self._coefficients(self._parameters)
+
+    def _allowed(self) -> Floats:
+        """The error in an output. A near-perfect fit's are mostly rounding, with fewer digits."""
+        allowed: Floats = TOLERANCE * np.maximum(self._point.units, 1e-4 * self._null_units)
+        return allowed
+
+    def _descend(self, l1: Floats, l2: Floats, lanes_to_fit: Bools, first_damping: float) -> Floats:
+        """Take Newton steps to the minimum. Returns how far damped ones may have let it drift."""
+        loss, active, drift = self._loss, lanes_to_fit.copy(), np.zeros(LANES)
+        moved, damping = np.full(LANES, np.inf), None
+        for n_taken in range(_MOST_NEWTON_STEPS):
+            (gradients, signs), allowed = self._steepest(l1, l2), self._allowed()
             spreads, by_output = self._spreads()
             curvature, reach = by_output.mean(axis=0), self._point.reach
             bounds = reach * self._norms(gradients) / l2
             bounds += np.fmax.reduce(np.abs(gradients[:, 0]) / by_output)
+            drift[bounds <= allowed] = 0.0
             active &= ~(bounds <= allowed) & (curvature != 0)  # None is left by a lone class.
             if not active.any():
-                break
+                return drift
 
             diagonal = self._diagonal(spreads)
             if damping is None:
                 weakest, typical = _least_and_median(diagonal[1:])
-                damping = _DAMPING * weakest
+                damping = first_damping * weakest
             ridge = np.maximum(l2, damping)
             inverses = self._preconditioner(diagonal, typical, ridge, l1)
             steepness = dots(gradients, gradients * inverses)
@@ -200,15 +224,14 @@ class SparseFits:
             gains = self._gains if signs is None else self._gains * (signs != 0)
             centres = self._maps.centres
             hessian = Hessian(self._rows, gains, centres, loss.curvatures, loss.shares, ridge)
-            moves, left, n_steps = conjugate_gradients(
-                hessian, gradients, inverses, goals, last_step - self.n_steps
-            )
-            self.n_steps += n_steps
-            if not (is_solved := (left <= goals).any(axis=0) | ~active).all():
-                raise StalledError(int(is_solved.argmin()))
+            moves, left = self._solve(hessian, gradients, inverses, goals)
+            if signs is not None and n_taken >= _PLAIN_STEPS:
+                changed = self._keep_signs(moves, signs, hessian, gradients, inverses, goals)
+                left[:, changed] = np.inf
 
             lengths = self._search(moves, gradients, signs, l1, l2)
             is_full, is_damped = active & (left <= in_full).any(axis=0), ridge > l2
+            drift += np.where(active & is_damped & (l1 == 0), reach * np.sqrt(left[1]) / ridge, 0.0)
             # Only a step that lowered the loss this little can be the last.
             if (is_full & (is_damped | (-dots(gradients, moves) < 1e-10 * size))).any():
                 before, moved = moved, self._largest_outputs(self._maps.coefficients(moves))
@@ -221,22 +244,55 @@ class SparseFits:
             damping = np.where(l1 > 0, damping * np.where(lengths < 1, 4, 0.25), damping)
             damping = np.maximum(damping, _LEAST_DAMPING * weakest)
             if not active.any():
+                return drift
+        raise StalledError(int(active.argmax()))
+
+    def _solve(
+        self, hessian: Hessian, gradients: Floats, inverses: Floats, goals: Floats
+    ) -> tuple[Floats, Floats]:
+        most_steps = self._last_step - self.n_steps
+        moves, left, n_steps = conjugate_gradients(hessian, gradients, inverses, goals, most_steps)
+        self.n_steps += n_steps
+        if not (is_solved := ((left <= goals) | np.isinf(goals)).any(axis=0)).all():
+            raise StalledError(int(is_solved.argmin()))
+        return moves, left
+
+    def _keep_signs(
+        self,
+        moves: Floats,
+        signs: Floats,
+        hessian: Hessian,
+        gradients: Floats,
+        inverses: Floats,
+        goals: Floats,
+    ) -> Bools:
+        """Improve ``moves`` that take slopes across 0, in place. Returns the lanes that changed."""
+        start, trials, is_held = self._parameters, moves.copy(), signs == 0
+        best, changed = np.zeros(LANES), np.zeros(LANES, bool)
+        enough = -dots(moves, gradients) / 8  # A quarter of the gain if no slope were held.
+        is_open = ((start + trials) * signs < 0).any(axis=(0, 1))
+        for turn in range(_MOST_SOLVES * is_open.any()):
+            crosses = (start + trials) * signs < 0
+            trials, is_held = np.where(crosses, -start, trials), is_held | crosses
+            bends = hessian.times(trials, self._maps)
+            gains = -dots(trials, gradients + bends / 2)
+            is_better = is_open & (gains > best)
+            moves[..., is_better], best[is_better] = trials[..., is_better], gains[is_better]
+            changed |= is_better
+            is_open &= crosses.any(axis=(0, 1)) & (best < enough)
+            if not is_open.any() or turn == _MOST_SOLVES - 1:
                 break
-        else:
-            raise StalledError(int(active.argmax()))
-        return self._coefficients(self._parameters)
+            others = hessian._replace(gains=self._gains * ~is_held)
+            own_goals = np.where(is_open, goals, np.inf)
+            trials += self._solve(others, (gradients + bends) * ~is_held, inverses, own_goals)[0]
+        return changed
 
     def _steepest(self, l1: Floats, l2: Floats) -> tuple[Floats, Floats | None]:
-        """The objective's least subgradient and, under a lasso, the signs that slopes may take."""
-        parameters, by_loss = self._parameters, self._point.gradients
-        gradients, signs = by_loss + l2 * parameters, None
-        if l1.any():
-            joining = np.where(np.abs(gradients) > l1, -np.sign(gradients), 0.0)
-            signs = np.where(parameters == 0, joining, np.sign(parameters))
-            gradients = np.where(signs == 0, 0.0, gradients + l1 * signs)
-            signs[:, 0], signs[:, :, l1 == 0] = np.nan, np.nan  # Either sign.
-        gradients[:, 0] = by_loss[:, 0]
-        return gradients, signs
+        loss, by_loss = self._loss, self._point.gradients
+        is_absent, largest = loss.levels[:, None] < 0, (loss.start + loss.levels).argmax(axis=0)
+        if len(by_loss) > 1:
+            self._parameters = with_least_penalty(self._parameters, is_absent, l1, l2)
+        return least_subgradient(self._parameters, by_loss, is_absent, largest, l1, l2)
 
     def _spreads(self) -> tuple[Floats, Floats]:
         """Each row's curvature, averaged over the outputs, and each output's, summed over rows."""

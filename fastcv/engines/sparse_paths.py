@@ -40,6 +40,7 @@ from fastcv.runtime.progress import tracked
 from fastcv.runtime.simd import LANES
 from fastcv.runtime.threads import parallel_map
 from fastcv.scoring.metrics import METRICS
+from fastcv.scoring.tally import Tally
 from fastcv.stability.faint_columns import refuse_faint_reach
 
 MOST_STEPS = 10_000  # Of conjugate gradients, for one fit.
@@ -189,15 +190,20 @@ class IterativeEngine(WideEngine):
         size -= size % LANES * (size > LANES)
         batches = iter(lambda: list(itertools.islice(every_set, size)), [])
         for batch in tracked(batches, -(-(splits.n_splits + fits_total) // size), "batch"):
-            for (number, _, test), coefs in zip(batch, self._fit_sets(model, batch), strict=True):
-                if test is None:
-                    total = coefs.copy()
-                    continue
-                tested = self.table.take(test)
-                part = score_rows(tested, self.scorer, coefs[None], origin.shift, self.links)
-                tally.add(part, number, test)
-                kept[number : number + 1] = coefs
+            fits = self._fit_sets(model, batch)
+            if batch[-1].number < 0:
+                total, batch, fits = fits[-1].copy(), batch[:-1], fits[:-1]
+            fitted = list(zip(batch, fits, strict=True))
+            for (own, coefs), part in zip(fitted, parallel_map(self._score, fitted), strict=True):
+                tally.add(part, own.number, own.test)
+                kept[own.number : own.number + 1] = coefs
         return Outcome(tally, NO_RANK, kept, total)
+
+    def _score(self, fitted: tuple[_Set, Floats]) -> Tally:
+        (_, _, test), coefs = fitted
+        assert test is not None
+        shift = self.store.origin.shift
+        return score_rows(self.table.take(test), self.scorer, coefs[None], shift, self.links)
 
     def _fit_sets(self, model: LinearModel, sets: list[_Set]) -> Floats:
         """Their coefficients, as `models.base.Fit` has them."""

@@ -66,6 +66,14 @@ class Hessian(NamedTuple):
     shares: Floats
     ridge: Floats
 
+    def times(self, moves: Floats, maps: ColumnMaps) -> Floats:
+        """Its product with moves of any of the parameters."""
+        sums = lanes(*moves.shape[:2])
+        self.rows.add_hessian_product(maps.coefficients(moves), self.curvatures, self.shares, sums)
+        product = maps.gradients(sums)
+        product[:, 1:] += self.ridge * moves[:, 1:]
+        return product
+
 
 class Solution(NamedTuple):
     """``residuals`` (2, lanes) has squared norms: as preconditioned, and plain."""

@@ -12,7 +12,7 @@ from scipy import sparse
 
 import fastcv
 from fastcv import OLS, Logistic, Poisson, Ridge, RidgeClassifier, cross_validate, select
-from fastcv.engines import sparse_costs, sparse_paths
+from fastcv.engines import sparse_costs, sparse_fits, sparse_paths
 from tests import reference
 from tests.models import glm_reference
 
@@ -161,6 +161,33 @@ def test_hard_inputs(iterative, model, name):
     expected = reference.fold_scores(*exact, result.folds, alpha=getattr(model, "alpha", 0))
     assert result.engine == "sparse"
     assert_allclose(result.fold_scores, expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+@pytest.mark.parametrize("unit", [1e4, 1e8])
+def test_softmax_with_a_column_in_large_units(iterative, unit, l1_ratio):
+    X, y = make_data("softmax")
+    X[:, 0] *= unit
+    model = Logistic(0.3, l1_ratio)
+    ours, dense = (cross_validate(each, y, model, n_splits=3) for each in (sparse.csr_array(X), X))
+    assert ours.engine == "sparse"
+    assert_allclose(ours.fold_scores, dense.fold_scores, rtol=1e-8)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_lasso_steps_that_solve_again(monkeypatch, iterative, kind):
+    monkeypatch.setattr(sparse_fits, "_PLAIN_STEPS", 0)
+    X, y = make_data(kind, 60, 90)
+    assert_as_refits(X, y, glm(kind, 0.1, 0.7), n_splits=2)
+
+
+def test_rounding_never_decides_among_least_squares_fits(monkeypatch, iterative):
+    X, y = make_data("numbers", 40, 150, filled=8)
+    X *= 10 ** np.random.default_rng(0).uniform(-3, 3, 150)
+    with pytest.raises(np.linalg.LinAlgError, match="very different units"):
+        cross_validate(sparse.csr_array(X), y, n_splits=3)
+    monkeypatch.setattr(sparse_costs._Size, "ridge", lambda *_: 1e11)
+    assert_as_refits(X, y, OLS(), engine="dual", n_splits=3)
 
 
 @pytest.mark.parametrize("model", [OLS(), Ridge(1e-12)], ids=repr)
