@@ -24,8 +24,9 @@ _MOST_FILLED = 0.1  # Past this share, dense rows are as quick to read.
 
 def filled_per_row(source: Source) -> float:
     """The mean number of filled entries. It reads no values, and only the start of a stream."""
-    if type(source) is not Table:
-        source = source.take(np.arange(min(source.n_rows, _LEADING_ROWS)))
+    if type(source) is Table:
+        return sum(map(_filled_in, source.features))
+    source = source.take(np.arange(min(source.n_rows, _LEADING_ROWS)))
     n_filled: float = source.reduce(_count_filled, operator.add)
     return n_filled / max(source.n_rows, 1)
 
