@@ -43,10 +43,16 @@ _MOST_WORK = 2e11  # Splits times rows times columns, where each split is fitted
 
 
 class PreprocessingEngine(Engine):
-    """``_inner`` scores all splits, or is None if each is fitted by itself.
+    """Gives another engine the plain model, on the filled features and their products.
 
-    ``_kept`` has the inner engine's terms that are free of marks, if it has marks. ``_rows``
-    has the model's features, less any ``_centres``.
+    Attributes
+    ----------
+    _rows : Source
+        The model's features, less any ``_centres``.
+    _inner : Engine or None
+        Scores all splits; None if each is fitted by itself.
+    _kept : ndarray or None
+        The inner engine's terms that are free of marks, if it has marks.
     """
 
     def __init__(self, job: Job, model: LinearModel) -> None:
@@ -57,36 +63,39 @@ class PreprocessingEngine(Engine):
                 f"impute takes a sparse matrix of at most {MAX_COLUMNS:,} columns, but got "
                 f"{self._rows.n_features:,}. Fill the NaN in X.data, or pass drop_missing=True."
             )
-        self._schema = _schema_of(data, self._features)
-        is_numeric = np.ones(self._rows.n_features, bool)
-        for dummies in self._schema.dummy_sets:
-            is_numeric[dummies.start : dummies.stop] = False
-        self._numeric, self._impute = np.flatnonzero(is_numeric), model.impute
-        self._products = _checked_products(self._numeric, model.degree)
-        self._centres = None
-        if len(self._products) and _ignores_centres(model):
-            self._centres = far_centres(self._rows, self._numeric, model.degree)  # type: ignore[arg-type]
-        if self._centres is not None:
-            self._rows = centred(self._rows, self._centres)
-        names = product_names(self._schema.names, self._products)
-        self._schema = self._schema._replace(
-            names=self._schema.names + names, columns=[*self._schema.columns, *zip(names)]
-        )
-        self.job, self.models, self._path = job, [model], self._plain(model)
+        self.job, self.models, self._impute = job, [model], model.impute
+        self._path = replace(model, columns=None, impute=None, degree=1)
         self._kept: Ints | None = None
+        self._plan_products(_schema_of(data, self._features), model.degree)
         with self._blaming_features():
             self._inner = self._inner_engine(model)
             if self._path.needs_grid:
-                whole: Any = self._inner or self._engine_on(self._rows, self._fills(self._rows))
-                if whole.models[0].needs_grid:
-                    whole.models[0] = whole.models[0].along(whole.grid(whole.models[0]))
-                self._path = self._path.along(whole.models[0].path_values)
+                self._path = self._path.along(self._grid_from_all_rows())
         super().__init__(job, self._inner.store if self._inner else target_store(data), [model])
         self.name = self._inner.name if self._inner else "steps"  # type: ignore[misc]
 
-    @staticmethod
-    def _plain(model: LinearModel) -> LinearModel:
-        return replace(model, columns=None, impute=None, degree=1)
+    def _plan_products(self, schema: Schema, degree: Any) -> None:
+        is_numeric = np.ones(self._rows.n_features, bool)
+        for dummies in schema.dummy_sets:
+            is_numeric[dummies.start : dummies.stop] = False
+        self._numeric = np.flatnonzero(is_numeric)
+        self._products = _checked_products(self._numeric, degree)
+        names = product_names(schema.names, self._products)
+        columns = [*schema.columns, *((name,) for name in names)]
+        self._schema = schema._replace(names=schema.names + names, columns=columns)
+        self._centres = None
+        if len(self._products) and _ignores_centres(self._path):
+            self._centres = far_centres(self._rows, self._numeric, degree)
+        if self._centres is not None:
+            self._rows = centred(self._rows, self._centres)
+
+    def _grid_from_all_rows(self) -> tuple[Any, ...]:
+        """Any inner engine keeps it too."""
+        engine = self._inner or self._engine_on(self._rows, self._fills(self._rows))
+        path: LinearModel = engine.models[0]
+        if path.needs_grid:
+            path = engine.models[0] = path.along(engine.grid(path))  # type: ignore[attr-defined]
+        return path.path_values
 
     def _inner_engine(self, model: LinearModel) -> Engine | None:
         if self._impute and self.job.options.keeps_estimators:

@@ -10,7 +10,7 @@ from fastcv.preprocessing.columns import Columns, Learned, Training
 from fastcv.preprocessing.terms import Factor
 from fastcv.runtime.compile import Bools
 
-MODE = object()
+MODE = object()  # As a fill: each training set's commonest level.
 
 
 class Labels(NamedTuple):
@@ -39,8 +39,10 @@ def one_hot(
     if is_filled:
         owners[-1] = 0 if fill is MODE else bisect_left(labels.levels, fill)
         if fill is not MODE and fill not in labels.levels:
+            # The fill is a new level, so those that sort after it move up.
             owners[owners[-1] : -1] = range(owners[-1] + 1, n_levels + 1)
-    n_columns, terms = max(owners) + 1, [frozenset[Any]()] * (max(owners) + 1)
+    n_columns = max(owners) + 1
+    terms = [frozenset[Any]()] * n_columns
     for dummy, owner in zip(dummies, owners, strict=True):
         terms[owner] |= {dummy, dummies[-1]} if is_filled and fill is MODE else {dummy}
 
