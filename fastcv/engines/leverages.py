@@ -38,6 +38,9 @@ from fastcv.runtime.products import NARROW, multiply_tile, set_square_sums
 from fastcv.runtime.simd import LANES, padded
 from fastcv.scoring.scorer import Scorer
 from fastcv.scoring.tally import Tally
+from fastcv.summaries.summary import Summaries
+
+_CLOSE_FIT = 1e8  # Past this ratio of y's squares to the residuals', high leverages cost digits.
 
 Scored = tuple[Tally, list[int]]  # And the rows that were set aside.
 
@@ -56,7 +59,9 @@ class LeverageEngine(ClosedFormEngine):
 
     def run_round(self, splits: Round, fits_total: bool) -> Outcome:
         store, origin = self.store, self.store.origin
-        hat = self.models[0].hat(store.total())
+        hat = self.models[0].hat(total := store.total())
+        if total.factored and not (self.models[0].standardize or self.models[0].judges_each_fit):
+            hat = hat._replace(margin=max(hat.margin, _margin_for_close_fits(total)))
         n_outputs, width = len(hat.coefs), origin.width
         work = partial(_score_block, self.scorer, hat, as_multiplier(hat.coefs), self.links)
         effort = width * (origin.n_terms // 2 + 20) + (2 * width + 40) * n_outputs
@@ -91,6 +96,17 @@ class LeverageEngine(ClosedFormEngine):
         scorer.add_outputs(part, table, (0, len(rows)), slots, outputs, self.links)
         tally.add(part, rows=rows)
         return rank
+
+
+def _margin_for_close_fits(total: Summaries) -> float:
+    """Residuals carry the rounding of y, and the quotient magnifies that by ``1 / (1 - h)``.
+
+    For rows that are set aside it grows by only the root of that, as in a refit.
+    """
+    squares = total.squares()[total.origin.n_terms :]
+    unexplained = total.matrices[0, -1, total.origin.n_terms :][: len(squares)]
+    least = np.maximum(_CLOSE_FIT * unexplained, 2 * squares)
+    return float(np.max(squares / np.where(least > 0, least, 1.0)))
 
 
 def as_multiplier(coefs: Floats) -> Floats:
