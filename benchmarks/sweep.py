@@ -113,7 +113,10 @@ def race(seed, job):
     if result.fold_scores is not None:
         found = np.atleast_2d(result.fold_scores)[:, places]
         if difference(found, expected, job.y) > RTOL:
-            expected = timed(lambda: refit_scores(job, model.converged, sampled[-1:]))[1]
+            exact, expected = timed(lambda: refit_scores(job, model.converged, sampled[-1:]))
+            if faults:
+                exact *= (len(pairs) + own_fit) / (1 + own_fit)
+                faults.append(f"but {'over ' * (expected is None)}{exact / ours:.1f}× if converged")
             if expected is None:
                 faults.append("unchecked")
             elif (gap := difference(found[:, -1:], expected, job.y)) > RTOL:

@@ -85,10 +85,14 @@ def _compress_panel(panel: Panel, rows: RowIndex, shift: Floats | None) -> Compr
     else:
         values = np.subtract(panel[rows], 0.0 if shift is None else shift, dtype=float, order="C")
         return _in_columns(values, np.arange(n_columns), n_columns)
-    if shift is None or not shift.any():
-        return block
-    shifted = np.flatnonzero(shift)
-    return block - _in_columns(np.tile(shift[shifted], (block.shape[0], 1)), shifted, n_columns)
+    return block if shift is None else shifted(block, shift)
+
+
+def shifted(rows: Compressed, shift: Floats) -> Compressed:
+    """Rows less a shift for each column. Those that it moves are filled."""
+    if not len(moved := np.flatnonzero(shift)):
+        return rows
+    return rows - _in_columns(np.tile(shift[moved], (rows.shape[0], 1)), moved, rows.shape[1])
 
 
 def _in_columns(values: Floats, columns: Ints, n_columns: int) -> Compressed:

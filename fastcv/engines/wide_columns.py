@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastcv.data.compressed import Compressed, compress
+from fastcv.data.compressed import Compressed, shifted
 from fastcv.data.table import Table
 from fastcv.design.origin import Origin, read_shifted
 from fastcv.design.transform import SQUARES, ColumnSums, LinearMap, Transform
@@ -21,19 +21,20 @@ def dense_columns(
 
 
 def sparse_columns(
-    table: Table, shares: Floats, origin: Origin, design: Transform
+    rows: Compressed, shares: Floats, origin: Origin, design: Transform
 ) -> tuple[Columns, LinearMap]:
     """Columns that are mostly filled are centred outright. In the others it cannot cancel."""
-    matrix, shift = compress(table), np.zeros(table.n_features)
-    is_filled = _filled_shares(matrix, shares) > 0.5
-    if design.centres and is_filled.any():
-        shift = shares @ matrix * is_filled
-        matrix = compress(table, shift=shift)
-    matrix = matrix.tocsc()
-    means, counts = shares @ matrix * design.centres, np.diff(matrix.indptr)
-    places, roots = np.arange(table.n_features).repeat(counts), np.sqrt(shares)
+    matrix, n_features, roots = rows.tocsc(), rows.shape[1], np.sqrt(shares)
+    is_filled = (_filled_shares(rows, shares) > 0.5) & design.centres
+    shift, counts = matrix.T @ shares * is_filled, np.diff(matrix.indptr)
+    if (counts[is_filled] == len(shares)).all():
+        matrix.data -= shift.repeat(counts)
+    else:
+        matrix = shifted(rows, shift).tocsc()
+    places = np.arange(n_features).repeat(np.diff(matrix.indptr))
+    means = np.bincount(places, matrix.data * shares[matrix.indices], n_features) * design.centres
     matrix.data *= roots[matrix.indices]
-    squares = np.bincount(places, matrix.data**2, table.n_features) - means**2
+    squares = np.bincount(places, matrix.data**2, n_features) - means**2
     sums = ColumnSums(1.0, means, np.maximum(squares, 0.0), shift)
     fitted = design.fit(sums, origin)
     fitted.centres[:] = (shift - origin.feature_shift) + means
@@ -41,9 +42,9 @@ def sparse_columns(
     return _columns(matrix, roots, means / fitted.scales[0], fitted), fitted
 
 
-def mostly_filled(table: Table) -> Bools:
+def mostly_filled(rows: Compressed) -> Bools:
     """Which columns have an entry in most rows."""
-    return _filled_shares(compress(table), np.full(table.n_rows, 1 / table.n_rows)) > 0.5
+    return _filled_shares(rows, np.full(rows.shape[0], 1 / rows.shape[0])) > 0.5
 
 
 def _filled_shares(matrix: Compressed, shares: Floats) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcv.data.checks import refuse_bad_values
-from fastcv.data.compressed import is_mostly_empty
+from fastcv.data.compressed import compress, is_mostly_empty
 from fastcv.data.table import Table
 from fastcv.design.transform import CENTRE, SQUARES, LinearMap
 from fastcv.engines.base import NO_RANK, Job, Outcome
@@ -48,7 +48,9 @@ class WideLassoEngine(WideEngine):
         table = self.table
         refuse_bad_values(table, store.name_of)
         self._is_sparse = is_mostly_empty(table)
-        if not self._is_sparse:
+        if self._is_sparse:
+            self._compressed = compress(table)
+        else:
             what = f"The lasso on {table.n_rows:,} rows of {table.n_features:,} columns"
             n_values = (1 + team_size()) * table.n_rows * table.n_features
             require_memory(n_values, what, "Use fewer columns, or n_jobs=1.")
@@ -107,7 +109,7 @@ class WideLassoEngine(WideEngine):
 
     def _refuse_lost_rows(self, splits: Round) -> None:
         """The rule for extreme rows needs dense ones, so it sees only the columns that are so."""
-        filled = np.flatnonzero(mostly_filled(self.table)).tolist()
+        filled = np.flatnonzero(mostly_filled(self._compressed)).tolist()
         if 0 < len(filled) <= _FEW_COLUMNS:
             store = SummaryStore(self.table, tuple(filled), lambda j: self.store.name_of(filled[j]))
             refuse_lost_rows(store, self.models, splits)
@@ -138,8 +140,10 @@ class WideLassoEngine(WideEngine):
     def _training_set(self, rows: Ints) -> _TrainingSet:
         table, origin, design = self.table.take(rows), self.store.origin, self.models[0].design
         shares = self.weights[rows] / self.weights[rows].sum()
-        read = sparse_columns if self._is_sparse else dense_columns
-        columns, of_features = read(table, shares, origin, design)
+        if self._is_sparse:
+            columns, of_features = sparse_columns(self._compressed[rows], shares, origin, design)
+        else:
+            columns, of_features = dense_columns(table, shares, origin, design)
         targets = table.read_targets(0, len(rows)) - origin.target_shift * design.centres
         levels = shares @ targets * design.centres
         of_targets = np.zeros((*of_features.stats.shape[:2], table.n_targets))

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcv.runtime.compile import Floats, Ints
+from fastcv.data.compressed import Entries, entries_of
+from fastcv.runtime.compile import Floats, Ints, Matrix, OutMatrix, inner, kernel
 
 
 class Columns(NamedTuple):
@@ -36,10 +37,13 @@ class Columns(NamedTuple):
 
     def products(self, residuals: Floats) -> Floats:
         """``X'r``, for one vector of residuals or for each row of them."""
-        products: Floats = residuals @ self.matrix
-        if self.is_sparse:
-            products -= (residuals @ self.roots)[..., None] * self.means
-        return products
+        if not self.is_sparse:
+            return np.asarray(residuals @ self.matrix)
+        # scipy would first make the transpose, which takes longer than a small product.
+        products = -(residuals @ self.roots)[..., None] * self.means
+        by_row = np.ascontiguousarray(np.atleast_2d(residuals))
+        _add_products(entries_of(self.matrix), by_row, np.atleast_2d(products))
+        return np.asarray(products)
 
     def gram(self, others: "Columns") -> Floats:
         """The cross-products with some other columns of the same set."""
@@ -51,3 +55,19 @@ class Columns(NamedTuple):
     def dense(self) -> Floats:
         matrix = self.matrix.toarray() if self.is_sparse else self.matrix
         return np.asarray(matrix - np.outer(self.roots, self.means))
+
+
+@inner
+def column_dot(entries: Entries, column: int, vector: Floats) -> float:
+    (starts, rows, values), total = entries, 0.0
+    for entry in range(np.uint64(starts[column]), np.uint64(starts[column + 1])):
+        total += values[entry] * vector[np.uint32(rows[entry])]
+    return total
+
+
+@kernel
+def _add_products(entries: Entries, residuals: Matrix, products: OutMatrix) -> None:
+    for k in range(len(residuals)):
+        own = residuals[k]
+        for column in range(products.shape[1]):
+            products[k, column] += column_dot(entries, column, own)

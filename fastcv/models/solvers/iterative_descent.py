@@ -11,11 +11,11 @@ import numpy as np
 from fastcv.data.compressed import Entries, entries_of
 from fastcv.design.transform import EPSILON
 from fastcv.errors import ConvergenceError
-from fastcv.models.solvers.columns import Columns
+from fastcv.models.solvers.columns import Columns, column_dot
 from fastcv.runtime.compile import Floats, OutVector, Vector, kernel
 from fastcv.runtime.threads import checkpoint
 
-_FEW_COLUMNS = 600  # Direct solves are quick on these, however sparse.
+_FEW_COLUMNS = 600  # Direct solves are quicker on these, or on half as many if sparse.
 _SQUARE_PER_ENTRY = 8
 _CLEAR = 1e-9  # A smaller l1, beside the gradient's terms, is too blurred to choose among fits.
 _MAX_ROUNDS, _SWEEPS, _MAX_STEPS, _MAX_DROPS = 2000, 4, 200, 4
@@ -24,8 +24,8 @@ _PROGRESS = 1e-2  # What one run of conjugate gradients leaves of the misfit.
 
 def suits_iteration(columns: Columns, target: Floats, penalty: Floats) -> bool:
     """Whether the columns' square would dwarf their entries."""
-    size = len(columns.norms)
-    if size <= _FEW_COLUMNS or size**2 <= _SQUARE_PER_ENTRY * columns.matrix.size:
+    size, few = len(columns.norms), _FEW_COLUMNS // (1 + columns.is_sparse)
+    if size <= few or size**2 <= _SQUARE_PER_ENTRY * columns.matrix.size:
         return False
     return bool(penalty[0] > _CLEAR * np.median(columns.norms) * np.linalg.norm(target))
 
@@ -35,7 +35,8 @@ def descend_iteratively(columns: Columns, target: Floats, penalty: Floats, start
     from scipy import sparse
 
     (l1, l2), slopes, damping = penalty, start.copy(), 1e-3
-    entries, squares = entries_of(sparse.csc_array(columns.matrix)), columns.norms**2
+    columns = columns._replace(matrix=sparse.csc_array(columns.matrix))
+    entries, squares = entries_of(columns.matrix), columns.norms**2
     for _ in range(_MAX_ROUNDS):
         checkpoint()
         residuals = target - columns.matrix @ slopes
@@ -64,9 +65,12 @@ def _step_within_signs(columns: Columns, slopes: Floats, misfits: Floats, ridge:
     """Head for the minimum under the present signs, holding at zero the slopes that would cross."""
     step, is_free = np.zeros(len(slopes)), np.ones(len(slopes), bool)
     inverses = 1 / (columns.norms**2 + ridge)
-    goal, left = _PROGRESS**2 * float(misfits**2 @ inverses), misfits
+    goal, left = _PROGRESS**2 * float(misfits**2 @ inverses), misfits.copy()
+    entries, outputs = entries_of(columns.matrix), np.empty(len(columns.roots))
     for _ in range(_MAX_DROPS):
-        step += _conjugate_gradients(columns, ridge, left, inverses * is_free, goal)
+        problem = entries, columns.means, ridge, inverses * is_free
+        _conjugate_gradients(*problem, goal, _MAX_STEPS, left, step, outputs)
+        checkpoint()
         if not (crosses := is_free & (step / slopes < -1)).any():
             break
         step[crosses], is_free[crosses] = -slopes[crosses], False
@@ -74,22 +78,47 @@ def _step_within_signs(columns: Columns, slopes: Floats, misfits: Floats, ridge:
     return step
 
 
+@kernel
 def _conjugate_gradients(
-    columns: Columns, ridge: Floats, sides: Floats, inverses: Floats, goal: float
-) -> Floats:
-    """Solve with ``X'X + diag(ridge)``, for the columns whose preconditioner is not zero."""
-    solution, left, direction = np.zeros(len(sides)), sides.copy(), inverses * sides
-    size = left @ direction
-    for _ in range(_MAX_STEPS):
+    entries: Entries,
+    means: Vector,
+    ridge: Vector,
+    inverses: Vector,
+    goal: float,
+    most_steps: int,
+    left: OutVector,
+    solution: OutVector,
+    outputs: OutVector,
+) -> None:
+    """Add to ``solution`` that of ``(X'X + diag(ridge)) b = left``, which is used up.
+
+    Columns whose preconditioner, in ``inverses``, is zero stay out. ``outputs`` is scratch.
+    """
+    (starts, rows, values), n_columns = entries, len(left)
+    direction, image, size = np.empty(n_columns), np.empty(n_columns), 0.0
+    for j in range(n_columns):
+        direction[j] = inverses[j] * left[j]
+        size += left[j] * direction[j]
+    for _ in range(most_steps):
         if size <= goal:
             break
-        image = columns.products(columns.outputs(direction)) + ridge * direction
-        length = size / (direction @ image)
-        solution += length * direction
-        left -= length * image
-        before, size = size, left**2 @ inverses
-        direction = inverses * left + size / before * direction
-    return solution
+        level, bend, before, size = 0.0, 0.0, size, 0.0
+        for i in range(len(outputs)):
+            outputs[i] = 0.0
+        for j in range(n_columns):
+            move = direction[j]
+            level += means[j] * move
+            for entry in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
+                outputs[np.uint32(rows[entry])] += values[entry] * move
+        for j in range(n_columns):
+            image[j] = column_dot(entries, j, outputs) - means[j] * level + ridge[j] * direction[j]
+            bend += direction[j] * image[j]
+        for j in range(n_columns):
+            solution[j] += before / bend * direction[j]
+            left[j] -= before / bend * image[j]
+            size += left[j] ** 2 * inverses[j]
+        for j in range(n_columns):
+            direction[j] = inverses[j] * left[j] + size / before * direction[j]
 
 
 @kernel
@@ -109,9 +138,7 @@ def _sweep(
         level += means[j] * slopes[j]
     for _ in range(n_sweeps):
         for j in range(len(slopes)):
-            pull = means[j] * level + squares[j] * slopes[j]
-            for entry in range(starts[j], starts[j + 1]):
-                pull += values[entry] * residuals[rows[entry]]
+            pull = means[j] * level + squares[j] * slopes[j] + column_dot(entries, j, residuals)
             slope = math.copysign(max(abs(pull) - l1, 0.0), pull) / (squares[j] + l2)
             change, slopes[j] = slope - slopes[j], slope
             level += means[j] * change
