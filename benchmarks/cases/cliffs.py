@@ -42,6 +42,17 @@ def many_classes(model, peer):
     ]
 
 
+def wide_logistic():
+    X, y = regression(100, 10_000)
+    pairs = list(folds := fastcv.make_folds(100, stratify=(classes := y > np.median(y))))
+    peer = linear_model.LogisticRegression(tol=1e-10, solver="newton-cg")
+    refit = partial(model_selection.cross_val_score, cv=pairs, scoring="neg_log_loss")
+    return [
+        lambda: fastcv.cross_validate(X, classes, fastcv.Logistic(), cv=folds).fold_scores,
+        lambda: -refit(peer, X, classes),
+    ]
+
+
 def blemished(shape, blemish):
     X, y = regression(*shape)
     blemish(changed := X.copy())
@@ -77,6 +88,7 @@ def _cases():
 
     yield race("1,200 × 1,160", nearly_square, 3)
     yield race("100 Gaussian bumps, 2,000 rows", bumps, 10, is_slow=False)
+    yield race("logistic, 100 × 10,000, against newton-cg at tol=1e-10", wide_logistic, 2)
     for name, model, peer in [
         ("LDA", fastcv.LDA(), LinearDiscriminantAnalysis(solver="lsqr")),
         ("ridge classifier", fastcv.RidgeClassifier(1.0), linear_model.RidgeClassifier()),

@@ -12,7 +12,7 @@ from fastcv.data.checks import refuse_bad_values
 from fastcv.data.table import Table
 from fastcv.design.origin import Origin, read_shifted
 from fastcv.engines.base import Job
-from fastcv.engines.sparse_costs import _GRID_SIZE, Costs, _Size
+from fastcv.engines.sparse_costs import Costs, dense_costs
 from fastcv.engines.sparse_newton import SparseNewtonEngine
 from fastcv.engines.sparse_products import SparseRows, dots, lanes
 from fastcv.models.glm import GLM
@@ -26,16 +26,6 @@ from fastcv.stability.faint_columns import refuse_faint_columns
 
 _FEW_COEFFICIENTS = 200  # Their Hessians are quick, and serve however ill conditioned.
 _STRIP_ROWS, _STRIP_TERMS = 32, 2048  # So that what a block reads again stays in cache.
-_ENTRY_COST = 0.2  # Of a sparse matrix's.
-_TYPICAL_STEPS = 500
-
-
-def dense_costs(model: GLM, n_columns: int, job: Job) -> Costs:
-    n_rows, n_targets = job.data.source.n_rows, job.data.source.n_targets
-    n_candidates = _GRID_SIZE if model.needs_grid else len(model.path_values)
-    size = _Size(n_rows, n_columns, _ENTRY_COST * n_columns, n_targets, n_candidates)
-    step = size.step(model, job)
-    return Costs(step, step * _TYPICAL_STEPS, size.newton(model, job))
 
 
 class DenseNewtonEngine(SparseNewtonEngine):

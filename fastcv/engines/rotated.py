@@ -16,7 +16,7 @@ from fastcv.data.checks import refuse_bad_values
 from fastcv.data.table import Table
 from fastcv.design.origin import read_shifted
 from fastcv.engines.base import Engine, Job, Outcome
-from fastcv.engines.dense_newton import dense_costs
+from fastcv.engines.sparse_costs import dense_costs
 from fastcv.engines.whole_fits import with_features
 from fastcv.engines.wide import WideEngine
 from fastcv.models.base import LinearModel

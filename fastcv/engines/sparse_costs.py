@@ -21,6 +21,8 @@ LONGEST_WAIT = 2e12
 _FEW_COLUMNS = 100  # Any direct route is quick.
 _MOST_FILLED = 0.25
 _GRID_SIZE = 30
+_DENSE_ENTRY = 0.2  # Its cost, over that of a sparse one.
+_DENSE_STEPS = 500
 _MOST_VALUES = 1 << 28  # In a direct engine's squares. Leave-one-out has no good alternative.
 
 
@@ -48,6 +50,15 @@ class Costs(NamedTuple):
         step = size.step(model, job)
         direct = size.newton(model, job) if isinstance(model, GLM) else size.ridge(model, job)
         return cls(step, step * _typical_steps(model), direct)
+
+
+def dense_costs(model: GLM, n_columns: int, job: Job) -> Costs:
+    """The same estimates for dense rows."""
+    n_rows, n_targets = job.data.source.n_rows, job.data.source.n_targets
+    n_candidates = _GRID_SIZE if model.needs_grid else len(model.path_values)
+    size = _Size(n_rows, n_columns, _DENSE_ENTRY * n_columns, n_targets, n_candidates)
+    step = size.step(model, job)
+    return Costs(step, step * _DENSE_STEPS, size.newton(model, job))
 
 
 def _typical_steps(model: RidgeFamily | GLM) -> int:

@@ -152,15 +152,14 @@ class IterativeEngine(WideEngine):
     def _or_directly(
         self, iterate: Callable[[], Result], solve: Callable[[ClosedFormEngine], Result]
     ) -> Result:
-        from fastcv.engines.table import ENGINES  # It lists this engine.
+        from fastcv.engines.table import pick_engine  # It lists this engine.
 
         if self._direct is None:
             try:
                 return iterate()
             except _OutrunError:
                 request = self.models[0], self.table.n_features, self.job
-            later = ENGINES[1 + ENGINES.index(type(self)) :]
-            kind: Any = next(each for each in later if each.supports(*request))
+            kind: Any = pick_engine(*request, after=type(self))
             self.store.is_wide, self.name = kind.is_wide, kind.name  # type: ignore[misc]
             self._direct = kind(self.job, self.store, self.models)
         assert self._direct is not None
@@ -175,7 +174,7 @@ class IterativeEngine(WideEngine):
         if type(splits) is RowRound and self._costs(model).iterative > LONGEST_WAIT:
             raise InputError(
                 f'method="loo" would need an iterative fit for each of {splits.n_splits:,} rows, '
-                f'with {self.table.n_features:,} sparse columns. Use method="kfold".'
+                f'with {self.table.n_features:,} columns. Use method="kfold".'
             )
         shape = (len(model.path_values) * origin.n_targets, origin.width)
         n_kept = splits.n_splits * (options.keeps_fits or options.scores_training)
@@ -279,6 +278,6 @@ def _refusal(model: LinearModel, number: int) -> ConvergenceError:
         cause += ", or the likelihood has no maximum, as when a level has one class or no events"
     way_out = "a larger alpha" if model.path_setting else "Ridge(1.0)"
     return ConvergenceError(
-        f"{model!r} could not be fitted to 8 digits on {place}, by the iterative solver for "
-        f"sparse data. {cause}. Use {way_out}, rescale the columns, or use fewer."
+        f"{model!r} could not be fitted to 8 digits on {place}, by the iterative solver. "
+        f"{cause}. Use {way_out}, rescale the columns, or use fewer."
     )

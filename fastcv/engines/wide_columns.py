@@ -32,7 +32,7 @@ def sparse_columns(
     else:
         matrix = shifted(rows, shift).tocsc()
     places = np.arange(n_features).repeat(np.diff(matrix.indptr))
-    means = np.bincount(places, matrix.data * shares[matrix.indices], n_features) * design.centres
+    means = matrix.T @ shares * design.centres
     matrix.data *= roots[matrix.indices]
     squares = np.bincount(places, matrix.data**2, n_features) - means**2
     sums = ColumnSums(1.0, means, np.maximum(squares, 0.0), shift)
