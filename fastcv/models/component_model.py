@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastcv.models.base import GridData, LinearModel, Setting
+from fastcv.models.base import Fit, GridData, LinearModel, Setting
 from fastcv.runtime.compile import Floats
-from fastcv.summaries.rows import Problem
+from fastcv.summaries.rows import Problem, problem_from_factor
+from fastcv.summaries.summary import Summaries
 
 _MAX_GRID = 50
 
@@ -37,6 +38,17 @@ class ComponentModel(LinearModel):
     def n_passes(self, n_rows: int) -> int:
         """About how many passes over its rows `fit_rows` costs."""
         return int(min(max(self.path_values), n_rows))
+
+    def fit_sets(self, train: Summaries) -> Fit:
+        if train.factored:
+            origin, design = train.origin, self.design
+            problems = (problem_from_factor(each[:-1], origin, design) for each in train.matrices)
+            return Fit(np.array(list(map(self.solve, problems))))
+        return self.fit_products(train)
+
+    def fit_products(self, train: Summaries) -> Fit:
+        """`fit_sets`, from cross-products."""
+        raise NotImplementedError
 
     def solve(self, problem: Problem) -> Floats:
         """The coefficients for one training set, by the stable route."""

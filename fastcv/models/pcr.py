@@ -13,7 +13,7 @@ from fastcv.models.solvers.principal_axes import (
     slopes_within,
     stable_axes,
 )
-from fastcv.models.solvers.spectrum import Spectrum
+from fastcv.models.solvers.spectrum import Spectrum, stable_slopes
 from fastcv.runtime.compile import Floats
 from fastcv.summaries.moments import Moments
 from fastcv.summaries.rows import Problem
@@ -40,11 +40,10 @@ class PCR(ComponentModel):
     PCR(n_components=2)
     """
 
-    def fit_sets(self, train: Summaries) -> Fit:
+    def fit_products(self, train: Summaries) -> Fit:
         moments = Moments(train, self.design)
         axes = principal_axes(train, moments, self.path_values)
-        if not train.factored:
-            _require_clear_residuals(axes, moments)
+        _require_clear_residuals(axes, moments)
         return Fit(moments.coefficients(slopes_within(axes, self.path_values)))
 
     def n_passes(self, n_rows: int) -> int:
@@ -52,7 +51,14 @@ class PCR(ComponentModel):
 
     def solve(self, problem: Problem) -> Floats:
         axes = stable_axes(problem.reduced, min(max(self.path_values), problem.rank))
-        return problem.coefficients(slopes_within(axes, self.path_values))
+        slopes, is_whole = (
+            slopes_within(axes, self.path_values),
+            np.array(self.path_values) >= problem.rank,
+        )
+        if is_whole.any():  # Least squares needs no axes, and keeps more digits without them.
+            by_count = slopes.reshape(len(is_whole), problem.origin.n_targets, slopes.shape[-1])
+            by_count[is_whole] = stable_slopes(problem.reduced, np.zeros(1))
+        return problem.coefficients(slopes)
 
     def fit_rows(self, X: Floats, y: Floats, counts: tuple[int, ...], norms: Floats) -> Floats:
         return slopes_within(axes_of_rows(X, y, counts, norms[: X.shape[1]] ** 2), counts)

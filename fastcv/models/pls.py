@@ -10,7 +10,7 @@ from fastcv.models.component_model import ComponentModel
 from fastcv.models.solvers.components import component_slopes
 from fastcv.runtime.compile import Floats
 from fastcv.summaries.moments import Moments
-from fastcv.summaries.rows import Problem, problem_from_factor
+from fastcv.summaries.rows import Problem
 from fastcv.summaries.summary import Summaries
 
 
@@ -34,11 +34,7 @@ class PLS(ComponentModel):
     PLS(n_components=2)
     """
 
-    def fit_sets(self, train: Summaries) -> Fit:
-        if train.factored:
-            origin, design = train.origin, self.design
-            problems = (problem_from_factor(each[:-1], origin, design) for each in train.matrices)
-            return Fit(np.array(list(map(self.solve, problems))))
+    def fit_products(self, train: Summaries) -> Fit:
         moments = Moments(train, self.design)
         gram, norms = moments.symmetric_gram(), np.sqrt(moments.stats[:, MAGNITUDE])
         slopes = component_slopes(gram, moments.cross, self.path_values, norms, is_gram=True)

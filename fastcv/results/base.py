@@ -27,7 +27,7 @@ _NEARLY_EXACT = 1e-3  # Of the standard deviation of y.
 
 
 class Result(Reported):
-    """Scores, and the model fitted to all rows. It holds no rows of X."""
+    """Scores, and the model fitted to all rows. Pickled, it holds no rows of X."""
 
     _fields: tuple[str, ...] = ()
     _record: Record
