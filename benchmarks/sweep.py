@@ -85,9 +85,9 @@ def difference(found, expected, y):
 
 def race(seed, job):
     """None if scikit-learn cannot run the job either."""
-    model, pairs = job.model, list(job.folds)
-    places = np.unique(np.linspace(0, len(pairs) - 1, SAMPLED_SPLITS).round().astype(int))
-    sampled = [pairs[place] for place in places]
+    model, n_splits = job.model, len(job.folds)
+    places = np.unique(np.linspace(0, n_splits - 1, SAMPLED_SPLITS).round().astype(int))
+    sampled = [pair for place, pair in enumerate(job.folds) if place in places]
     try:
         theirs, expected = timed(lambda: refit_scores(job, model.peers, sampled))
     except (ValueError, np.linalg.LinAlgError):
@@ -95,7 +95,7 @@ def race(seed, job):
     if expected is None:
         return None
     own_fit = isinstance(model.peers[0], ElasticNetCV)  # It also fits all rows.
-    theirs *= (len(pairs) + own_fit) / (len(sampled) + own_fit)
+    theirs *= (n_splits + own_fit) / (len(sampled) + own_fit)
 
     def run():
         verb = fastcv.select if model.ours.has_candidates else fastcv.cross_validate
@@ -115,7 +115,7 @@ def race(seed, job):
         if difference(found, expected, job.y) > RTOL:
             exact, expected = timed(lambda: refit_scores(job, model.converged, sampled[-1:]))
             if faults:
-                exact *= (len(pairs) + own_fit) / (1 + own_fit)
+                exact *= (n_splits + own_fit) / (1 + own_fit)
                 faults.append(f"but {'over ' * (expected is None)}{exact / ours:.1f}× if converged")
             if expected is None:
                 faults.append("unchecked")
