@@ -20,8 +20,8 @@ from fastcv.folds.given import follows_row_order, is_splitter, reads_y
 from fastcv.folds.renumber import among_all, within
 from fastcv.models.base import LinearModel
 from fastcv.models.model_list import list_models
+from fastcv.models.outside.stand_ins import why_not_on_refused_data, why_not_with_weights
 from fastcv.models.responses import PROBABILITY, VALUE
-from fastcv.models.stand_ins import why_not_on_refused_data, why_not_with_weights
 from fastcv.scoring.choice import RULES
 from fastcv.scoring.metric_set import MetricSet, find_metrics, set_of
 from fastcv.scoring.metrics import METRICS

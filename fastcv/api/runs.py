@@ -11,11 +11,11 @@ from fastcv.data.dataset import Dataset
 from fastcv.engines.base import Job
 from fastcv.engines.candidates import CandidateSet, Evaluation, evaluate
 from fastcv.engines.nested import Choice, NestedEngine, make_choice
-from fastcv.engines.refit import Refit
+from fastcv.engines.outside.refit import Refit
 from fastcv.errors import InputError
 from fastcv.models.model_list import ListedModel
+from fastcv.models.outside.stand_ins import with_coefficients
 from fastcv.models.responses import PROBABILITY, VALUE
-from fastcv.models.stand_ins import with_coefficients
 from fastcv.results.cv_result import CVResult
 from fastcv.results.fits import DeferredFit, EstimatorFit, Fit, LinearFit
 from fastcv.results.intervals import Calibration, check_exchangeable

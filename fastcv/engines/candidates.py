@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcv.engines.base import NO_RANK, Engine, Job, Outcome
-from fastcv.engines.refit import RefitEngine, target_store
+from fastcv.engines.outside.refit import RefitEngine, target_store
 from fastcv.engines.table import pick_engine
 from fastcv.errors import ConvergenceError
 from fastcv.models.base import LinearModel, NotClosedFormError
 from fastcv.models.model_list import ListedModel
-from fastcv.models.stand_ins import CUT_OFF_REASON, why_not_on
+from fastcv.models.outside.stand_ins import CUT_OFF_REASON, why_not_on
 from fastcv.results.fits import Fit, LinearFit
 from fastcv.scoring.scoreboard import Scoreboard
 from fastcv.scoring.scores import Scores, side_by_side
@@ -94,7 +94,7 @@ class CandidateSet:
         self, numbers: list[int], failed: type[Engine] | None = None
     ) -> list[tuple[Engine, list[int]]]:
         """For outside estimators with no stand-in, or for which an engine has ``failed``."""
-        from fastcv.engines.estimator_table import pick_estimator_engine  # Slow to import.
+        from fastcv.engines.outside.table import pick_estimator_engine  # Slow to import.
 
         by_kind: dict[type[Engine], list[int]] = {}
         for number in numbers:

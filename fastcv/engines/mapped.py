@@ -11,11 +11,11 @@ from fastcv.data.dataset import Dataset
 from fastcv.data.source import Source
 from fastcv.design.origin import read_shifted
 from fastcv.engines.base import Job, fit_paths
-from fastcv.engines.levels import MANY_LEVELS
-from fastcv.engines.newton import NewtonEngine
-from fastcv.engines.newton_passes import TrainingSets
-from fastcv.engines.newton_paths import TOLERANCE
-from fastcv.engines.summaries import SummaryEngine
+from fastcv.engines.levels.engine import MANY_LEVELS
+from fastcv.engines.newton.engine import NewtonEngine
+from fastcv.engines.newton.passes import TrainingSets
+from fastcv.engines.newton.paths import TOLERANCE
+from fastcv.engines.tall.summaries import SummaryEngine
 from fastcv.folds import Folds, Round
 from fastcv.models.base import MAX_COLUMNS, LinearModel
 from fastcv.models.glm import GLM

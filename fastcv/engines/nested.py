@@ -9,7 +9,7 @@ from fastcv.data.dataset import Dataset
 from fastcv.data.source import Source
 from fastcv.engines.base import NO_RANK, Engine, Job, Outcome
 from fastcv.engines.candidates import CandidateSet, Evaluation
-from fastcv.engines.refit import fit_error, tally_predictions, target_store
+from fastcv.engines.outside.refit import fit_error, tally_predictions, target_store
 from fastcv.engines.row_scoring import score_rows
 from fastcv.errors import errors_prefixed
 from fastcv.folds import CellRound, Round

@@ -25,7 +25,7 @@ from fastcv.design.expansion import Expansion, all_products, product_names
 from fastcv.design.gaps import Gaps, find_gaps, learn_fills
 from fastcv.engines.base import Engine, Job, Outcome
 from fastcv.engines.mapped import filled_in_row, is_quicker_than_each_split, mapped_engine
-from fastcv.engines.refit import target_store
+from fastcv.engines.outside.refit import target_store
 from fastcv.engines.whole_fits import engine_for, score_fits, with_features
 from fastcv.errors import InputError, errors_prefixed
 from fastcv.models.base import MAX_COLUMNS, LinearModel, NotClosedFormError

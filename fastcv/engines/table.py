@@ -1,20 +1,20 @@
 """Pick the fastest exact engine for a model and a set of splits."""
 
 from fastcv.engines.base import Engine, Job
-from fastcv.engines.blocks import BlockEngine
-from fastcv.engines.dense_newton import DenseNewtonEngine
-from fastcv.engines.dual import DualEngine
-from fastcv.engines.levels import LevelEngine
-from fastcv.engines.leverages import LeverageEngine
-from fastcv.engines.newton import NewtonEngine
-from fastcv.engines.newton_rows import NewtonRowEngine
-from fastcv.engines.rotated import RotatedEngine
-from fastcv.engines.sparse import SparseEngine
-from fastcv.engines.sparse_newton import SparseNewtonEngine
-from fastcv.engines.subsets import SubsetEngine
-from fastcv.engines.summaries import SummaryEngine
-from fastcv.engines.wide_components import WideComponentEngine
-from fastcv.engines.wide_lasso import WideLassoEngine
+from fastcv.engines.levels.engine import LevelEngine
+from fastcv.engines.newton.engine import NewtonEngine
+from fastcv.engines.newton.rotated import RotatedEngine
+from fastcv.engines.newton.rows import NewtonRowEngine
+from fastcv.engines.newton.without_hessians import DenseNewtonEngine
+from fastcv.engines.sparse.newton import SparseNewtonEngine
+from fastcv.engines.sparse.ridge import SparseEngine
+from fastcv.engines.tall.blocks import BlockEngine
+from fastcv.engines.tall.leverages import LeverageEngine
+from fastcv.engines.tall.subsets import SubsetEngine
+from fastcv.engines.tall.summaries import SummaryEngine
+from fastcv.engines.wide.components import WideComponentEngine
+from fastcv.engines.wide.dual import DualEngine
+from fastcv.engines.wide.lasso import WideLassoEngine
 from fastcv.models.base import LinearModel
 
 # The first that supports a request takes it.

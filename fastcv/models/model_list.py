@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from fastcv.errors import InputError
 from fastcv.models.base import LinearModel
-from fastcv.models.estimators import check_estimator, gives, is_classifier
 from fastcv.models.glm import GLM
+from fastcv.models.outside.estimators import check_estimator, gives, is_classifier
+from fastcv.models.outside.stand_ins import stand_in
 from fastcv.models.responses import LOG_ODDS, PROBABILITY, VALUE
 from fastcv.models.ridge import OLS
-from fastcv.models.stand_ins import stand_in
 
 
 class ListedModel(NamedTuple):
@@ -58,7 +58,7 @@ class ModelList(NamedTuple):
         """Whether a closed form may read y: a model's own, or one in a pipeline or a search."""
         if self.columns:
             return True
-        from fastcv.models.grids import ends_in_closed_form  # Its grids hold listed models.
+        from fastcv.models.outside.grids import ends_in_closed_form  # Its grids hold listed models.
 
         return any(ends_in_closed_form(each.given) for each in self.listed)
 

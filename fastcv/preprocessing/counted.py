@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcv.models.estimators import fresh_copy
-from fastcv.models.settings import defaults, number, odd_setting, one_of, optional, whole
-from fastcv.models.steps import steps_of
+from fastcv.models.outside.estimators import fresh_copy
+from fastcv.models.outside.settings import defaults, number, odd_setting, one_of, optional, whole
+from fastcv.models.outside.steps import steps_of
 from fastcv.preprocessing.selectors import is_selector
 from fastcv.runtime.compile import Ints
 from fastcv.runtime.extras import sklearn_name

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcv.models.base import NotClosedFormError
-from fastcv.models.settings import (
+from fastcv.models.outside.settings import (
     Check,
     is_flag,
     is_seed,
@@ -17,7 +17,7 @@ from fastcv.models.settings import (
     optional,
     whole,
 )
-from fastcv.models.steps import is_skipped, settings_key, steps_of
+from fastcv.models.outside.steps import is_skipped, settings_key, steps_of
 from fastcv.preprocessing import scale
 from fastcv.preprocessing.columns import Columns, Learned, Training, picked, side_by_side
 from fastcv.preprocessing.encode import MODE, one_hot

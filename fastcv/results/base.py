@@ -10,7 +10,7 @@ from fastcv.data.new_rows import columns_for_estimator
 from fastcv.errors import InputError
 from fastcv.folds import Folds
 from fastcv.folds.renumber import among_all
-from fastcv.models.estimators import gives
+from fastcv.models.outside.estimators import gives
 from fastcv.models.responses import LOG_ODDS, PROBABILITY, VALUE, respond
 from fastcv.results.fits import EstimatorFit, LinearFit
 from fastcv.results.format_1 import migrate

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fastcv.models.base import LinearModel, show_setting
-from fastcv.models.steps import steps_of
+from fastcv.models.outside.steps import steps_of
 
 
 def label(model: Any) -> str:

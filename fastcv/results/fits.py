@@ -17,8 +17,8 @@ from fastcv.design.centred_products import for_raw_products
 from fastcv.design.expansion import Expansion, product_names
 from fastcv.errors import InputError
 from fastcv.models.classes import NEVER
-from fastcv.models.estimators import estimator_response, take_columns
 from fastcv.models.outputs import ONE_SPLIT, output_effort, piece_rows, predict, read_width
+from fastcv.models.outside.estimators import estimator_response, take_columns
 from fastcv.models.responses import LOG
 from fastcv.runtime.blas import single_threaded_blas
 from fastcv.runtime.compile import Floats, Ints

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from fastcv.data.schema import Schema
+from fastcv.models.outside.stand_ins import CUT_OFF_REASON
 from fastcv.models.responses import IDENTITY, LOG_ODDS
-from fastcv.models.stand_ins import CUT_OFF_REASON
 from fastcv.results.fits import LinearFit
 from fastcv.results.record import Record
 from fastcv.scoring.loss_scores import LossScores

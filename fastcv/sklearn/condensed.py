@@ -14,7 +14,7 @@ import numpy as np
 from fastcv.data.kinds import is_from
 from fastcv.design.transform import CENTRE, SQUARES, Transform
 from fastcv.engines.candidates import CandidateSet
-from fastcv.models.steps import steps_of
+from fastcv.models.outside.steps import steps_of
 from fastcv.runtime.blas import single_threaded_blas
 from fastcv.runtime.compile import Floats
 from fastcv.runtime.extras import sklearn_name

@@ -11,10 +11,10 @@ import numpy as np
 from fastcv.data.arrays import Sparse
 from fastcv.data.dataset import Dataset
 from fastcv.data.table import Table
-from fastcv.engines.split_scores import Verdict, load_for, run_search
+from fastcv.engines.outside.split_scores import Verdict, load_for, run_search
 from fastcv.folds.repeatable import repeatable
-from fastcv.models.estimators import routes_metadata
-from fastcv.models.searches import Search, elastic_net_search, ridge_search
+from fastcv.models.outside.estimators import routes_metadata
+from fastcv.models.outside.searches import Search, elastic_net_search, ridge_search
 from fastcv.runtime.compile import Floats
 from fastcv.runtime.threads import count_jobs, team_size, with_threads
 from fastcv.sklearn import terms

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastcv.engines.split_scores import folds_for
-from fastcv.models.grids import settings_of, with_each_setting
+from fastcv.engines.outside.split_scores import folds_for
+from fastcv.models.outside.grids import settings_of, with_each_setting
 from fastcv.sklearn import terms
 from fastcv.sklearn.request import ClosedFormRequest
 from fastcv.sklearn.terms import HANDED_OVER, leave_to_sklearn_if

@@ -7,12 +7,12 @@ import numpy as np
 
 from fastcv.data.dataset import Dataset
 from fastcv.data.targets import read_weights
-from fastcv.engines.split_scores import SCORERS, folds_for, metric_of, score_splits
+from fastcv.engines.outside.split_scores import SCORERS, folds_for, metric_of, score_splits
 from fastcv.folds.encoding import encode_labels
 from fastcv.models.glm import Logistic
-from fastcv.models.grids import Grid
-from fastcv.models.searches import Search
-from fastcv.models.stand_ins import is_quicker_than_refits, stand_in
+from fastcv.models.outside.grids import Grid
+from fastcv.models.outside.searches import Search
+from fastcv.models.outside.stand_ins import is_quicker_than_refits, stand_in
 from fastcv.results.fits import LinearFit
 from fastcv.runtime.compile import Floats
 from fastcv.sklearn.estimators import fit_or_hand_over

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastcv.api.verbs import with_settings
 from fastcv.engines.base import Job
-from fastcv.engines.split_scores import (
+from fastcv.engines.outside.split_scores import (
     ClosedForms,
     SplitScores,
     folds_for,
@@ -18,8 +18,8 @@ from fastcv.engines.split_scores import (
 )
 from fastcv.folds import RowRound
 from fastcv.folds.repeatable import repeatable
-from fastcv.models.estimators import routes_metadata
-from fastcv.models.grids import Grid
+from fastcv.models.outside.estimators import routes_metadata
+from fastcv.models.outside.grids import Grid
 from fastcv.models.responses import VALUE
 from fastcv.runtime.compile import Floats
 from fastcv.scoring.metric_set import set_of

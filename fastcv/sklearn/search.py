@@ -4,8 +4,8 @@ import time
 from contextlib import suppress
 from typing import Any, Self
 
-from fastcv.engines.split_scores import SplitScores
-from fastcv.models.grids import settings_of, with_each_setting
+from fastcv.engines.outside.split_scores import SplitScores
+from fastcv.models.outside.grids import settings_of, with_each_setting
 from fastcv.sklearn import terms
 from fastcv.sklearn.condensed import fit_condensed
 from fastcv.sklearn.request import ClosedFormRequest

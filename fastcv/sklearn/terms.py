@@ -7,7 +7,7 @@ from typing import Any
 from fastcv.errors import FitError, RefusalError
 from fastcv.folds.splitters.base import Splitter
 from fastcv.models.base import NotClosedFormError
-from fastcv.models.settings import has_supported_sklearn
+from fastcv.models.outside.settings import has_supported_sklearn
 from fastcv.runtime.extras import require
 
 sklearn, linear_model, model_selection, validation = (

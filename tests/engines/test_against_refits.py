@@ -130,7 +130,7 @@ def test_many_small_folds_with_a_path_and_two_targets():
 
 
 def test_folds_in_several_batches(monkeypatch):
-    monkeypatch.setattr(fastcv.engines.summaries, "_BATCH_VALUES", 1)
+    monkeypatch.setattr(fastcv.engines.tall.summaries, "_BATCH_VALUES", 1)
     X, y = reference.make_data(200, 4)
     check(X, y, SETTINGS[4], method="loo")
     check(X, y, SETTINGS[0], n_splits=90)

@@ -12,7 +12,9 @@ from scipy import sparse
 
 import fastcv
 from fastcv import OLS, Logistic, Poisson, Ridge, RidgeClassifier, cross_validate, select
-from fastcv.engines import sparse_costs, sparse_fits, sparse_paths
+from fastcv.engines.sparse import costs as sparse_costs
+from fastcv.engines.sparse import fits as sparse_fits
+from fastcv.engines.sparse import paths as sparse_paths
 from tests import reference
 from tests.models import glm_reference
 

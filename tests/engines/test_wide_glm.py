@@ -9,9 +9,10 @@ from numpy.testing import assert_allclose
 
 import fastcv
 from fastcv import Logistic, Poisson, cross_validate, select
-from fastcv.engines import candidates, dense_newton, table
-from fastcv.engines.dense_newton import DenseNewtonEngine
-from fastcv.engines.rotated import RotatedEngine
+from fastcv.engines import candidates, table
+from fastcv.engines.newton import without_hessians
+from fastcv.engines.newton.rotated import RotatedEngine
+from fastcv.engines.newton.without_hessians import DenseNewtonEngine
 from tests.models import glm_reference as reference
 
 KINDS = ["binary", "softmax", "poisson"]
@@ -26,9 +27,9 @@ def problem(kind, n_rows=45, n_columns=70):
 @pytest.fixture(params=[RotatedEngine, DenseNewtonEngine], ids=["rotated", "iterative"])
 def forced(request, monkeypatch):
     """These sizes keep the references quick, and would otherwise get plain Newton steps."""
-    costs = dense_newton.dense_costs
+    costs = without_hessians.dense_costs
     monkeypatch.setattr(candidates, "pick_engine", lambda *_: request.param)
-    monkeypatch.setattr(dense_newton, "dense_costs", lambda *a: costs(*a)._replace(direct=1e12))
+    monkeypatch.setattr(without_hessians, "dense_costs", lambda *a: costs(*a)._replace(direct=1e12))
 
 
 @pytest.mark.parametrize("settings", [{}, {"fit_intercept": False}, {"columns": range(2, 66)}])

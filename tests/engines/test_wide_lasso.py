@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn import linear_model
 
 from fastcv import OLS, ElasticNet, Lasso, Ridge, Stream, cross_validate, select
-from fastcv.engines import wide_lasso
+from fastcv.engines.wide import lasso as wide_lasso
 from fastcv.models.solvers import iterative_descent, working_sets
 from tests import reference
 from tests.models import exact, peers

@@ -16,7 +16,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import fastcv
 from fastcv import sklearn as covers
-from fastcv.engines import pipelines, sparse_costs, sparse_paths
+from fastcv.engines.outside import pipelines
+from fastcv.engines.sparse import costs as sparse_costs
+from fastcv.engines.sparse import paths as sparse_paths
 from fastcv.errors import FitError
 
 random, N = np.random.default_rng(0), 1200

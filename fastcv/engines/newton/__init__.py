@@ -1,0 +1,1 @@
+"""Engines for logistic and Poisson regression on dense rows."""

@@ -1,0 +1,1 @@
+"""Engines for estimators from other libraries: pipelines, searches and plain refits."""

@@ -1,0 +1,1 @@
+"""Iterative engines for sparse rows, each of which bounds its own error."""

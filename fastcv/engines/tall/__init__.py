@@ -1,0 +1,1 @@
+"""Engines for more rows than columns, which work from summaries."""

@@ -1,0 +1,1 @@
+"""Engines for more columns than rows, which work from the rows themselves."""
