@@ -15,8 +15,9 @@ demo: .venv/with-all
 		load(as_frame=True, scaled=False).frame.to_csv('.venv/diabetes.csv', index=False)"
 	$(BIN)/fastcv .venv/diabetes.csv --target target --categorical sex
 
+# With a process on each core, BLAS's own threads would only wait for each other.
 test: .venv/with-dev
-	$(BIN)/python -m pytest -q
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/with-dev
 	$(BIN)/ruff check .
