@@ -103,7 +103,7 @@ CASES = [
         "nested, 5 × 5-fold, 20 penalties, 100k × 50",
         partial(nested, False),
         ("RidgeCV(cv=5)", "NumPy"),
-        400,
+        500,
         ("RidgeCV(cv=5)",),
     ),
     _case(

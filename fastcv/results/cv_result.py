@@ -120,7 +120,8 @@ class CVResult(Result):
     def rank(self) -> int | None:
         """For least squares and ridge: the least rank of a training set, without the intercept.
 
-        Where a penalty made it needless for the scores, it is counted on first use.
+        Where a penalty made it needless for the scores, it is counted on first use. The sparse
+        engine does not count it.
         """
         rank = self._record.counted_rank()
         return None if rank < 0 else rank
