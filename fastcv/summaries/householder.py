@@ -3,7 +3,9 @@
 This is a QR decomposition of ``[R; rows]`` that keeps only the new R, so ``R'R`` grows by
 ``rows' rows`` and no product is ever formed. With r the diagonal entry of column a, and x that
 column of the rows, let ``s = sign(r) sqrt(r^2 + x'x)`` and ``v = (r + s, x)``. The reflection
-``I - v v' / (s (r + s))`` sends the column to ``(-s, 0)``, and touches only row a of R.
+``I - v v' / (s (r + s))`` sends the column to ``(-s, 0)``, and touches only row a of R. An entry t
+of that row, above a column z of the rows, becomes ``-(r t + x'z) / s``. That form rounds less than
+adding the reflection's update to t, which counts when factors are merged again and again.
 
 It works a vector's width of columns at a time. The panel is reduced in registers, which also gives
 the overlaps of its v's. The columns to its right then need two matrix products: their dot products
@@ -25,7 +27,7 @@ _NEGLIGIBLE = 1e-290  # Smaller sums of squares have lost digits to underflow.
 @inner
 def workspace_size(width: int) -> int:
     """The float64 values that ``absorb_rows`` needs."""
-    return LANES * (width + LANES + 3)
+    return LANES * (width + LANES + 4)
 
 
 @inner
@@ -49,7 +51,8 @@ def absorb_rows(
     ``rows`` is destroyed. ``n_rows`` and ``first_column``, before which the rows are zero, are
     multiples of ``LANES``.
     """
-    overlaps, updates = work, at(work, LANES * (LANES + 3))
+    overlaps, updates = work, at(work, LANES * (LANES + 4))
+    diagonal = at(work, LANES * (LANES + 3))
     heads, gains = at(work, LANES * LANES), at(work, LANES * (LANES + 1))
     for left in range(first_column, n_terms, LANES):
         panel, top = at(rows, left), at(factor, left * width + left)
@@ -64,14 +67,17 @@ def absorb_rows(
             add_block(LANES, n_vectors, dots)
             for a in range(n_reflections):
                 head, row = splat(heads[a]), at(top, a * width + LANES + j)
+                inverse = splat(1.0 / top[a * width + a] if gains[a] else 0.0)
                 for k in range(0, step, LANES):
-                    dot = add(load(updates, a * step + k), multiply(head, load(row, k)))
+                    dot, entries = load(updates, a * step + k), load(row, k)
                     for b in range(a):
                         earlier = load(updates, b * step + k)
                         dot = add(dot, multiply(splat(overlaps[a * LANES + b]), earlier))
-                    update = multiply(dot, splat(gains[a]))
+                    update = multiply(add(dot, multiply(head, entries)), splat(gains[a]))
                     store(updates, a * step + k, update)
-                    store(row, k, add(load(row, k), multiply(head, update)))
+                    if gains[a]:
+                        total = add(dot, multiply(splat(diagonal[a]), entries))
+                        store(row, k, multiply(total, inverse))
             for i in range(0, n_rows * width, LANES * width):
                 out, by = at(right, i), at(panel, i)
                 change = Block(out, width, by, width, 1, updates, step, n_reflections, 0, 0, 0)
@@ -94,9 +100,10 @@ def _reduce_panel(
     """Reflect one vector's width of columns. Reflection ``a`` is ``I + gain * v v'``.
 
     ``v`` is ``heads[a]`` in the factor and column ``a`` of the panel, which stays in place.
+    ``diagonal[a]`` keeps the entry r that the reflection replaces.
     """
     heads, gains = at(work, LANES * LANES), at(work, LANES * (LANES + 1))
-    updates = at(work, LANES * (LANES + 2))
+    updates, diagonal = at(work, LANES * (LANES + 2)), at(work, LANES * (LANES + 3))
     for a in range(n_reflections):
         dots, row = at(work, a * LANES), at(top, a * width)
         sums = (splat(0.0), splat(0.0), splat(0.0), splat(0.0))
@@ -108,15 +115,17 @@ def _reduce_panel(
                 _add_scaled(sums[3], at(panel, i + 3 * width), a),
             )
         store(dots, 0, add(add(sums[0], sums[1]), add(sums[2], sums[3])))
-        heads[a], gains[a] = 0.0, 0.0
+        heads[a], gains[a], diagonal[a] = 0.0, 0.0, row[a]
         if not dots[a] < _NEGLIGIBLE:
             norm = math.copysign(math.sqrt(row[a] * row[a] + dots[a]), row[a])
             heads[a] = row[a] + norm
             gains[a] = -1.0 / (norm * heads[a])
             row[a] = -norm
+        inverse = 1.0 / row[a] if gains[a] else 0.0
         for k in range(LANES):
             updates[k] = (dots[k] + heads[a] * row[k]) * gains[a] if k > a else 0.0
-            row[k] += heads[a] * updates[k]
+            if k > a and gains[a]:
+                row[k] = (dots[k] + diagonal[a] * row[k]) * inverse
         update = load(updates, 0)
         for i in range(0, n_rows * width if a + 1 < LANES else 0, width):
             store(panel, i, add(load(panel, i), multiply(splat(panel[i + a]), update)))
