@@ -16,7 +16,7 @@ from fastcv.folds import CellRound, Round
 from fastcv.folds.take import take_rows
 from fastcv.models.base import LinearModel
 from fastcv.models.model_list import ModelList
-from fastcv.results.fits import Fit, LinearFit
+from fastcv.results.fits import Fit, LinearFit, from_one_origin
 from fastcv.runtime.compile import Ints
 from fastcv.runtime.progress import tracked
 from fastcv.scoring.choice import choose
@@ -101,7 +101,7 @@ class NestedEngine(Engine):
                     part = data.subset(train.source, train.rows, self._reads_X)
                     choice = self._choose_in(part, train.rows)
                     fit, rank = choice.candidates.fit(choice.number, choice.place)
-                if type(splits) is CellRound and isinstance(fit, LinearFit) and _is_plain(fit):
+                if type(splits) is CellRound and isinstance(fit, LinearFit) and not fit.is_expanded:
                     alike.setdefault((fit.features, fit.link), {})[split] = fit
                 else:
                     tally.add(self._score(fit, test, scorer), split)
@@ -128,15 +128,13 @@ class NestedEngine(Engine):
 
     def _score_together(self, fits: dict[int, LinearFit], splits: Round) -> Tally:
         """One pass for the test rows of some splits, whose fits have the same terms and link."""
-        first, target_shift = next(iter(fits.values())), self.scorer.origin.target_shift
-        coefs, shifts = zip(*(fit.for_kernels(target_shift) for fit in fits.values()), strict=True)
-        for own, shift in zip(coefs, shifts, strict=True):  # All move to the first one's origin.
-            own[:, :, 0] += own[:, :, 1:] @ (shifts[0] - shift)[1:]
+        first = next(iter(fits.values()))
+        coefs, shift = from_one_origin(fits.values(), self.scorer.origin.target_shift)
         source, cells, split_of_cell = splits.test_rows(first.terms_of(self.job.data.source))
         place_of_split = np.full(splits.n_splits + 1, -1, np.int32)  # The last is for split -1.
         place_of_split[list(fits)] = range(len(fits))
         places, links = place_of_split[split_of_cell], [first.link]
-        return score_rows(source, self.scorer, np.vstack(coefs), shifts[0], links, cells, places)
+        return score_rows(source, self.scorer, np.vstack(coefs), shift, links, cells, places)
 
     def _score(self, fit: Fit, side: _Side, scorer: Scorer) -> Tally:
         data = self.job.data
@@ -150,8 +148,3 @@ class NestedEngine(Engine):
         except Exception as error:
             raise fit_error(fit.estimator, f"outer split {len(self.chosen)}", error) from error
         return tally_predictions(data, scorer, side.rows, predictions)
-
-
-def _is_plain(fit: LinearFit) -> bool:
-    """Whether its terms are just its features."""
-    return fit.fills is None and fit.products is None

@@ -12,7 +12,7 @@ from fastcv.engines.base import Engine, Job
 from fastcv.engines.row_scoring import score_rows
 from fastcv.models.base import LinearModel
 from fastcv.models.model_list import ListedModel
-from fastcv.results.fits import LinearFit
+from fastcv.results.fits import LinearFit, from_one_origin
 from fastcv.runtime.compile import Ints
 from fastcv.scoring.scorer import Scorer
 from fastcv.scoring.tally import Tally
@@ -34,11 +34,8 @@ def engine_for(job: Job, data: Dataset, path: LinearModel) -> Engine:
 
 def score_fits(fits: Sequence[LinearFit], source: Source, scorer: Scorer, rows: Ints) -> Tally:
     """A tally of one split, for paths that were fitted to the same rows and features."""
-    parts = [fit.for_kernels(scorer.origin.target_shift) for fit in fits]
-    shift, n_targets = parts[0][1], source.n_targets
-    for coefs, own_shift in parts[1:]:
-        coefs[:, :, 0] += coefs @ (shift - own_shift)
-    coefs = np.concatenate([coefs for coefs, _ in parts], axis=1)
+    by_fit, shift = from_one_origin(fits, scorer.origin.target_shift)
+    coefs, n_targets = np.concatenate(by_fit, axis=1), source.n_targets
     links = [fit.link for fit in fits for _ in range(fit.coefs.shape[1] // n_targets)]
     part = score_rows(fits[0].terms_of(source), scorer, coefs, shift, links)
     return scorer.new_tally(1, len(links)).add(part, rows=rows)

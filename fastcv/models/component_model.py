@@ -8,7 +8,7 @@ import numpy as np
 
 from fastcv.models.base import Fit, GridData, LinearModel, Setting
 from fastcv.runtime.compile import Floats
-from fastcv.summaries.rows import Problem, problem_from_factor
+from fastcv.summaries.rows import Problem, problems_of
 from fastcv.summaries.summary import Summaries
 
 _MAX_GRID = 50
@@ -41,9 +41,7 @@ class ComponentModel(LinearModel):
 
     def fit_sets(self, train: Summaries) -> Fit:
         if train.factored:
-            origin, design = train.origin, self.design
-            problems = (problem_from_factor(each[:-1], origin, design) for each in train.matrices)
-            return Fit(np.array(list(map(self.solve, problems))))
+            return Fit(np.array([self.solve(each) for each in problems_of(train, self.design)]))
         return self.fit_products(train)
 
     def fit_products(self, train: Summaries) -> Fit:

@@ -51,10 +51,8 @@ class PCR(ComponentModel):
 
     def solve(self, problem: Problem) -> Floats:
         axes = stable_axes(problem.reduced, min(max(self.path_values), problem.rank))
-        slopes, is_whole = (
-            slopes_within(axes, self.path_values),
-            np.array(self.path_values) >= problem.rank,
-        )
+        slopes = slopes_within(axes, self.path_values)
+        is_whole = np.array(self.path_values) >= problem.rank
         if is_whole.any():  # Least squares needs no axes, and keeps more digits without them.
             by_count = slopes.reshape(len(is_whole), problem.origin.n_targets, slopes.shape[-1])
             by_count[is_whole] = stable_slopes(problem.reduced, np.zeros(1))

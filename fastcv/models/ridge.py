@@ -21,7 +21,7 @@ from fastcv.models.solvers.many_targets import path_errors
 from fastcv.models.solvers.spectrum import built_in_penalty, path_slopes, spectra_of, stable_slopes
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.summaries.moments import Moments
-from fastcv.summaries.rows import Problem, problem_from_factor
+from fastcv.summaries.rows import Problem, problems_of
 from fastcv.summaries.summary import Summaries
 
 _STEPS_PER_DECADE = 4
@@ -49,12 +49,11 @@ class RidgeFamily(LinearModel):
         return np.array(list(map(origin.penalty, values)) if origin.is_weighted else values, float)
 
     def fit_sets(self, train: Summaries) -> Fit:
-        origin, design, alphas = train.origin, self.design, self.penalties(train.origin)
+        design, alphas = self.design, self.penalties(train.origin)
         if train.factored:
             if len(alphas) == 1 and alphas[0] and (held := solve_if_held(train, design, alphas[0])):
                 return Fit(*held)
-            problems = (problem_from_factor(each[:-1], origin, design) for each in train.matrices)
-            fits = [(self.solve(each), each.rank) for each in problems]
+            fits = [(self.solve(each), each.rank) for each in problems_of(train, design)]
             return Fit(*map(np.array, zip(*fits, strict=True)))
         moments = Moments(train, design)
         if len(alphas) == 1:

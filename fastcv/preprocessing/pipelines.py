@@ -309,3 +309,8 @@ def why_not_planned(steps: Sequence[Any]) -> str:
         if reason := odd_setting(step, _STEPS[name].understood):
             return f"{reason} in its step {name}"
     return ""
+
+
+def require_planned(steps: Sequence[Any]) -> None:
+    if reason := why_not_planned(steps):
+        raise NotClosedFormError(reason)

@@ -67,6 +67,11 @@ class LinearFit(NamedTuple):
     def n_products(self) -> int:
         return 0 if self.products is None else len(self.products)
 
+    @property
+    def is_expanded(self) -> bool:
+        """Whether its terms are other than its features as they are."""
+        return self.fills is not None or self.products is not None
+
     def has_products_of(self, other: Any) -> bool:
         """Whether `in_user_units` gives it the same terms as another fit of any kind."""
         products = getattr(other, "products", None)
@@ -84,7 +89,7 @@ class LinearFit(NamedTuple):
     def terms_of(self, source: Source) -> Source:
         """What the slopes multiply, from all of the data's features."""
         used = source if self.features is None else source.select(self.features)
-        if self.fills is None and self.products is None:
+        if not self.is_expanded:
             return used
         return Expansion(self.fills, self.products, centres=self.centres).apply(used)
 
@@ -149,6 +154,14 @@ class LinearFit(NamedTuple):
         with single_threaded_blas:
             map_rows(table, fill, operator.add, output_effort(*sizes), piece_rows(*sizes))
         return results
+
+
+def from_one_origin(fits: Iterable[LinearFit], target_shift: Any) -> tuple[list[Floats], Floats]:
+    """`LinearFit.for_kernels` for fits with the same terms, all moved to the first one's origin."""
+    coefs, shifts = zip(*(fit.for_kernels(target_shift) for fit in fits), strict=True)
+    for own, shift in zip(coefs[1:], shifts[1:], strict=True):
+        own[:, :, 0] += own[:, :, 1:] @ (shifts[0] - shift)[1:]
+    return list(coefs), shifts[0]
 
 
 class DeferredFit(NamedTuple):

@@ -5,6 +5,7 @@ zeroed the first column below its top, that entry is the root of the total weigh
 first row is the means times it, and the other rows are centred. Nothing is squared on the way.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from fastcv.design.origin import Origin
 from fastcv.design.transform import ColumnSums, LinearMap, Transform
 from fastcv.runtime.compile import Floats
 from fastcv.summaries.dependence import Reduced, reduce_problem
+from fastcv.summaries.summary import Summaries
 
 
 class Problem(NamedTuple):
@@ -73,6 +75,11 @@ def problem_from_factor(
         targets = np.hstack([targets, carried[design.centres :]])
     triangular = len(matrix) == n_columns and not np.tril(matrix, -1).any()
     return Problem(reduce_problem(matrix, targets, fitted.noise[0], triangular), fitted)
+
+
+def problems_of(train: Summaries, design: Transform) -> Iterator[Problem]:
+    """One for each of a stack of factors."""
+    return (problem_from_factor(each[:-1], train.origin, design) for each in train.matrices)
 
 
 def problem_from_rows(

@@ -1,6 +1,7 @@
 """scikit-learn's pipelines in closed form, from one summary of the terms that their steps need."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -17,13 +18,20 @@ from fastcv.models.outside.estimators import is_pairwise
 from fastcv.models.outside.stand_ins import stand_in
 from fastcv.models.outside.steps import as_path, path_key, settings_key, steps_of
 from fastcv.preprocessing.columns import Columns
-from fastcv.preprocessing.pipelines import Planner, why_not_planned
+from fastcv.preprocessing.pipelines import Planner, require_planned, why_not_planned
 from fastcv.preprocessing.products import TOO_WIDE
 from fastcv.preprocessing.terms import Terms
 from fastcv.results.fits import EstimatorFit, Fit
 from fastcv.summaries.store import SummaryStore
 
-REFUSED = "fastcv's own model refuses what its steps give"
+
+@contextmanager
+def handing_on_refusals() -> Iterator[None]:
+    """The next engine, or scikit-learn itself, is to judge what a last step's stand-in refuses."""
+    try:
+        yield
+    except RefusalError as refusal:
+        raise NotClosedFormError("fastcv's own model refuses what its steps give") from refusal
 
 
 class Parts(NamedTuple):
@@ -99,8 +107,7 @@ def plan_steps(
     """
     data, table = job.data, job.data.source
     assert isinstance(table, Table)
-    if reason := why_not_planned(pipelines[0][0]):
-        raise NotClosedFormError(reason)
+    require_planned(pipelines[0][0])
     if table.weights is not None:
         raise NotClosedFormError("its steps have no closed form with sample_weight")
     try:
@@ -133,8 +140,6 @@ class PipelineEngine(LastStepEngine):
     def run(self) -> Iterator[Outcome]:
         options = self.job.options._replace(keeps_fits=self.job.options.scores_training)
         self._inner.job = Job(self._inner.job.data, self.job.folds, options)
-        try:
+        with handing_on_refusals():
             for outcome in self._inner.run():
                 yield Outcome(outcome.tally, train_tallies=outcome.train_tallies)
-        except RefusalError as refusal:
-            raise NotClosedFormError(REFUSED) from refusal

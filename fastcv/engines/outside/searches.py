@@ -19,12 +19,11 @@ from fastcv.engines.outside.shared_steps import (
     transformed_sides,
 )
 from fastcv.folds.given import reads_X
-from fastcv.models.base import NotClosedFormError
 from fastcv.models.outside.estimators import is_pairwise
 from fastcv.models.outside.searches import is_search, search_of
 from fastcv.models.outside.settings import refit_unless
 from fastcv.models.outside.steps import last_step, steps_of
-from fastcv.preprocessing.pipelines import why_not_planned
+from fastcv.preprocessing.pipelines import require_planned
 from fastcv.preprocessing.products import TOO_WIDE
 from fastcv.runtime.progress import tracked
 from fastcv.scoring.tally import Tally
@@ -66,8 +65,7 @@ class SearchEngine(LastStepEngine):
 
     def _by_split(self, outer: Any) -> Iterator[list[Tally]]:
         for each in self._search.grid.candidates:
-            if reason := why_not_planned(steps_of(each)[:-1]):
-                raise NotClosedFormError(reason)
+            require_planned(steps_of(each)[:-1])
         if not self._steps:
             return self._on_given_columns(outer)
         return (
@@ -86,8 +84,7 @@ class SearchEngine(LastStepEngine):
     def _learned_columns(self) -> Iterator[Any]:
         """They are dense and unnamed, and PCA's signs are our own. A plain model cannot tell."""
         job, candidates = self.job, self._search.grid.candidates
-        if reason := why_not_planned(self._steps):
-            raise NotClosedFormError(reason)
+        require_planned(self._steps)
         are_plain = not any(hasattr(each, "steps") or is_search(each) for each in candidates)
         refit_unless(are_plain, "it has steps both before and within its search")
         refit_unless(not reads_X(self._search.cv), "its search has a splitter that may read X")
@@ -108,7 +105,7 @@ class SearchStepsEngine(SearchEngine):
         if not self._steps:
             return self._on_given_columns(outer)
         # A pipeline that wins is scored with the steps fitted again, so they must not be random.
-        if not outer.has_only_paths and (reason := why_not_planned(self._steps)):
-            raise NotClosedFormError(reason)
+        if not outer.has_only_paths:
+            require_planned(self._steps)
         sides = transformed_sides(self.job, self._steps, outer.has_only_paths)
         return itertools.starmap(outer.score_sides, sides)

@@ -9,10 +9,9 @@ from fastcv.data.arrays import feature_panel, is_sparse
 from fastcv.data.dataset import Dataset
 from fastcv.data.table import Table
 from fastcv.engines.base import Engine, Job, Outcome
-from fastcv.engines.outside.pipelines import REFUSED, LastStepEngine, Parts, paths_of
+from fastcv.engines.outside.pipelines import LastStepEngine, Parts, handing_on_refusals, paths_of
 from fastcv.engines.outside.refit import Refit, fit_error, map_splits, split_name
 from fastcv.engines.whole_fits import engine_for, score_fits, with_features
-from fastcv.errors import RefusalError
 from fastcv.folds.take import take_rows
 from fastcv.models.base import NotClosedFormError
 from fastcv.models.outside.estimators import fit_keywords, fresh_copy, routes_metadata
@@ -81,7 +80,7 @@ def refuse_routing(task: Refit) -> None:
 
 def gather_splits(engine: Engine, by_split: Iterator[list[Tally]]) -> Iterator[Outcome]:
     """Each round's outcome, from each split's tally of its test rows and any of its others."""
-    try:
+    with handing_on_refusals():
         for splits in engine.job.folds.rounds:
             tally, train_tallies = engine.scorer.new_tally(splits.n_splits, len(engine.models)), []
             for split, (test, *train) in enumerate(itertools.islice(by_split, splits.n_splits)):
@@ -89,8 +88,6 @@ def gather_splits(engine: Engine, by_split: Iterator[list[Tally]]) -> Iterator[O
                 train_tallies += train
             yield Outcome(tally, train_tallies=train_tallies)
         next(by_split, None)  # Closes the bar, and joblib's workers.
-    except RefusalError as refusal:
-        raise NotClosedFormError(REFUSED) from refusal
 
 
 def table_of(data: Dataset, rows: Ints, X: Any) -> Table:

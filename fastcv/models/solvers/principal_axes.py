@@ -13,7 +13,7 @@ from fastcv.models.solvers.spectrum import Spectrum, spectrum_of_problem
 from fastcv.runtime.compile import Floats
 from fastcv.summaries.dependence import Reduced
 from fastcv.summaries.moments import Moments
-from fastcv.summaries.rows import problem_from_factor
+from fastcv.summaries.rows import problems_of
 from fastcv.summaries.summary import MAX_GROWTH, Summaries, TooFewDigitsError
 
 _MAX_TURN = 100 * MAX_GROWTH  # Close eigenvalues are common, so these are held to 9 digits.
@@ -28,10 +28,7 @@ def principal_axes(train: Summaries, moments: Moments, counts: tuple[int, ...]) 
     """
     n_axes = min(max(counts), moments.n_columns)
     if train.factored:
-        problems = (
-            problem_from_factor(each[:-1], train.origin, moments.design) for each in train.matrices
-        )
-        axes = (stable_axes(problem.reduced, n_axes) for problem in problems)
+        axes = (stable_axes(each.reduced, n_axes) for each in problems_of(train, moments.design))
         return Spectrum(*map(np.array, zip(*axes, strict=True)))
     magnitudes = moments.stats[:, MAGNITUDE, : moments.n_columns]
     eigenvalues, directions = _leading(moments.symmetric_gram(), magnitudes, counts)
