@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from functools import partial
 from typing import Any
 
 from fastcv.api.inner_folds import InnerFolds
@@ -84,9 +85,10 @@ def choose(request: Request, outputs: Outputs, n_refits: int) -> Selection:
 def nest(request: Request, inner: Any, outputs: Outputs, n_refits: int) -> CVResult:
     """Cross-validate the choice itself, by making it afresh in each outer training set."""
     inner_folds, job = InnerFolds(request, inner), _job(request, outputs, n_refits)
-    # On all rows first, so that bad values are named by their own row.
-    selection, final = _select(request, inner_job(request, inner_folds, job.data, n_refits, False))
+    on_all_rows = inner_job(request, inner_folds, job.data, n_refits, False)
     engine = nested_engine(request, inner_folds, job)
+    # On all rows first, so that bad values are named by their own row.
+    selection, final = _select(request, engine.share_passes_with(on_all_rows))
     evaluation, chosen = evaluate(engine, [0]), selection._record
     record = _record(request, final.candidates, evaluation, chosen.model, chosen.fit)
     record.engines = {"nested"} | (engine.inner_engines & {"refit"})
@@ -99,12 +101,13 @@ def nest(request: Request, inner: Any, outputs: Outputs, n_refits: int) -> CVRes
 def nested_engine(request: Request, inner_folds: InnerFolds, job: Job) -> NestedEngine:
     """The engine that makes the request's choice within each of the job's training sets."""
 
-    def choose_in(data: Dataset, rows: Ints | None) -> Choice:
+    def job_within(data: Dataset, rows: Ints | None) -> Job:
         own = inner_job(request, inner_folds, data, job.n_refits, True)
-        own = own._replace(rows=rows, counts_rank=job.counts_rank)
-        return make_choice(own, request.models, request.rule)
+        return own._replace(rows=rows, counts_rank=job.counts_rank)
 
-    return NestedEngine(job, choose_in, inner_folds.reads_X or request.models.has_estimators)
+    choose = partial(make_choice, models=request.models, rule=request.rule)
+    reads_X = inner_folds.reads_X or request.models.has_estimators
+    return NestedEngine(job, job_within, choose, reads_X)
 
 
 def inner_job(

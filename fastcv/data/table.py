@@ -63,10 +63,11 @@ class Table:
 
     ``offset`` is the position of the first row in the source that the table is a chunk of.
     ``picks``, if given, says which rows of the panels the table holds, in order.
+    ``shared``, if set, is the `SharedPasses` that summarise it with others, and its number there.
     """
 
     __slots__ = ("_layout", "features", "n_features", "n_rows", "n_targets", "offset", "picks",
-                 "targets", "weights")  # fmt: skip
+                 "shared", "targets", "weights")  # fmt: skip
 
     def __init__(
         self,
@@ -84,6 +85,7 @@ class Table:
         for panel in features:
             self.n_features += panel.shape[1]
         self._layout: Ints | None = None
+        self.shared: tuple[Any, int] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A layout holds addresses, which mean nothing in a copy.

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastcv.runtime.buffers import cleared
 from fastcv.runtime.compile import (
+    Bools,
     IndexTable,
     Ints,
     OutStack,
@@ -34,6 +35,18 @@ def add_into(total: Summaries, other: Summaries) -> Summaries:
     (_add_factors if total.factored else _add_grams)(other.stored, sums)
     whole = None if total.whole is None or other.whole is None else total.whole & other.whole
     return Summaries(sums, total.origin, total.factored, whole)
+
+
+def merge_unions(parts: Summaries, members: Bools) -> Summaries:
+    """A summary for each row of ``members``, which says which parts it has."""
+    if not parts.factored:
+        with np.errstate(all="ignore"):  # Bad values are refused once they are summed.
+            sums = np.tensordot(members.astype(float), parts.stored, 1)
+        return Summaries(sums, parts.origin, False, parts.whole)
+    merged = Summaries(np.zeros((len(members), *parts.stored.shape[1:])), parts.origin, True)
+    for union, part in np.argwhere(members).tolist():
+        add_into(merged[union : union + 1], parts[part : part + 1])
+    return Summaries(merged.stored, parts.origin, True)
 
 
 class MergeTree:

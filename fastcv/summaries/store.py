@@ -38,8 +38,8 @@ class SummaryStore:
         Rows from which to judge what is typical.
     """
 
-    __slots__ = ("_squares", "_total", "_tree", "factored", "features", "has_large_sums", "is_wide",
-                 "name_of", "nulls", "origin", "sample", "source")  # fmt: skip
+    __slots__ = ("_shared", "_squares", "_total", "_tree", "factored", "features", "has_large_sums",
+                 "is_wide", "name_of", "nulls", "origin", "sample", "source")  # fmt: skip
 
     def __init__(
         self,
@@ -50,8 +50,12 @@ class SummaryStore:
     ) -> None:
         self.source = source if features is None else source.select(features)
         self.features, self.name_of, self.is_wide = features, name_of, is_wide
-        self.sample = self.source.sample()
-        self.origin = Origin(self.sample, source.n_rows)
+        self.sample = typical = self.source.sample()
+        self._shared = None if is_wide else getattr(source, "shared", None)
+        if self._shared:  # Sets that share their sums must share their origin.
+            whole = self._shared[0].table
+            typical = whole if features is None else whole.select(features)
+        self.origin = Origin(typical, source.n_rows)
         self.factored = self.has_large_sums = False
         self.nulls: Mapping[Any, Floats] = NO_NULLS
         self._squares: Floats | None = None
@@ -71,11 +75,19 @@ class SummaryStore:
         sums.nulls = self.nulls
         return sums
 
+    def _summarise_all(self, cells: Any = None, n_cells: int = 1) -> Summaries:
+        if self._shared and not self.factored:
+            passes, number = self._shared
+            if sums := passes.summaries(number, cells, n_cells, self.features, self.summarise):
+                sums.origin, sums.nulls = self.origin, self.nulls
+                return sums  # type: ignore[no-any-return]
+        return self.summarise(self.source, cells, n_cells)
+
     def tree(self, cells: Any, n_cells: int) -> MergeTree:
         """The summaries of all rows by cell. The last ones made are kept."""
         if self._tree is None or self._tree[0] is not cells:
             self._tree = None  # Frees the last round's.
-            tree = MergeTree(self.summarise(self.source, cells, n_cells))
+            tree = MergeTree(self._summarise_all(cells, n_cells))
             self._tree, self._total = (cells, tree), self._checked(tree.total())
         return self._tree[1]
 
@@ -90,7 +102,7 @@ class SummaryStore:
     def total(self) -> Summaries:
         """The summary of all rows."""
         if self._total is None:
-            self._total = self._checked(self.summarise(self.source))
+            self._total = self._checked(self._summarise_all())
         self._total.nulls = self.nulls
         return self._total
 

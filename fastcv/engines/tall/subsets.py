@@ -17,9 +17,9 @@ from fastcv.folds import CellRound
 from fastcv.folds.cells import MergedCells
 from fastcv.folds.subsets import TEST, TRAIN
 from fastcv.models.base import LinearModel
-from fastcv.runtime.compile import Bools, Ints
+from fastcv.runtime.compile import Ints
 from fastcv.stability.route import accurately
-from fastcv.summaries.merge import MergeTree, add_into
+from fastcv.summaries.merge import MergeTree, merge_unions
 from fastcv.summaries.store import SummaryStore
 from fastcv.summaries.summary import Summaries
 
@@ -60,7 +60,7 @@ class SubsetEngine(SummaryEngine):
         shared, count = batch[0].cells, len(batch)
         tables = np.array([splits.cells.table for splits in batch])
         is_tested = tables == TEST
-        cells = _merge(self._summaries_of(shared), np.vstack([is_tested, tables == TRAIN]))
+        cells = merge_unions(self._summaries_of(shared), np.vstack([is_tested, tables == TRAIN]))
         ranges = np.arange(count)[:, None] + np.array([0, 1, count, count + 1, 0, 0])
         tested_by = np.where(is_tested.any(axis=0), is_tested.argmax(axis=0), -1)
         tests = CellRound(
@@ -76,13 +76,3 @@ class SubsetEngine(SummaryEngine):
                 self._kept.popitem()
             self._kept[key] = cells.parts, self.store.tree(cells.parts, len(cells.table)).cells
         return self._kept[key][1]
-
-
-def _merge(parts: Summaries, members: Bools) -> Summaries:
-    """A summary for each row of ``members``, which says which parts it has."""
-    if not parts.factored:
-        return Summaries(np.tensordot(members.astype(float), parts.stored, 1), parts.origin, False)
-    merged = Summaries(np.zeros((len(members), *parts.stored.shape[1:])), parts.origin, True)
-    for union, part in np.argwhere(members).tolist():
-        add_into(merged[union : union + 1], parts[part : part + 1])
-    return Summaries(merged.stored, parts.origin, True)
