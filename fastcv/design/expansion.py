@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from fastcv.data.derived import derive
 from fastcv.data.source import Source
-from fastcv.data.table import Computed, RowIndex, Table
+from fastcv.data.table import Computed, Panel, RowIndex, Table
+from fastcv.design.centred_products import NO_FACTOR, rotation
 from fastcv.runtime.compile import Floats, Ints
 
 NO_FEATURES: Ints = np.empty(0, np.int64)
-NO_FACTOR = -1
 _PRODUCT_VALUES = 1 << 15  # Made at a time, so that their factors stay in cache.
 
 
@@ -33,8 +33,9 @@ class Expansion(NamedTuple):
         Their factors, as places among the features and then the marks, padded with `NO_FACTOR`.
     marked : ndarray
         The features that get a mark, in increasing order.
-    centres : ndarray of shape (features,)
-        Subtracted from each feature before it is multiplied.
+    centres : ndarray of shape (features,) or (2, features)
+        Subtracted from each feature before it is multiplied. With a second row, of spreads, the
+        features and all their products come rotated, as in `centred_products`.
     """
 
     fills: Floats | None = None
@@ -59,7 +60,9 @@ class Expansion(NamedTuple):
             first += width
         for panel in table.select(self.marked.tolist()).features:
             panels.append(Computed(panel, panel.shape[1], np.isnan))
-        if self.products is not None and len(self.products):
+        if self.products is not None and self.centres is not None and self.centres.ndim == 2:
+            panels = _rotated(Table(panels, table.targets), self.products, self.centres)
+        elif self.products is not None and len(self.products):
             centres = np.zeros(first + len(self.marked))
             centres[:first] = 0.0 if self.centres is None else self.centres
             panels.append(_Products(Table(list(panels), table.targets), self.products, centres))
@@ -68,6 +71,27 @@ class Expansion(NamedTuple):
 
 def _filled(fills: Any, values: NDArray[Any]) -> NDArray[Any]:
     return np.where(np.isnan(values), fills, values) if values.dtype.kind == "f" else values
+
+
+def _rotated(table: Table, products: Ints, centres: Floats) -> list[Panel]:
+    """Features that are no factors, such as dummies, keep their panels."""
+    mix, n_features = rotation(products, centres).mix, table.n_features
+    terms = np.vstack([np.full((n_features, products.shape[1]), NO_FACTOR), products])
+    terms[:n_features, 0] = np.arange(n_features)
+    is_mixed = np.append(np.isin(terms[:n_features, 0], products), np.ones(len(products), bool))
+    panels: list[Panel] = []
+    for run in np.split(np.arange(len(terms)), 1 + np.flatnonzero(np.diff(is_mixed))):
+        if is_mixed[run[0]]:
+            used = np.unique(mix[:, run].nonzero()[0])
+            base = _Products(table, terms[used], centres[0])
+            panels.append(Computed(base, len(run), partial(_mixed, mix[used][:, run].T)))
+        else:
+            panels += table.select(run.tolist()).features
+    return panels
+
+
+def _mixed(mix: Any, values: Floats) -> Any:
+    return (mix @ values.T).T
 
 
 class _Products:

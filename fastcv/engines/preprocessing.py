@@ -20,7 +20,7 @@ from fastcv.data.column_error import ColumnError
 from fastcv.data.dataset import Dataset
 from fastcv.data.schema import Schema
 from fastcv.data.source import Source
-from fastcv.design.centred_products import centred, far_centres
+from fastcv.design.centred_products import far_features
 from fastcv.design.expansion import Expansion, all_products, product_names
 from fastcv.design.gaps import Gaps, find_gaps, learn_fills
 from fastcv.engines.base import Engine, Job, Outcome
@@ -29,7 +29,10 @@ from fastcv.engines.outside.refit import target_store
 from fastcv.engines.whole_fits import engine_for, score_fits, with_features
 from fastcv.errors import InputError, errors_prefixed
 from fastcv.models.base import MAX_COLUMNS, LinearModel, NotClosedFormError
-from fastcv.models.ridge import OLS
+from fastcv.models.component_model import ComponentModel
+from fastcv.models.glm import GLM
+from fastcv.models.lda import LDA
+from fastcv.models.ridge import OLS, RidgeFamily
 from fastcv.preprocessing.columns import features, picked, side_by_side
 from fastcv.preprocessing.impute import STATISTICS, imputed
 from fastcv.preprocessing.products import products
@@ -48,7 +51,7 @@ class PreprocessingEngine(Engine):
     Attributes
     ----------
     _rows : Source
-        The model's features, less any ``_centres``.
+        The model's features.
     _inner : Engine or None
         Scores all splits; None if each is fitted by itself.
     _kept : ndarray or None
@@ -83,11 +86,26 @@ class PreprocessingEngine(Engine):
         names = product_names(schema.names, self._products)
         columns = [*schema.columns, *((name,) for name in names)]
         self._schema = schema._replace(names=schema.names + names, columns=columns)
-        self._centres = None
-        if len(self._products) and _ignores_centres(self._path):
-            self._centres = far_centres(self._rows, self._numeric, degree)
-        if self._centres is not None:
-            self._rows = centred(self._rows, self._centres)
+        self._centres = self._choose_centres(degree) if len(self._products) else None
+
+    def _choose_centres(self, degree: int) -> Floats | None:
+        """As in `Expansion`: the columns that keep most digits, of those that give the same fit."""
+        if (far := far_features(self._rows, self._numeric, degree)) is None:
+            return None
+        path, is_penalised = self._path, not _has_no_penalty(self._path)
+        rotates = path.design.fit_intercept and _ignores_rotations(path) and far.can_rotate
+        if rotates and not far.has_repeats:
+            return far.centres
+        if not is_penalised and path.design.fit_intercept:
+            return far.centres[0, :]
+        if not path.standardize and len(drowned := far.drowned(degree - rotates, is_penalised)):
+            name, centre = self._schema.names[drowned[0]], far.centres[0, drowned[0]]
+            raise InputError(
+                f"degree={degree} is too high for the column {name}, which stays so close to "
+                f"{centre:g} that its powers differ by little more than their rounding. Subtract "
+                f"{centre:g} from it, or lower the degree."
+            )
+        return far.centres if rotates else None
 
     def _grid_from_all_rows(self) -> tuple[Any, ...]:
         """Any inner engine keeps it too."""
@@ -105,12 +123,14 @@ class PreprocessingEngine(Engine):
         return self._engine_on(self._rows, None)
 
     def _engine_on(self, rows: Source, fills: Floats | None) -> Engine:
-        source = Expansion(fills, self._products).apply(rows)
+        source = Expansion(fills, self._products, centres=self._centres).apply(rows)
         return engine_for(self.job, with_features(self.job.data, source, self._schema), self._path)
 
     def _mapped_engine(self, gaps: Gaps, degree: Any) -> Engine | None:
         n_features, n_columns = self._rows.n_features, len(self._schema.names)
         is_quicker = partial(is_quicker_than_each_split, self.job, self._path)
+        if self._centres is not None:
+            return None  # The terms would be raw products.
         if not is_quicker(n_columns, n_columns, self._schema.dummy_sets):
             return None
         filled = imputed(
@@ -215,23 +235,23 @@ class PreprocessingEngine(Engine):
             return DeferredFit(lambda chosen: self._own_fit(fit.of_candidates(chosen)))
         if self._kept is not None:
             fit = _without_marks(fit, self._kept)
-        if (centres := self._centres) is not None:
-            shift = fit.shift.copy()
-            shift[1 : 1 + len(centres)] += centres
-            fit = fit._replace(shift=shift, centres=centres)
-            fills = None if fills is None else fills + centres
         return fit._replace(
             features=self._features,
             n_features=self.job.data.source.n_features,
             fills=fills,
             products=self._products if len(self._products) else None,
+            centres=self._centres,
         )
 
 
-def _ignores_centres(model: LinearModel) -> bool:
-    """Whether its predictions depend only on the span of its columns and the constant."""
-    has_no_penalty = set(model.path_values) == {0} if model.path_setting else isinstance(model, OLS)
-    return has_no_penalty and model.design.fit_intercept
+def _has_no_penalty(model: LinearModel) -> bool:
+    return set(model.path_values) == {0} if model.path_setting else isinstance(model, OLS)
+
+
+def _ignores_rotations(model: LinearModel) -> bool:
+    """Whether it treats all directions among its columns alike."""
+    is_alike = isinstance(model, RidgeFamily | LDA | ComponentModel)
+    return (is_alike or (isinstance(model, GLM) and not model.l1_share)) and not model.standardize
 
 
 def _without_marks(fit: LinearFit, kept: Ints) -> LinearFit:
