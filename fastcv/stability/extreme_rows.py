@@ -11,18 +11,19 @@ that row's own rounding. A row *sees* v if it does not:
 
     |z . v| > limit * sum(|z * v|).
 
-The limit is 1e4 times the share of v that survives in Z, and at least 1e-7, so that columns which
+The limit is 1e4 times the share of v that survives in Z, and at least 1e-9, so that columns which
 are merely close to dependent pass. Entries count as at least their column's typical size.
 
 **A fit is refused if some training rows see a direction in doubt, and the test rows that see it
 carry weight.** Those rows would settle it, but are lost in the rounding of larger or heavier ones.
+Where rows are a million times apart, a ridge fit must also agree with its twin, in `twin_fits`.
 """
 
 import itertools
 import operator
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +34,7 @@ from fastcv.models.base import LinearModel
 from fastcv.models.ridge import RidgeFamily
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.stability.training_sets import Rows, Split, as_cells, over_rows, training_factors
+from fastcv.stability.twin_fits import Twins, fit_twice
 from fastcv.stability.yardstick import (
     UNEVEN,
     Yardstick,
@@ -45,7 +47,7 @@ from fastcv.summaries.dependence import find_dependence, sparse_mix
 from fastcv.summaries.rows import fit_to_factor
 from fastcv.summaries.store import SummaryStore
 
-_COARSE, _SEEN, _GAIN = 1e-9, 1e-7, 1e4
+_COARSE, _SEEN, _GAIN = 1e-9, 1e-9, 1e4
 _ROUNDED = 4e-15  # Variation under this share of a column's values is taken for their rounding.
 _WEIGHTLESS = 1e-8  # The test rows' mean square along a direction, over a seeing row's.
 
@@ -76,24 +78,38 @@ def refuse_lost_rows(
 ) -> None:
     """Apply the rule to the fit on all rows and to each split's. Even rows take no pass."""
     origin, source = store.origin, store.source
-    heavy = max(1.0, store.squares()[0] / source.n_rows)
-    if heavy < UNEVEN**2 * origin.least_weight and not uneven_columns(store).any():
+    if not _is_uneven(store, UNEVEN):
         return
     sticks = yardsticks(source.reduce(thinned, thinned_pair), origin)
     splits = as_cells(splits, source.n_rows)
-    factors = training_factors(source, origin, splits)
-    first = _, whole = next(factors)
+    has_ridge = any(isinstance(model, RidgeFamily) for model in models)
+    needs_twins = has_ridge and _is_uneven(store, UNEVEN**2)
+    by_split = training_factors(source, origin, splits, needs_twins)
+    first = _, (whole, *_) = next(by_split)
     models = [model for model in models if not _is_held(store, model, whole, sticks)]
-    doubts = [
-        each
-        for split, factor in (itertools.chain([first], factors) if models else ())
-        for model in models
-        for each in _find_doubts(store, model, split, factor, sticks)
-        if each.directions.size
-    ]
-    if not doubts:
-        return
-    sums = over_rows(source, origin, partial(_sum_sightings, doubts), operator.add, splits.cells)
+    doubts, twins = list[_Doubts](), list[Twins]()
+    for split, factors in itertools.chain([first], by_split) if models else ():
+        for model in models:
+            found = _find_doubts(store, model, split, factors[0], sticks)
+            doubts += [each for each in found if each.directions.size]
+            if needs_twins and isinstance(model, RidgeFamily):
+                twins.append(fit_twice(model, origin, split, factors, sticks.of_smallest.units))
+    if doubts:
+        _refuse_seen_doubts(store, doubts, sticks, splits.cells)
+    if twins:
+        _refuse_unlike_twins(store, twins, sticks.of_smallest, splits.cells)
+
+
+def _is_uneven(store: SummaryStore, ratio: float) -> bool:
+    heavy = max(1.0, store.squares()[0] / store.source.n_rows)
+    return bool(heavy >= ratio**2 * store.origin.least_weight or uneven_columns(store, ratio).any())
+
+
+def _refuse_seen_doubts(
+    store: SummaryStore, doubts: list[_Doubts], sticks: Yardsticks, cells: Any
+) -> None:
+    work = partial(_sum_sightings, doubts)
+    sums = over_rows(store.source, store.origin, work, operator.add, cells)
     n_seeing, train_squares, test_squares, test_weight = sums
     is_lost = test_squares * n_seeing > _WEIGHTLESS * train_squares * test_weight
     harmless = np.concatenate([each.harmless for each in doubts])
@@ -105,6 +121,21 @@ def refuse_lost_rows(
                 store,
                 each._replace(directions=each.directions[:, own], yardstick=sticks.of_smallest),
             )
+
+
+def _refuse_unlike_twins(
+    store: SummaryStore, twins: list[Twins], stick: Yardstick, cells: Any
+) -> None:
+    sums = over_rows(store.source, store.origin, partial(_sum_excess, twins), operator.add, cells)
+    for each in twins:
+        own, sums = np.split(sums, [len(each.typical)])
+        if (own > 0).any():
+            columns, errors = np.arange(len(each.errors)), each.errors[:, own > 0]
+            _refuse(store, _Doubts(each.split, stick, columns, errors, own, own))
+
+
+def _sum_excess(twins: list[Twins], rows: Rows) -> Floats:
+    return np.concatenate([each.excess(rows) for each in twins])
 
 
 def _tolerances(factor: Floats, shift: Floats) -> Floats:

@@ -22,6 +22,7 @@ from fastcv.stability.yardstick import read_rows
 Result = TypeVar("Result")
 
 _FEW_CELLS, _HIGH_LEVERAGE = 20, 0.25
+_ODD_GAIN = 0.7  # No power of two, so every product rounds anew.
 
 
 class Rows(NamedTuple):
@@ -102,12 +103,15 @@ def as_cells(splits: Round | None, n_rows: int) -> CellRound:
 
 
 def training_factors(
-    source: Source, origin: Origin, splits: CellRound
-) -> Iterator[tuple[Split, Floats]]:
-    """All rows and then each split, with a factor of the weighted training rows."""
+    source: Source, origin: Origin, splits: CellRound, twice: bool
+) -> Iterator[tuple[Split, list[Floats]]]:
+    """All rows and then each split, with a factor of the weighted training rows.
 
-    def factor(chosen: Ints | None) -> _Factors:
-        work = partial(_factor_cells, origin, chosen)
+    With ``twice`` there is a second factor, which differs only by its rounding.
+    """
+
+    def factor(chosen: Ints | None, gain: float = 1.0) -> _Factors:
+        work = partial(_factor_cells, origin, chosen, gain)
         return over_rows(source, origin, work, _Factors.merge, splits.cells)
 
     chosen = None
@@ -123,14 +127,16 @@ def training_factors(
     else:
         ranges = splits.ranges
     ranges = np.vstack([[-1, splits.n_cells, -1, splits.n_cells, 0, 0], ranges])
-    factors = factor(chosen)
+    factors = {gain: factor(chosen, gain) for gain in (1.0, _ODD_GAIN)[: 1 + twice]}
     for split in (Split(edges[2:], edges[:2], chosen) for edges in ranges):
-        yield split, np.asarray(np.linalg.qr(factors.values[split.sides(factors.cells)[0]], "r"))
+        trained = {gain: own.values[split.sides(own.cells)[0]] for gain, own in factors.items()}
+        yield split, [np.asarray(np.linalg.qr(own, "r")) / gain for gain, own in trained.items()]
 
 
-def _factor_cells(origin: Origin, chosen: Ints | None, rows: Rows) -> _Factors:
-    cells = _pooled(rows.cells, chosen)
-    return _Factors(rows.values[:0], cells[:0]).merge(_Factors(rows.weighted(origin), cells))
+def _factor_cells(origin: Origin, chosen: Ints | None, gain: float, rows: Rows) -> _Factors:
+    order = slice(None, None, 1 if gain == 1 else -1)
+    values, cells = gain * rows.weighted(origin)[order], _pooled(rows.cells, chosen)[order]
+    return _Factors(values[:0], cells[:0]).merge(_Factors(values, cells))
 
 
 def _pooled(cells: Ints, chosen: Ints | None) -> Ints:

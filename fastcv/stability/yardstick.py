@@ -47,11 +47,11 @@ def yardsticks(few: Table, origin: Origin) -> Yardsticks:
     return Yardsticks(*(Yardstick(at, _typical(np.abs(rows - at))) for at in centres))
 
 
-def uneven_columns(store: SummaryStore) -> Bools:
+def uneven_columns(store: SummaryStore, ratio: float = UNEVEN) -> Bools:
     """Which columns hold values far beyond the typical. It takes no pass."""
     units = np.min([each.units for each in yardsticks(thinned(store.sample), store.origin)], axis=0)
     squares = store.squares()
-    is_uneven: Bools = np.sqrt(squares / squares[0]) > UNEVEN * units
+    is_uneven: Bools = np.sqrt(squares / squares[0]) > ratio * units
     return is_uneven
 
 
