@@ -19,7 +19,7 @@ _OF_ERROR, _OF_TYPICAL, _OF_TERMS = 5e-7, 1e-7, 1e-13
 
 
 class Twins(NamedTuple):
-    """For each output, coefficients of ``[1, X, y]`` that give its errors, and the two fits' gap."""
+    """Coefficients of ``[1, X, y]`` that give each output's errors, and the two fits' gaps."""
 
     split: Split
     shift: Floats
