@@ -192,6 +192,39 @@ def test_rounding_never_decides_among_least_squares_fits(monkeypatch, iterative)
     assert_as_refits(X, y, OLS(), engine="dual", n_splits=3)
 
 
+def blemished(name):
+    X, y = make_data("numbers", *((150, 24) if name == "tiny column and dummies" else (40, 150)), 8)
+    if name == "nearly repeated row":
+        X[11] = X[10] * (1 + 1e-6 * np.sin(np.arange(150)))
+        return X, y
+    X[:, 3] *= 1e-10 if name == "tiny column and dummies" else 1e-8
+    if name == "tiny and large columns":
+        return X * np.where(np.arange(150) % 30 == 4, 1e3, 1), y
+    return np.hstack([X, np.eye(12)[np.sqrt(ROWS % 144).astype(int)]]), y
+
+
+@pytest.mark.parametrize(
+    "name", ["nearly repeated row", "tiny and large columns", "tiny column and dummies"]
+)
+def test_steps_that_stray_from_the_minimum_norm_are_noticed(monkeypatch, iterative, name):
+    monkeypatch.setattr(sparse_costs._Size, "ridge", lambda *_: 1e11)
+    X, y = blemished(name)
+    ours, dense = (cross_validate(each, y, n_splits=3) for each in (sparse.csr_array(X), X))
+    assert_allclose(ours.fold_scores, dense.fold_scores, rtol=1e-8)
+    assert_allclose(ours.coef, dense.coef, rtol=1e-6, atol=1e-7)
+
+
+@pytest.mark.parametrize("shape", [(150, 100), (150, 200)], ids=str)
+def test_least_squares_on_columns_in_like_units_takes_one_solve(monkeypatch, iterative, shape):
+    solves, solve = [], sparse_fits.conjugate_gradients
+    monkeypatch.setattr(
+        sparse_fits, "conjugate_gradients", lambda *given: solves.append(1) or solve(*given)
+    )
+    X, y = make_data("numbers", *shape, filled=10)
+    assert_as_refits(X[:, 3:], y, OLS(), method="holdout")
+    assert len(solves) <= 2  # The second makes up for a test loss below that of the mean.
+
+
 @pytest.mark.parametrize("model", [OLS(), Ridge(1e-12)], ids=repr)
 def test_exact_fits(iterative, model):
     X = sparse.csr_array(make_data()[0][:, 3:])

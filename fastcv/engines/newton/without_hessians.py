@@ -60,7 +60,7 @@ class DenseRows(SparseRows):
         rows = np.arange(table.n_rows + LANES) % table.n_rows
         self.matrix = read_shifted(table.take(rows), origin.shift)
         self.n_rows, self.n_terms, self.shift = table.n_rows, origin.n_terms, origin.feature_shift
-        self.columns = np.arange(table.n_features)
+        self.columns, self.order = np.arange(table.n_features), slice(None)
         self.counts = np.full(table.n_features, table.n_rows)
 
     def times(self, coefs: Floats, span: tuple[int, int], squared: bool = False) -> Floats:

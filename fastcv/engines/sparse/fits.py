@@ -10,13 +10,11 @@ and let S be the sum of the sizes of its derivatives by their outputs. Then T er
 If nothing but T is to be scored, its own gradient G gives the closer bound ``|G| * d``. That may
 relax the bound on the outputs by a factor of up to `_MOST_RELIEF`.
 
-**Where rounding hides so small a gradient,** as with no penalty or with columns in large units, a
-fit ends when a further Newton step, solved in full, moves no output by more than that.
+**Where rounding hides so small a gradient,** as with columns in large units, a fit ends when a
+further Newton step, solved in full, moves no output by more than that.
 
-**Damping.** With next to no penalty, each step is penalised in place of the parameters. Such steps
-never enter a direction that the rows leave undetermined, so they lead to the fit of minimum norm.
-Rounding does enter it, by up to each step's residual over the damping. Where that could matter, the
-fit is made again with other damping, and so other rounding, and the two must agree.
+**With next to no penalty,** `damping` leads the steps to the fit of minimum norm. Where rounding
+could have led them astray, the fit is made again with other damping, and the two must agree.
 
 **A lasso share** fixes the slopes' signs for a step. Those that would cross 0 stop there. If that
 is slow to converge, the others are solved for again in each step.
@@ -28,17 +26,17 @@ import numpy as np
 
 from fastcv.design.origin import Origin
 from fastcv.design.transform import Transform
+from fastcv.engines.sparse.damping import N_ATTEMPTS, Damping
 from fastcv.engines.sparse.penalties import least_subgradient, with_least_penalty
 from fastcv.engines.sparse.products import SparseRows, dots, lanes
-from fastcv.engines.sparse.steps import ColumnMaps, Hessian, conjugate_gradients
+from fastcv.engines.sparse.steps import ColumnMaps, Hessian, Solution, conjugate_gradients
 from fastcv.runtime.compile import Bools, Floats, Ints
 from fastcv.runtime.simd import LANES
 
 TOLERANCE = 1e-8
+_SLOPE_TOLERANCE = 1e-6
 _MOST_RELIEF = 100
 _ROUNDING = 1e-14  # A gradient this small, beside the outputs, is solved in full.
-_DAMPING = 1e-3  # Of the weakest column's curvature, at first.
-_LEAST_DAMPING = 1e-9
 _MOST_NEWTON_STEPS = 200
 _MOST_HALVINGS = 50
 _PLAIN_STEPS = 60
@@ -57,7 +55,8 @@ class Lanes(NamedTuple):
     """Each lane's split, or -1 for all rows, and its first target.
 
     ``weights`` (rows, lanes) are the training rows', with their ``totals``, and ``tests`` the test
-    rows'. ``scores_own_loss`` says that the model's loss on those is all that needs the digits.
+    rows', if it ``is_scored``. ``scores_own_loss`` says that the model's loss on those is all that
+    needs the digits.
     """
 
     numbers: Ints
@@ -65,6 +64,7 @@ class Lanes(NamedTuple):
     weights: Floats
     totals: Floats
     tests: Floats
+    is_scored: Bools
     scores_own_loss: bool
 
 
@@ -172,24 +172,35 @@ class SparseFits:
 
     def minimise(self, l1: Floats, l2: Floats, most_steps: int) -> Floats:
         """The coefficients under each lane's penalties, within so many conjugate gradient steps."""
-        self._last_step, start = self.n_steps + most_steps, (self._parameters, self._point)
-        drift = self._descend(l1, l2, np.ones(LANES, bool), _DAMPING)
-        if (in_doubt := drift > self._allowed()).any():
-            found = self._parameters, self._point
-            self._parameters, self._point = start
-            self._descend(l1, l2, in_doubt, _DAMPING * 3)
-            gaps = self._largest_outputs(self._maps.coefficients(found[0] - self._parameters))
-            self._parameters, self._point = found
-            if (differ := in_doubt & ~(gaps <= _MOST_GAP * self._allowed())).any():
-                raise StalledError(int(differ.argmax()))
+        self._last_step, start = self.n_steps + most_steps, self._parameters
+        in_doubt = self._descend(l1, l2, np.ones(LANES, bool), 0) > self._allowed()
+        for attempt in range(1, N_ATTEMPTS):
+            if not in_doubt.any():
+                break
+            found, self._parameters = self._parameters, np.where(in_doubt, start, self._parameters)
+            self._point = self._evaluate(self._parameters)
+            in_doubt &= self._descend(l1, l2, in_doubt, attempt) > self._allowed()
+            in_doubt &= ~self._agrees_with(found)
+        if in_doubt.any():
+            raise StalledError(int(in_doubt.argmax()))
         return self._coefficients(self._parameters)
+
+    def _agrees_with(self, other: Floats) -> Bools:
+        """In the outputs, and in the slopes, whose parts outside the rows' span no output shows."""
+        change = other - self._parameters
+        gaps = self._largest_outputs(self._maps.coefficients(change))
+        by_term, sizes = (dots(own, own * self._squares) for own in (change, other))
+        sizes += self._loss.lanes.totals * self._null_units**2
+        agrees: Bools = gaps <= _MOST_GAP * self._allowed()
+        return agrees & (by_term <= _SLOPE_TOLERANCE**2 * sizes)
 
     def _allowed(self) -> Floats:
         """The error in an output. A near-perfect fit's are mostly rounding, with fewer digits."""
-        allowed: Floats = TOLERANCE * np.maximum(self._point.units, 1e-4 * self._null_units)
+        least = np.where(self._loss.lanes.is_scored, 1e-4, 0.1) * self._null_units
+        allowed: Floats = TOLERANCE * np.maximum(self._point.units, least)
         return allowed
 
-    def _descend(self, l1: Floats, l2: Floats, lanes_to_fit: Bools, first_damping: float) -> Floats:
+    def _descend(self, l1: Floats, l2: Floats, lanes_to_fit: Bools, attempt: int) -> Floats:
         """Take Newton steps to the minimum. Returns how far damped ones may have let it drift."""
         loss, active, drift = self._loss, lanes_to_fit.copy(), np.zeros(LANES)
         moved, damping = np.full(LANES, np.inf), None
@@ -197,24 +208,25 @@ class SparseFits:
             (gradients, signs), allowed = self._steepest(l1, l2), self._allowed()
             spreads, by_output = self._spreads()
             curvature, reach = by_output.mean(axis=0), self._point.reach
-            bounds = reach * self._norms(gradients) / l2
-            bounds += np.fmax.reduce(np.abs(gradients[:, 0]) / by_output)
-            drift[bounds <= allowed] = 0.0
-            active &= ~(bounds <= allowed) & (curvature != 0)  # None is left by a lone class.
+            pulls = reach * self._norms(gradients)
+            slack = allowed - np.fmax.reduce(np.abs(gradients[:, 0]) / by_output, initial=0.0)
+            drift[pulls / l2 <= slack] = 0.0
+            active &= ~(pulls / (l2 if damping is None else damping.stiffness) <= slack)
+            active &= curvature != 0  # None is left by a lone class.
             if not active.any():
                 return drift
 
             diagonal = self._diagonal(spreads)
-            if damping is None:
-                weakest, typical = _least_and_median(diagonal[1:])
-                damping = first_damping * weakest
-            ridge = np.maximum(l2, damping)
-            inverses = self._preconditioner(diagonal, typical, ridge, l1)
+            damping = damping or Damping(
+                diagonal, self._columns_per_row, (l1, l2), loss.is_quadratic, attempt
+            )
+            ridge, inverses = damping.ridge, damping.inverses(diagonal)
             steepness = dots(gradients, gradients * inverses)
             size = np.maximum(curvature * self._null_units**2, 1e-300)
             in_full = np.array([
                 np.minimum(_ROUNDING**2 * size, 1e-4 * steepness),
                 np.minimum((0.7 * allowed * ridge / reach) ** 2, 0.01 * dots(gradients, gradients)),
+                damping.growth_goals(0.3 * allowed / reach),
             ])  # fmt: skip
             goals = np.where(active, in_full, np.inf)
             # A rough step will do while the Hessian still changes, unless it must keep to the rows.
@@ -224,14 +236,14 @@ class SparseFits:
             gains = self._gains if signs is None else self._gains * (signs != 0)
             centres = self._maps.centres
             hessian = Hessian(self._rows, gains, centres, loss.curvatures, loss.shares, ridge)
-            moves, left = self._solve(hessian, gradients, inverses, goals)
+            solved = self._solve(hessian, gradients, inverses, goals, damping.least_growth)
+            moves, is_met = solved.moves, active & (solved.residuals <= in_full)
             if signs is not None and n_taken >= _PLAIN_STEPS:
-                changed = self._keep_signs(moves, signs, hessian, gradients, inverses, goals)
-                left[:, changed] = np.inf
+                is_met &= ~self._keep_signs(moves, signs, hessian, gradients, inverses, goals)
 
             lengths = self._search(moves, gradients, signs, l1, l2)
-            is_full, is_damped = active & (left <= in_full).any(axis=0), ridge > l2
-            drift += np.where(active & is_damped & (l1 == 0), reach * np.sqrt(left[1]) / ridge, 0.0)
+            is_full, is_damped, is_slow = is_met.any(axis=0), ridge > l2, np.zeros(LANES, bool)
+            drift += np.where(active, reach * damping.drift(solved), 0.0)
             # Only a step that lowered the loss this little can be the last.
             if (is_full & (is_damped | (-dots(gradients, moves) < 1e-10 * size))).any():
                 before, moved = moved, self._largest_outputs(self._maps.coefficients(moves))
@@ -239,23 +251,27 @@ class SparseFits:
                 by_term = np.sqrt(dots(moves, moves * diagonal) / curvature)
                 moved = np.maximum(moved, by_term * is_damped)
                 active &= ~(is_full & (moved <= allowed))
-                is_slow = is_full & (l1 == 0) & (moved > 0.1 * before)
-                damping = np.where(is_slow, damping / 100, damping)
-            damping = np.where(l1 > 0, damping * np.where(lengths < 1, 4, 0.25), damping)
-            damping = np.maximum(damping, _LEAST_DAMPING * weakest)
+                is_slow = is_full & (moved > 0.1 * before)
+            damping.learn(solved, is_met)
+            damping.adjust(is_slow, lengths)
             if not active.any():
                 return drift
         raise StalledError(int(active.argmax()))
 
     def _solve(
-        self, hessian: Hessian, gradients: Floats, inverses: Floats, goals: Floats
-    ) -> tuple[Floats, Floats]:
+        self,
+        hessian: Hessian,
+        gradients: Floats,
+        inverses: Floats,
+        goals: Floats,
+        least_growth: Floats | float = 0.0,
+    ) -> Solution:
         most_steps = self._last_step - self.n_steps
-        moves, left, n_steps = conjugate_gradients(hessian, gradients, inverses, goals, most_steps)
-        self.n_steps += n_steps
-        if not (is_solved := ((left <= goals) | np.isinf(goals)).any(axis=0)).all():
+        found = conjugate_gradients(hessian, gradients, inverses, goals, least_growth, most_steps)
+        self.n_steps += found.n_steps
+        if not (is_solved := ((found.residuals <= goals) | np.isinf(goals)).any(axis=0)).all():
             raise StalledError(int(is_solved.argmin()))
-        return moves, left
+        return found
 
     def _keep_signs(
         self,
@@ -309,20 +325,6 @@ class SparseFits:
             return self._squares
         return self._rows.squares(spreads, self._maps.centres) * self._maps.gains**2
 
-    def _preconditioner(
-        self, diagonal: Floats, typical: Floats, ridge: Floats, l1: Floats
-    ) -> Floats:
-        """Scaling by the diagonal leads steps out of the rows' span, where only the ridge holds.
-
-        So where that is weak and the span is narrow, only columns in large units are scaled.
-        """
-        by_row = typical * self._columns_per_row
-        is_wide = self._columns_per_row > np.where(ridge < 0.03 * by_row, 1, 4)
-        scales = np.where(is_wide & (l1 == 0), np.maximum(diagonal / 1e4, by_row), diagonal)
-        inverses: Floats = 1 / (scales + ridge)
-        inverses[0] = np.where(diagonal[0] > 0, 1 / diagonal[0], 0.0)
-        return inverses
-
     def _search(
         self, moves: Floats, gradients: Floats, signs: Floats | None, l1: Floats, l2: Floats
     ) -> Floats:
@@ -353,9 +355,3 @@ def _counts(values: Floats) -> Floats:
     """Of each lane's positive values, none being negative."""
     signs = np.sign(values)
     return dots(signs, signs)
-
-
-def _least_and_median(values: Floats) -> Floats:
-    """Of each lane's positive values, or 1 if it has none."""
-    positive = (own[own > 0] for own in values.T)
-    return np.array([(own.min(), np.median(own)) if len(own) else (1, 1) for own in positive]).T

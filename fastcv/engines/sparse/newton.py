@@ -37,12 +37,13 @@ class SparseNewtonEngine(IterativeEngine):
 
     def _grid(self, model: GLM) -> tuple[Any, ...]:
         rows, origin, (maps, squares) = self.rows, self.store.origin, self.whole_columns(model)
-        centres = self.weights @ self.targets / self.weights.sum()
+        weights = self.weights[rows.order]
+        centres = weights @ self.targets / weights.sum()
         (means,) = model.means_from(centres[None], origin)
         slopes: Floats = np.zeros(rows.n_terms)
         levels = centres if model.fit_intercept else -origin.target_shift
         for target, level in zip(self.targets.T, levels, strict=True):
-            by_row, sums = (self.weights * (target - level)).repeat(LANES), lanes(1, rows.n_terms)
+            by_row, sums = (weights * (target - level)).repeat(LANES), lanes(1, rows.n_terms)
             rows.add_transposed(by_row.reshape(1, -1, LANES), (0, rows.n_rows), sums)
             slopes = np.maximum(slopes, np.abs(maps.gradients(sums)[0, :, 0]))
         squares, slopes = origin.weight_unit * squares[1:, 0], origin.weight_unit * slopes[1:]

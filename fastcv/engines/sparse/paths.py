@@ -24,7 +24,7 @@ from fastcv.engines.base import (
 from fastcv.engines.row_scoring import score_rows
 from fastcv.engines.sparse.costs import LONGEST_WAIT, Costs
 from fastcv.engines.sparse.fits import Lanes, Loss, SparseFits, StalledError
-from fastcv.engines.sparse.products import SparseRows
+from fastcv.engines.sparse.products import SparseRows, lanes
 from fastcv.engines.sparse.steps import ColumnMaps
 from fastcv.engines.wide.base import WideEngine
 from fastcv.errors import ConvergenceError, InputError
@@ -50,11 +50,15 @@ _OWN_METRIC = {IDENTITY: "mse", LOG_ODDS: "log_loss", LOG: "poisson_deviance"}
 
 
 class _Set(NamedTuple):
-    """A split's number and rows. The fit to all rows has number -1, and None on both sides."""
+    """A split's number and rows. The fit to all rows has number -1, and None on both sides.
+
+    When it is made beside the splits, it is for the user's coefficients, and is not scored.
+    """
 
     number: int
     train: Ints | None = None
     test: Ints | None = None
+    is_scored: bool = True
 
 
 class _Task(NamedTuple):
@@ -89,7 +93,10 @@ class IterativeEngine(WideEngine):
 
     @lazy
     def targets(self) -> Floats:
-        """Measured from the origin."""
+        """Measured from the origin, in the order of the ``rows``."""
+        return self._read_targets()[self.rows.order]
+
+    def _read_targets(self) -> Floats:
         return self.table.read_targets(0, self.table.n_rows) - self.store.origin.target_shift
 
     @lazy
@@ -97,7 +104,7 @@ class IterativeEngine(WideEngine):
         store = self.store
         rows = SparseRows(self.table, store.origin.feature_shift)
         _, places, values = rows.entries
-        sizes, by_target = np.abs(values), np.abs(self.targets).max(axis=0)
+        sizes, by_target = np.abs(values), np.abs(self._read_targets()).max(axis=0)
         extremes = [sizes.max(initial=0), *by_target, np.abs(store.origin.shift).max()]
         if not np.max(extremes) <= LARGEST_VALUE:
             refuse_bad_values(self.table, store.name_of)
@@ -124,7 +131,7 @@ class IterativeEngine(WideEngine):
 
     def whole_columns(self, model: LinearModel) -> tuple[ColumnMaps, Floats]:
         """`ColumnMaps.fit` to all rows, in every lane."""
-        weights = np.repeat(self.weights[:, None], LANES, axis=1)
+        weights = np.repeat(self.weights[self.rows.order, None], LANES, axis=1)
         return ColumnMaps.fit(self.rows, weights, model.design, self.store.origin)
 
     def solvable(self, grid: Sequence[float], curvatures: Floats) -> tuple[float, ...]:
@@ -184,7 +191,7 @@ class IterativeEngine(WideEngine):
         kept, total = np.empty((n_kept, *shape)), None
 
         sets = (_Set(number, *pair) for number, pair in enumerate(splits.pairs()))
-        every_set = itertools.chain(sets, [_Set(-1)] * fits_total)
+        every_set = itertools.chain(sets, [_Set(-1, is_scored=False)] * fits_total)
         size = min(max(1, _BATCH_VALUES // max(math.prod(shape), self.table.n_rows)), _MOST_SETS)
         size -= size % LANES * (size > LANES)
         batches = iter(lambda: list(itertools.islice(every_set, size)), [])
@@ -199,7 +206,7 @@ class IterativeEngine(WideEngine):
         return Outcome(tally, NO_RANK, kept, total)
 
     def _score(self, fitted: tuple[_Set, Floats]) -> Tally:
-        (_, _, test), coefs = fitted
+        (_, _, test, _), coefs = fitted
         assert test is not None
         shift = self.store.origin.shift
         return score_rows(self.table.take(test), self.scorer, coefs[None], shift, self.links)
@@ -236,22 +243,24 @@ class IterativeEngine(WideEngine):
         return coefs.reshape(len(sets), -1, origin.width)
 
     def _lanes(self, sets: list[_Set], targets: Ints) -> Lanes:
-        n_rows, options = self.table.n_rows, self.job.options
-        weights, tests = np.empty((2, n_rows, LANES))
-        for lane, (_, *sides) in enumerate(sets):
+        n_rows, order, options = self.table.n_rows, self.rows.order, self.job.options
+        weights, tests = lanes(2, n_rows)
+        for lane, (_, *sides, _) in enumerate(sets):
             train, test = (
                 self.weights * (1 if side is None else np.bincount(side, minlength=n_rows))
                 for side in sides
             )
             refuse_weightless_rows(int(train.any()))
-            weights[:, lane], tests[:, lane] = train, test if test.any() else train
+            weights[:, lane] = train[order]
+            tests[:, lane] = (test if test.any() else train)[order]
         numbers = np.array([each.number for each in sets])
         own = (METRICS[_OWN_METRIC[self.models[0].link]].loss, METRICS["accuracy"].loss)
         scores_own = all(metric.loss in own for metric in options.metrics.metrics)
         scores_own &= not (options.scores_training or options.keeps)
-        # The fit to all rows keeps pace with any splits. Alone, it may yet be scored on other rows.
-        scores_own &= bool(numbers.max() >= 0) or self.job.fits_total
-        return Lanes(numbers, targets, weights, np.ones(n_rows) @ weights, tests, scores_own)
+        is_scored = np.array([each.is_scored for each in sets])
+        scores_own &= not (is_scored & (numbers < 0)).any()  # Its test rows are not known.
+        totals = np.ones(n_rows) @ weights
+        return Lanes(numbers, targets, weights, totals, tests, is_scored, scores_own)
 
 
 class _OutrunError(Exception):

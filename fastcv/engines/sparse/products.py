@@ -16,6 +16,7 @@ from fastcv.data.compressed import Entries, Places, compress, entries_of
 from fastcv.data.table import Table
 from fastcv.runtime.compile import (
     Floats,
+    Ints,
     Matrix,
     OutStack,
     OutVector,
@@ -30,7 +31,8 @@ from fastcv.runtime.threads import checkpoint
 
 _SPAN_ROWS = 1 << 13  # So that NumPy's temporaries stay in cache.
 _SPAN_OUTPUTS = 1 << 17
-_AHEAD = 32  # Entries. Asking for their terms early halves the time of a product.
+_AHEAD = 32  # Entries. Asking for their terms early can halve the time of a product.
+_CACHED_TERMS = (1 << 16) // LANES  # So few need no asking for.
 
 
 def lanes(*shape: int) -> Floats:
@@ -49,10 +51,19 @@ def dots(left: Floats, right: Floats) -> Floats:
 
 
 class SparseRows:
-    """A table's features less a shift. Its terms are 1 and the ``columns`` that have any entry."""
+    """A table's features less a shift. Its terms are 1 and the ``columns`` that have any entry.
+
+    The rows are in the ``order`` of their lengths, so that the CPU foresees where each one ends.
+    """
 
     def __init__(self, table: Table, shift: Floats) -> None:
-        starts, places, values = entries_of(compress(table, None, shift))
+        matrix = compress(table, None, shift)
+        lengths = np.diff(matrix.indptr).clip(max=2**16 - 1).astype(np.uint16)  # For a radix sort.
+        self.order: Ints | slice = slice(None)
+        if lengths.min() < lengths.max():
+            self.order = lengths.argsort(kind="stable")
+            matrix = matrix[self.order]
+        starts, places, values = entries_of(matrix)
         counts = np.bincount(places, minlength=table.n_features)
         is_used = (counts > 0) | (shift != 0)
         if not is_used.all():
@@ -112,30 +123,63 @@ class SparseRows:
 
 
 @inner
-def _look_ahead(places: Places, entry: int, by_column: Pointer, step: int) -> None:
-    later = min(entry + np.uint64(_AHEAD), np.uint64(len(places) - 1))
-    prefetch(address_of(at(by_column, places[later] * step)))
+def _look_ahead(places: Places, entry: int, count: int, by_column: Pointer, step: int) -> None:
+    later = at(places, min(entry + _AHEAD, len(places) - count))
+    for i in range(count):
+        prefetch(address_of(at(by_column, later[i] * step)))
 
 
 @inner
-def _row_times(entries: Entries, row: int, coefs: Pointer, squared: bool) -> Any:
-    starts, places, values = entries
-    total, slopes = load(coefs, 0), at(coefs, LANES)
-    for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-        _look_ahead(places, entry, slopes, LANES)
-        value = values[entry] * values[entry] if squared else values[entry]
-        total = add(total, multiply(splat(value), load(slopes, places[entry] * LANES)))
-    return total
+def _scaled(entries: Entries, entry: int, factors: Any) -> Any:
+    return multiply(splat(at(entries[2], entry)[0]), factors)
 
 
 @inner
-def _add_row(entries: Entries, row: int, factors: Any, sums: Pointer) -> None:
-    starts, places, values = entries
+def _term(entries: Entries, entry: int, by_term: Pointer) -> Pointer:
+    return at(by_term, (1 + at(entries[1], entry)[0]) * LANES)
+
+
+@inner
+def _entry_times(entries: Entries, entry: int, coefs: Pointer, squared: bool) -> Any:
+    product = _scaled(entries, entry, load(_term(entries, entry, coefs), 0))
+    return _scaled(entries, entry, product) if squared else product
+
+
+@inner
+def _row_times(entries: Entries, row: int, coefs: Pointer, squared: bool, n_terms: int) -> Any:
+    """Four entries at a time, in two sums, since each addition waits for the last."""
+    entry, stop, total, other = entries[0][row], entries[0][row + 1], load(coefs, 0), splat(0.0)
+    while entry + 4 <= stop:
+        if n_terms > _CACHED_TERMS:
+            _look_ahead(entries[1], entry, 4, at(coefs, LANES), LANES)
+        for own in (entry, entry + 2):
+            total = add(total, _entry_times(entries, own, coefs, squared))
+            other = add(other, _entry_times(entries, own + 1, coefs, squared))
+        entry += 4
+    while entry < stop:
+        total, entry = add(total, _entry_times(entries, entry, coefs, squared)), entry + 1
+    return add(total, other)
+
+
+@inner
+def _add_entry(entries: Entries, entry: int, factors: Any, sums: Pointer) -> None:
+    own = _term(entries, entry, sums)
+    store(own, 0, add(load(own, 0), _scaled(entries, entry, factors)))
+
+
+@inner
+def _add_row(entries: Entries, row: int, factors: Any, sums: Pointer, n_terms: int) -> None:
+    entry, stop = entries[0][row], entries[0][row + 1]
     store(sums, 0, add(load(sums, 0), factors))
-    for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-        _look_ahead(places, entry, at(sums, LANES), LANES)
-        place = (1 + places[entry]) * LANES
-        store(sums, place, add(load(sums, place), multiply(splat(values[entry]), factors)))
+    while entry + 4 <= stop:
+        if n_terms > _CACHED_TERMS:
+            _look_ahead(entries[1], entry, 4, at(sums, LANES), LANES)
+        for i in range(4):
+            _add_entry(entries, entry + i, factors, sums)
+        entry += 4
+    while entry < stop:
+        _add_entry(entries, entry, factors, sums)
+        entry += 1
 
 
 @kernel
@@ -144,7 +188,8 @@ def _multiply(entries: Entries, coefs: Stack, squared: bool, outputs: OutStack) 
     for output in range(n_outputs):
         own = at(coefs, output * coefs.shape[1] * LANES)
         for i in range(n_rows):
-            store(outputs, (output * n_rows + i) * LANES, _row_times(entries, i, own, squared))
+            total = _row_times(entries, i, own, squared, coefs.shape[1])
+            store(outputs, (output * n_rows + i) * LANES, total)
 
 
 @kernel
@@ -153,7 +198,7 @@ def _add_transposed(entries: Entries, by_row: Stack, sums: OutStack) -> None:
     for output in range(n_outputs):
         own = at(sums, output * sums.shape[1] * LANES)
         for i in range(n_rows):
-            _add_row(entries, i, load(by_row, (output * n_rows + i) * LANES), own)
+            _add_row(entries, i, load(by_row, (output * n_rows + i) * LANES), own, sums.shape[1])
 
 
 @kernel
@@ -162,9 +207,9 @@ def _add_hessian_product(
 ) -> None:
     total = load(totals, 0)
     for i in range(len(curvatures)):
-        move = _row_times(entries, i, at(coefs, 0), False)
+        move = _row_times(entries, i, at(coefs, 0), False, coefs.shape[1])
         change = multiply(load(curvatures, i * LANES), move)
-        _add_row(entries, i, change, at(sums, 0))
+        _add_row(entries, i, change, at(sums, 0), sums.shape[1])
         total = add(total, multiply(change, move))
     store(totals, 0, total)
 
@@ -196,11 +241,12 @@ def _add_squares(entries: Entries, weights: Matrix, centres: Matrix, sums: OutSt
     for i in range(len(weights)):
         weight = load(weights, i * LANES)
         store(sums, LANES, add(load(sums, LANES), weight))
-        for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-            _look_ahead(places, entry, at(centres, LANES), LANES)
-            _look_ahead(places, entry, at(sums, 2 * LANES), 2 * LANES)
-            place = (1 + places[entry]) * LANES
-            gap, own = subtract(splat(values[entry]), load(centres, place)), at(sums, 2 * place)
+        for entry in range(starts[i], starts[i + 1]):
+            if len(centres) > _CACHED_TERMS:
+                _look_ahead(places, entry, 1, at(centres, LANES), LANES)
+                _look_ahead(places, entry, 1, at(sums, 2 * LANES), 2 * LANES)
+            place, value = (1 + at(places, entry)[0]) * LANES, at(values, entry)[0]
+            gap, own = subtract(splat(value), load(centres, place)), at(sums, 2 * place)
             store(own, 0, add(load(own, 0), multiply(multiply(weight, gap), gap)))
             store(own, LANES, add(load(own, LANES), weight))
 

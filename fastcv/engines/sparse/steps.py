@@ -11,7 +11,7 @@ import numpy as np
 from fastcv.design.origin import Origin
 from fastcv.design.transform import CENTRE, NOISE, SCALE, SQUARES, ColumnSums, Transform
 from fastcv.engines.sparse.products import SparseRows, dots, lanes
-from fastcv.runtime.compile import Floats, Matrix, OutMatrix, OutStack, Stack, Vector, kernel
+from fastcv.runtime.compile import Floats, Matrix, OutMatrix, OutStack, Stack, Vector, inner, kernel
 from fastcv.runtime.simd import LANES, add, load, multiply, splat, store, subtract
 
 
@@ -76,49 +76,65 @@ class Hessian(NamedTuple):
 
 
 class Solution(NamedTuple):
-    """``residuals`` (2, lanes) has squared norms: as preconditioned, and plain."""
+    """``residuals`` (3, lanes) has squared norms: as preconditioned, plain, and times the growth.
+
+    The *growth* is the most that the steps so far multiply any part of the gradient by. It is the
+    sum of the inverse Ritz values, so it soon passes one over the least eigenvalue that they meet.
+    """
 
     moves: Floats
     residuals: Floats
     n_steps: int
+    growth: Floats
+
+
+# The rows of what each lane carries from step to step, after those of `Solution.residuals`.
+_GROWTH, _GROWTH_PER_LENGTH, _LENGTH, _TURN, _SLOPE_SQUARES, _N_CARRIED = range(3, 9)
 
 
 def conjugate_gradients(
-    hessian: Hessian, gradients: Floats, inverses: Floats, goals: Floats, most_steps: int
+    hessian: Hessian,
+    gradients: Floats,
+    inverses: Floats,
+    goals: Floats,
+    least_growth: Floats | float,
+    most_steps: int,
 ) -> Solution:
     """Solve ``hessian @ moves = -gradients``, with ``inverses`` as the diagonal preconditioner.
 
-    A lane stops once either of its residuals meets its goal, so it owes nothing to the others.
+    A lane stops once any of its residuals meets its goal, so it owes nothing to the others. For
+    the last of those, its growth is added to ``least_growth``.
     """
     rows, gains, centres, curvatures, shares, ridge = hessian
     moves, residuals, directions, coefs, sums = (lanes(*gradients.shape[:2]) for _ in range(5))
     np.negative(gradients, out=residuals)
-    norms = np.array([dots(residuals, residuals * inverses), dots(residuals, residuals)])
-    turns, slope_squares, n_steps = np.zeros(LANES), np.empty((1, LANES)), 0
-    while (active := (norms > goals).all(axis=0)).any() and n_steps < most_steps:
-        _turn(residuals, inverses, turns, gains, centres, directions, coefs, slope_squares)
-        bends = rows.add_hessian_product(coefs, curvatures, shares, sums) + ridge * slope_squares[0]
-        before, lengths = norms[0].copy(), np.where(active, norms[0] / bends, 0.0)
-        _advance(
-            directions, lengths, ridge, gains, centres, inverses, sums, moves, residuals, norms
-        )
-        turns, n_steps = np.where(active, norms[0] / before, 0.0), n_steps + 1
-    return Solution(moves, norms, n_steps)
+    carried, n_steps = np.zeros((_N_CARRIED, LANES)), 0
+    carried[:2] = dots(residuals, residuals * inverses), dots(residuals, residuals)
+    carried[2], carried[_GROWTH] = carried[0] * least_growth**2, least_growth
+    goes_on = bool((carried[:3] > goals).all(axis=0).any())
+    while goes_on and n_steps < most_steps:
+        _turn(residuals, inverses, gains, centres, directions, coefs, carried)
+        bends = rows.add_hessian_product(coefs, curvatures, shares, sums)
+        goes_on = _advance(
+            directions, bends, ridge, gains, centres, inverses, goals,
+            sums, moves, residuals, carried,
+        )  # fmt: skip
+        n_steps += 1
+    return Solution(moves, carried[:3], n_steps, carried[_GROWTH] - least_growth)
 
 
 @kernel
 def _turn(
     residuals: Stack,
     inverses: Matrix,
-    turns: Vector,
     gains: Stack,
     centres: Matrix,
     directions: OutStack,
     coefs: OutStack,
-    slope_squares: OutMatrix,
+    carried: OutMatrix,
 ) -> None:
     """The next directions, with their coefficients and the sum of their squared slopes."""
-    turn, squares = load(turns, 0), splat(0.0)
+    turn, squares = load(carried, _TURN * LANES), splat(0.0)
     for first in range(0, residuals.size, centres.size):
         offset = splat(0.0)
         for term in range(0, centres.size, LANES):
@@ -132,24 +148,39 @@ def _turn(
                 offset = add(offset, multiply(coef, load(centres, term)))
                 squares = add(squares, multiply(direction, direction))
         store(coefs, first, subtract(load(coefs, first), offset))
-    store(slope_squares, 0, squares)
+    store(carried, _SLOPE_SQUARES * LANES, squares)
+
+
+@inner
+def _is_open(carried: Matrix, goals: Matrix, lane: int) -> bool:
+    is_open = True
+    for i in range(len(goals)):
+        is_open &= carried[i, lane] > goals[i, lane]
+    return is_open
 
 
 @kernel
 def _advance(
     directions: Stack,
-    lengths: Vector,
+    bends: Vector,
     ridge: Vector,
     gains: Stack,
     centres: Matrix,
     inverses: Matrix,
+    goals: Matrix,
     sums: OutStack,
     moves: OutStack,
     residuals: OutStack,
-    norms: OutMatrix,
-) -> None:
-    """Step along the directions. ``sums`` has their product with the Hessian, and is cleared."""
-    length, preconditioned, plain = load(lengths, 0), splat(0.0), splat(0.0)
+    carried: OutMatrix,
+) -> bool:
+    """Step along the directions. ``sums`` has their product with the Hessian, and is cleared.
+
+    Returns whether any lane is still short of its goals.
+    """
+    for lane in range(LANES):
+        bend = bends[lane] + ridge[lane] * carried[_SLOPE_SQUARES, lane]
+        carried[_LENGTH, lane] = carried[0, lane] / bend if _is_open(carried, goals, lane) else 0.0
+    length, preconditioned, plain = load(carried, _LENGTH * LANES), splat(0.0), splat(0.0)
     for first in range(0, directions.size, centres.size):
         total = load(sums, first)
         for term in range(0, centres.size, LANES):
@@ -166,5 +197,14 @@ def _advance(
             square = multiply(residual, residual)
             plain = add(plain, square)
             preconditioned = add(preconditioned, multiply(square, load(inverses, term)))
-    store(norms, 0, preconditioned)
-    store(norms, LANES, plain)
+    store(carried, LANES, plain)
+    store(carried, 2 * LANES, preconditioned)
+    goes_on = False
+    for lane in range(LANES):
+        own, norm = carried[:, lane], carried[2, lane]
+        own[_GROWTH_PER_LENGTH] = 1 + own[_TURN] * own[_GROWTH_PER_LENGTH]
+        own[_GROWTH] += own[_LENGTH] * own[_GROWTH_PER_LENGTH]
+        own[_TURN] = norm / own[0] if own[_LENGTH] else 0.0
+        own[0], own[2] = norm, norm * own[_GROWTH] ** 2
+        goes_on |= _is_open(carried, goals, lane)
+    return goes_on

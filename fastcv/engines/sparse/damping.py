@@ -1,0 +1,117 @@
+"""Keep each lane's steps out of the directions that its rows leave undetermined.
+
+A ridge penalty does that by itself. With next to none, there are two ways to the minimum norm.
+
+**Even steps.** Conjugate gradients that scale all columns alike never leave the span of the rows.
+They also meet the least curvature within that span, which then bounds the error as a penalty would.
+This takes one solve, but a long one if the columns are in very different units.
+
+**Damped steps.** Each step is penalised in place of the parameters, so columns may be scaled apart.
+It takes several solves, and each strays from the span by up to its residual over the damping.
+"""
+
+import numpy as np
+
+from fastcv.engines.sparse.products import dots
+from fastcv.engines.sparse.steps import Solution
+from fastcv.runtime.compile import Bools, Floats
+from fastcv.runtime.simd import LANES
+
+N_ATTEMPTS = 3
+_BY_ATTEMPT = (1.0, 3.0, 0.3)
+_FIRST = 1e-3  # The damping, as a share of the weakest column's curvature.
+_LEAST = 1e-9
+_ROUNDING = 1e-16
+_GOLDEN = 0.618034  # Its multiples have fractions that never repeat.
+_SIMILAR = 1e3  # Between the curvatures of all but the weakest few columns, for even steps.
+_LARGE = 1e4  # A column this far above the others is always scaled apart.
+
+
+class Damping:
+    """For one descent, which starts where the Hessian has ``diagonal`` (terms, lanes).
+
+    Only the first ``attempt`` is undamped. Each damps by another amount, and scales columns apart
+    in another way, so that no two stray alike.
+
+    Attributes
+    ----------
+    stiffness : ndarray
+        The least curvature that the objective is known to have, along the span of the rows.
+    least_growth : ndarray
+        An even solve that has met no weak direction yet must allow for this much growth.
+    """
+
+    def __init__(
+        self,
+        diagonal: Floats,
+        columns_per_row: Floats,
+        penalties: tuple[Floats, Floats],
+        is_quadratic: bool,
+        attempt: int,
+    ) -> None:
+        l1, l2 = penalties
+        weakest, low, typical, largest = _quantiles(diagonal[1:])
+        self._l2, self._is_smooth, self._weakest, self.stiffness = l2, l1 == 0, weakest, l2
+        self._size = _BY_ATTEMPT[attempt] * _FIRST * weakest
+        self._attempt, self._scale = attempt, typical * np.maximum(columns_per_row, 1)
+        self.least_growth = self._scale / (_FIRST * np.sqrt(weakest * typical))
+        # In a narrow span, steps that scale columns apart take long to undo what they add outside.
+        is_narrow = columns_per_row > np.where(l2 < 0.03 * self._scale, 1, 4)
+        is_similar = largest < np.where(is_narrow, _LARGE * self._scale, _SIMILAR * low)
+        # A likelihood with next to no penalty may have no maximum, which only scaled steps show.
+        is_held = weakest > 1e-16 * typical if is_quadratic else l2 > 1e-7 * typical
+        self._in_span = self._is_smooth & (l2 < self._size) & is_similar & is_held & (attempt == 0)
+        self._is_even = self._in_span | (is_narrow & self._is_smooth)
+        self._is_undamped, self._growth = self._in_span.copy(), np.zeros(LANES)
+        self._measures = self._in_span & is_quadratic
+
+    @property
+    def ridge(self) -> Floats:
+        """The penalty on a step."""
+        return np.where(self._is_undamped, self._l2, np.maximum(self._l2, self._size))
+
+    def inverses(self, diagonal: Floats) -> Floats:
+        """The preconditioner."""
+        apart = diagonal
+        if self._attempt:
+            apart = diagonal * (1 + np.arange(len(diagonal))[:, None] * self._attempt * _GOLDEN % 1)
+        even = np.maximum(apart / _LARGE, self._scale)
+        inverses: Floats = 1 / (np.where(self._is_even, even, apart) + self.ridge)
+        inverses[0] = np.where(diagonal[0] > 0, 1 / diagonal[0], 0.0)
+        return inverses
+
+    def growth_goals(self, distances: Floats) -> Floats:
+        """The last of a solve's goals, for parameters within such distances of the minimum."""
+        return np.where(self._measures & self._is_undamped, distances**2 * self._scale, 0.0)
+
+    def drift(self, solved: Solution) -> Floats:
+        """How far a solve may have strayed from the span."""
+        ridge, left = self.ridge, np.sqrt(solved.residuals[1])
+        rounding = _ROUNDING * solved.growth * np.sqrt(dots(solved.moves, solved.moves))
+        even = np.where(self._is_undamped, rounding, left * solved.growth / self._scale)
+        return np.where(self._in_span, even, left / ridge * ((ridge > self._l2) & self._is_smooth))
+
+    def learn(self, solved: Solution, is_met: Bools) -> None:
+        """Take the curvature from even solves. ``is_met`` says which of their goals they met."""
+        measured = self._measures & self._is_undamped & (is_met[0] | is_met[2])
+        self._growth = np.maximum(self._growth, solved.growth * measured)
+        least = np.where(self._growth > 0, self._scale / self._growth, 0.0)
+        self.stiffness = np.maximum(self._l2, least)
+        # What is left after the first goal is mostly rounding, which has parts outside the span.
+        is_spent = measured & is_met[0]
+        self._size = np.where(is_spent, np.minimum(self._size, self.stiffness), self._size)
+        self._is_undamped &= ~is_spent
+
+    def adjust(self, is_slow: Bools, lengths: Floats) -> None:
+        """Ease it where steps shrink slowly. Under a lasso, it follows the ``lengths`` taken."""
+        factors = np.where(lengths < 1, 4, 0.25)
+        self._size *= np.where(self._is_smooth, np.where(is_slow, 0.01, 1), factors)
+        self._size = np.maximum(self._size, _LEAST * self._weakest)
+
+
+def _quantiles(values: Floats) -> Floats:
+    """The least, a low one, the median and the largest of each lane's positive values, or 1s."""
+    ordered = np.sort(values.T)
+    n_positive = np.count_nonzero(ordered > 0, axis=1)
+    places = -1 - ((n_positive - 1) * np.array([[1], [0.95], [0.5], [0]])).astype(int)
+    return np.where(n_positive > 0, ordered[np.arange(LANES), places], 1.0)
