@@ -15,6 +15,8 @@ import numpy as np
 from scipy.linalg import lapack, lu, qr, solve_triangular
 
 from fastcv.runtime.compile import Floats, Ints
+from fastcv.summaries.rotation import Rotation
+from fastcv.summaries.summary import MAX_GROWTH
 
 
 class Dependence(NamedTuple):
@@ -112,17 +114,17 @@ def sparse_mix(factor: Floats, factor_noise: Floats, columns: Floats, noise: Flo
     mix: Floats = solve_triangular(factor, columns, check_finite=False)
     allowed = np.sqrt(1 + np.einsum("ij,ij->j", mix, mix))
     matters = np.abs(mix) > np.linalg.norm(invert_triangle(factor), axis=1)[:, None] * allowed
-    for j in np.flatnonzero(~matters.all(axis=0)):
-        support, sparse = matters[:, j], mix[:, j] * matters[:, j]
-        misfit = columns[:, j] - factor @ sparse
-        if np.linalg.norm(misfit) > allowed[j] / 16 and support.any():
-            # The errors that were zeroed had been cancelling errors in the other entries.
-            rotation, triangle = np.linalg.qr(factor[:, support])
-            sparse[support] += solve_triangular(triangle, rotation.T @ misfit)
-            misfit = columns[:, j] - factor @ sparse
-        # Beside large offsets the noise is a generous bound, which real entries can fit under.
-        if np.linalg.norm(misfit) <= min(allowed[j], 1e-9 * np.linalg.norm(columns[:, j])):
-            mix[:, j] = sparse
+    sparse = mix * matters
+    misfits = columns - factor @ sparse
+    is_off = np.linalg.norm(misfits, axis=0) > allowed / 16
+    for j in np.flatnonzero(is_off & matters.any(axis=0) & ~matters.all(axis=0)):
+        # The errors that were zeroed had been cancelling errors in the other entries.
+        rotation, triangle = np.linalg.qr(factor[:, matters[:, j]])
+        sparse[matters[:, j], j] += solve_triangular(triangle, rotation.T @ misfits[:, j])
+        misfits[:, j] = columns[:, j] - factor @ sparse[:, j]
+    # Beside large offsets the noise is a generous bound, which real entries can fit under.
+    allowed = np.minimum(allowed, 1e-9 * np.linalg.norm(columns, axis=0))
+    mix = np.where(np.linalg.norm(misfits, axis=0) <= allowed, sparse, mix)
     return mix * noise / factor_noise[:, None]
 
 
@@ -136,11 +138,35 @@ def _pivots(matrix: Floats) -> tuple[Ints, Ints]:
     return lu(matrix[:, order], p_indices=True, check_finite=False)[0].argsort(), order
 
 
+def _reduce_clear_rows(matrix: Floats, targets: Floats, noise: Floats) -> Reduced | None:
+    """`reduce_problem`, if the rows are few and so clearly independent that no pivots are needed.
+
+    A factor of fewer rows than columns ends in rows of rounding, which do not count.
+    """
+    live = np.flatnonzero(np.linalg.norm(matrix, axis=0) > noise)
+    rows = matrix.take(live, axis=1)
+    rank = int((np.abs(rows) > noise[live]).any(axis=1).sum())
+    if not 0 < rank <= len(live) or (np.linalg.norm(rows[rank:], axis=0) > noise[live]).any():
+        return None
+    rotation = Rotation(rows[:rank])
+    factor = rotation.columns[::-1, ::-1].copy()
+    # Errors are relative to the rows' norms here, and not to each column's.
+    size = max(np.linalg.norm(factor) / rank**0.5 / MAX_GROWTH, np.linalg.norm(noise[live]))
+    with np.errstate(over="ignore", invalid="ignore"):
+        if not (factor.diagonal().all() and np.linalg.norm(invert_triangle(factor / size)) < 1):
+            return None
+    basis = np.zeros((matrix.shape[1], rank))
+    basis[live] = rotation.back(np.eye(rank)[::-1]).T
+    return Reduced(factor, targets[:rank][::-1].copy(), targets[rank:], basis)
+
+
 def reduce_problem(matrix: Floats, targets: Floats, noise: Floats, triangular: bool) -> Reduced:
     """Restate least squares on ``matrix`` with independent columns, keeping the norm of ``b``."""
     n_columns = matrix.shape[1]
     if triangular and has_full_rank(matrix, noise):
         return Reduced(matrix, targets, targets[:0], None)
+    if reduced := _reduce_clear_rows(matrix, targets, noise):
+        return reduced
     kept, dropped, mix, factor, rotation = find_dependence(matrix, noise)
     rank = len(kept)
     rotated = rotation.T @ targets

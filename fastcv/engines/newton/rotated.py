@@ -21,11 +21,11 @@ from fastcv.engines.whole_fits import with_features
 from fastcv.engines.wide.base import WideEngine
 from fastcv.models.base import LinearModel
 from fastcv.models.glm import GLM
-from fastcv.models.solvers.rotation import Rotation
 from fastcv.results.fits import LinearFit
 from fastcv.runtime.compile import Floats
 from fastcv.runtime.lazy import lazy
 from fastcv.runtime.limits import require_memory
+from fastcv.summaries.rotation import Rotation
 from fastcv.summaries.store import SummaryStore
 
 _FEW_COLUMNS = 50  # Any route is quick.
@@ -49,7 +49,9 @@ class RotatedEngine(WideEngine):
         is_odd = (squares > _SIMILAR_SQUARES * typical) | (_SIMILAR_SQUARES * squares < typical)
         self._rotated, self._kept = np.flatnonzero(~is_odd), np.flatnonzero(is_odd & (squares > 0))
         self._rotation = self._accurately(lambda: Rotation(X.take(self._rotated, axis=1)))
-        self._columns = np.hstack([self._rotation.columns, X[:, self._kept]])
+        # A triangle's columns are constant in some training sets, or mere rounding, and either
+        # would call for the stable route. A cosine transform is one more rotation, and mixes them.
+        self._columns = np.hstack([_cosines(self._rotation.columns, 2), X[:, self._kept]])
 
     @staticmethod
     def supports(model: LinearModel | None, n_columns: int, job: Job) -> bool:
@@ -98,9 +100,16 @@ class RotatedEngine(WideEngine):
         require_memory(2 * len(inner) * origin.width, "The coefficients", "Use fewer candidates.")
         slopes: Floats = inner[:, 1 : fit.n_terms]
         coefs = np.zeros((len(inner), origin.width))
-        back = self._accurately(lambda: self._rotation.back(slopes[:, :n_rotated]))
+        back = self._accurately(lambda: self._rotation.back(_cosines(slopes[:, :n_rotated], 3)))
         coefs[:, 1 + self._rotated], coefs[:, 1 + self._kept] = back, slopes[:, n_rotated:]
         coefs[:, 0] = inner[:, 0] - slopes @ fit.shift[1 : fit.n_terms]
         coefs[:, 0] += coefs[:, 1:] @ (origin.shift - self._shift)[1:]
         own = self.as_fit(self.models[0], coefs.reshape(*fit.coefs.shape[:2], -1))
         return own._replace(shift=np.append(own.shift[: own.n_terms], fit.shift[fit.n_terms :]))
+
+
+def _cosines(rows: Floats, kind: int) -> Floats:
+    """Each row's orthogonal cosine transform. Kind 3 undoes kind 2."""
+    from scipy.fft import dct
+
+    return np.asarray(dct(rows, kind, norm="ortho")) if rows.size else rows

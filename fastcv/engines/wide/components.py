@@ -17,16 +17,17 @@ from fastcv.engines.wide.base import WideEngine
 from fastcv.folds import Round
 from fastcv.models.base import MAX_COLUMNS, LinearModel
 from fastcv.models.component_model import ComponentModel
-from fastcv.models.solvers.rotation import Rotation
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.limits import require_memory
 from fastcv.runtime.threads import cut_rows, parallel_map, team_size
 from fastcv.summaries.moments import LARGEST_SQUARES
+from fastcv.summaries.rotation import Rotation
 from fastcv.summaries.rows import problem_from_rows
 from fastcv.summaries.store import SummaryStore
 from fastcv.summaries.summary import MAX_GROWTH, TooFewDigitsError
 
 _SIMILAR_SQUARES = 1e8  # A rotation blurs columns that are smaller than this beside the largest.
+_CACHED_VALUES = 1 << 21  # Passes over so few are quicker.
 
 
 class WideComponentEngine(WideEngine):
@@ -101,7 +102,8 @@ class WideComponentEngine(WideEngine):
     def _columns_for(self, n_steps: int) -> Floats:
         """X, or its rotation if that costs less than it saves on so many passes over it."""
         X = self._X
-        if self.models[0].standardize or 8 * n_steps < len(X) or len(X) > X.shape[1]:
+        rows_per_pass = 3 if X.size < _CACHED_VALUES else 8
+        if self.models[0].standardize or rows_per_pass * n_steps < len(X) or len(X) > X.shape[1]:
             return X
         if self._rotated is None:
             squares, self._rotated = np.einsum("i,ij,ij->j", self.weights, X, X), X

@@ -15,7 +15,7 @@ from fastcv.engines.base import Job, Outcome, refuse_weightless_rows
 from fastcv.engines.row_scoring import score_rows
 from fastcv.engines.wide.base import WideEngine
 from fastcv.engines.wide.kernel_rows import KernelRows
-from fastcv.engines.wide.row_space import RowSpace, StableRows
+from fastcv.engines.wide.row_space import RowSpace, StableFit, StableRows
 from fastcv.folds import Round
 from fastcv.models.base import LinearModel, NotClosedFormError
 from fastcv.models.classes import bar_absent_classes, class_shares
@@ -47,7 +47,7 @@ class DualEngine(WideEngine):
         fewest = min(splits.sizes()[0].min() for splits in rounds)
         return bool(is_one_solve and fewest <= n_columns and not model.judges_each_fit)
 
-    def _decompose(self, rows: Ints) -> RowSpace:
+    def _decompose(self, rows: Ints, stable: type[StableFit]) -> RowSpace:
         store, rows, (model,) = self.store, self._with_weight(rows), self.models
         is_all = len(rows) == self.table.n_rows and (np.diff(rows) == 1).all()
         table = self.table if is_all else self.table.take(rows)
@@ -56,11 +56,11 @@ class DualEngine(WideEngine):
             refuse_bad_values(self.table if not is_all else self.table.select([]), store.name_of)
         if store.factored and model.judges_each_fit:
             raise NotClosedFormError
-        return (StableRows if store.factored else KernelRows)(table, store.origin, model)
+        return (stable if store.factored else KernelRows)(table, store.origin, model)
 
     def whole(self) -> RowSpace:
         if self._whole is None or (self.store.factored and type(self._whole) is KernelRows):
-            self._whole = self._decompose(np.arange(self.table.n_rows))
+            self._whole = self._decompose(np.arange(self.table.n_rows), StableRows)
         return self._whole
 
     def _fit_all_rows(self, model: RidgeFamily) -> tuple[Floats, int]:
@@ -104,7 +104,7 @@ class DualEngine(WideEngine):
         scorer, shift, links = self.scorer, self.store.origin.shift, self.links
         tally, ranks, fits = scorer.new_tally(splits.n_splits, len(links)), [], []
         for split, (train, test) in enumerate(tracked(splits.pairs(), splits.n_splits, "split")):
-            space = self._decompose(train)
+            space = self._decompose(train, StableFit)
             coefs = _coefficients(space)
             tally.add(
                 score_rows(self.table.take(test), scorer, coefs[None], shift, links), split, test

@@ -14,7 +14,7 @@ from fastcv.engines.row_scoring import score_rows
 from fastcv.engines.wide.base import WideEngine
 from fastcv.engines.wide.columns import dense_columns, mostly_filled, sparse_columns
 from fastcv.engines.wide.kernel_rows import KernelRows
-from fastcv.engines.wide.row_space import StableRows
+from fastcv.engines.wide.row_space import StableFit
 from fastcv.folds import Round
 from fastcv.models.base import MAX_COLUMNS, GridData, LinearModel
 from fastcv.models.lasso import LassoFamily
@@ -134,7 +134,7 @@ class WideLassoEngine(WideEngine):
     def _fit_ridge(self, rows: Ints, alphas: Floats) -> Floats:
         origin, design = self.store.origin, self.models[0].design
         ridge = Ridge(alphas * self.weights[rows].sum() * origin.weight_unit, **design._asdict())
-        space = StableRows if self.store.factored else KernelRows
+        space = StableFit if self.store.factored else KernelRows
         return space(self.table.take(rows), origin, ridge).coefficients()[None]
 
     def _training_set(self, rows: Ints) -> _TrainingSet:

@@ -43,7 +43,7 @@ class RowSpace:
 
     @property
     def rank(self) -> int:
-        return len(self.eigenvalues)
+        raise NotImplementedError
 
     def for_model(self, model: RidgeFamily) -> Self:
         """The same decomposition, with other penalties."""
@@ -101,8 +101,13 @@ class RowSpace:
         return outputs.reshape(len(rows), -1)
 
 
-class StableRows(RowSpace):
-    """By QR and SVD of the rows themselves. ``background`` rows are always in the training set."""
+class StableFit(RowSpace):
+    """By QR of the rows themselves. It gives their coefficients, and can leave none out.
+
+    ``background`` rows are always in the training set.
+    """
+
+    _tracks_rows = False
 
     def __init__(
         self, table: Table, origin: Origin, model: RidgeFamily, background: Floats | None = None
@@ -115,9 +120,29 @@ class StableRows(RowSpace):
         self.rows = self.plain * self.roots[:, None]
         if background is not None:
             self.rows = np.vstack([self.rows, background[background.any(axis=1)]])
-        self.problem = problem_from_rows(self.rows, origin, model.design, track=True)
+        self.problem = problem_from_rows(self.rows, origin, model.design, self._tracks_rows)
+
+    @property
+    def rank(self) -> int:
+        return self.problem.rank
+
+    def coefficients(self) -> Floats:
+        reduced = self.problem.reduced
+        untracked = reduced._replace(rotated=reduced.rotated[:, : self.origin.n_targets])
+        return self.model.solve(self.problem._replace(reduced=untracked))
+
+
+class StableRows(StableFit):
+    """With an SVD as well, by which rows are left out."""
+
+    _tracks_rows = True
+
+    def __init__(
+        self, table: Table, origin: Origin, model: RidgeFamily, background: Floats | None = None
+    ) -> None:
+        super().__init__(table, origin, model, background)
         factor, rotated, leftover, _ = self.problem.reduced
-        left, values, right = graded_svd(factor)
+        left, values, right = graded_svd(factor, self.alphas.min())
         self._directions = right * values
         n_targets, n_rows = origin.n_targets, table.n_rows
         self.eigenvalues, self.projections = values**2, left.T @ rotated[:, :n_targets]
@@ -127,11 +152,6 @@ class StableRows(RowSpace):
             leftover[:, :n_targets],
         )
         self.is_heavy = self.roots >= _CLEAR * self.roots.max()
-
-    def coefficients(self) -> Floats:
-        reduced = self.problem.reduced
-        untracked = reduced._replace(rotated=reduced.rotated[:, : self.origin.n_targets])
-        return self.model.solve(self.problem._replace(reduced=untracked))
 
     def _from_shrunk(self, shrunk: Floats) -> Floats:
         slopes = self.problem.reduced.expand(self._directions @ shrunk.T)

@@ -11,12 +11,15 @@ from scipy.linalg import lapack, qr, solve_triangular
 
 from fastcv.errors import ConvergenceError
 from fastcv.models.solvers.cholesky import solve_in_place
+from fastcv.models.solvers.lanczos import FEW_COLUMNS, short_path
 from fastcv.models.solvers.tridiagonal import solve_paths
 from fastcv.runtime.compile import Floats, Ints
-from fastcv.summaries.dependence import Reduced
+from fastcv.summaries.dependence import Reduced, invert_triangle
 from fastcv.summaries.moments import Moments
 from fastcv.summaries.summary import MAX_GROWTH, Summaries
 
+_NEAR = 1e3  # Singular values this near the largest keep 13 digits.
+_WIDEST = 1e12  # Past this range, the small values' rounding would show in the large ones.
 _FEW_OUTPUTS = 128  # Up to here, it pays to do without the eigenvectors.
 
 
@@ -38,13 +41,36 @@ class Spectrum(NamedTuple):
         return weights.reshape(*sets, n_alphas * n_targets, rank) @ self.directions.swapaxes(-1, -2)
 
 
-def graded_svd(factor: Floats) -> tuple[Floats, Floats, Floats]:
-    """``U, s, V`` of a square matrix, with small singular values as accurate as large ones."""
-    left, values, right = np.linalg.svd(factor)
-    if len(values) < 2 or values[0] <= MAX_GROWTH * values[-1]:
-        return left, values, right.T
-    # One-sided Jacobi is slower, but blind to the scale of rows and columns.
-    values, left, right, scales, _, info = lapack.dgejsv(factor, joba=2, jobr=0, jobp=0)
+def graded_svd(
+    factor: Floats, alpha: float = 0.0, keeps_small_entries: bool = False
+) -> tuple[Floats, Floats, Floats]:
+    """``U, s, V`` of an upper triangle, with ``s^2 + alpha`` as accurate for small s as large.
+
+    Unless it ``keeps_small_entries``, those of V may have only the digits that slopes need.
+    """
+    pivots, floor = np.abs(factor.diagonal()), np.sqrt(alpha)
+    if pivots.max(initial=0) <= MAX_GROWTH * max(pivots.min(initial=np.inf), floor):
+        left, values, right = np.linalg.svd(factor)
+        if len(values) < 2 or values[0] <= MAX_GROWTH * max(values[-1], floor):
+            return left, values, right.T
+    if keeps_small_entries or pivots.max() > _WIDEST * pivots.min():
+        return _jacobi_svd(factor)
+    inverse = invert_triangle(factor)
+    if not (np.abs(factor).max(axis=0) * np.abs(inverse).max(axis=1)).max() < MAX_GROWTH:
+        return _jacobi_svd(factor)
+    # The range is due to the columns' units. An SVD is accurate near its largest values, so the
+    # inverse's gives the small ones, which are most as a rule. The others lie along the rest of U.
+    _, inverses, left = np.linalg.svd(inverse)
+    n_small = np.count_nonzero(inverses >= inverses[0] / _NEAR)
+    rest, left, values = left[n_small:].T, left[:n_small][::-1].T, 1 / inverses[:n_small][::-1]
+    right = solve_triangular(factor, left * values, check_finite=False)
+    others, large, turn = _jacobi_svd(factor.T @ rest)
+    return np.hstack([rest @ turn, left]), np.append(large, values), np.hstack([others, right])
+
+
+def _jacobi_svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
+    """Several times slower, but blind to the scale of rows and columns."""
+    values, left, right, scales, _, info = lapack.dgejsv(matrix, joba=2, jobr=0, jobp=0)
     if info != 0:
         raise ConvergenceError("The singular value decomposition did not converge.")
     return left, values * (scales[0] / scales[1]), right
@@ -75,10 +101,20 @@ def path_slopes(train: Summaries, moments: Moments, alphas: Floats) -> tuple[Flo
         _FEW_OUTPUTS, moments.n_columns
     ):
         return _spectra(factors, cross).slopes(alphas), ranks
+    if moments.n_columns <= FEW_COLUMNS:
+        return _whole_paths(factors, cross, alphas), ranks
+    paths = []
+    for factor, own in zip(factors, cross, strict=True):
+        path = short_path(factor, own, alphas)
+        paths.append(_whole_paths(factor[None], own[None], alphas)[0] if path is None else path)
+    return np.array(paths), ranks
+
+
+def _whole_paths(factors: Floats, cross: Floats, alphas: Floats) -> Floats:
     slopes, failed = solve_paths(factors, cross, alphas)
     if len(failed):
         slopes[failed] = _spectra(factors[failed], cross[failed]).slopes(alphas)
-    return slopes, ranks
+    return slopes
 
 
 def _spectra(factors: Floats, cross: Floats) -> Spectrum:
