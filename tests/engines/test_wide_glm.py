@@ -13,6 +13,7 @@ from fastcv.engines import candidates, table
 from fastcv.engines.newton import without_hessians
 from fastcv.engines.newton.rotated import RotatedEngine
 from fastcv.engines.newton.without_hessians import DenseNewtonEngine
+from fastcv.summaries.store import SummaryStore
 from tests.models import glm_reference as reference
 
 KINDS = ["binary", "softmax", "poisson"]
@@ -93,3 +94,22 @@ def test_bad_values_are_located(forced):
     X[7, 60] = np.inf
     with pytest.raises(ValueError, match="X has inf in row 7, column 60"):
         cross_validate(X, y, Poisson())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("alpha", [1e-3, 3.0])
+def test_costly_hessians_are_kept_without_losing_digits(kind, alpha, monkeypatch):
+    X, y, family = problem(kind, 90, 70)
+    monkeypatch.setattr(candidates, "pick_engine", lambda *_: table.NewtonEngine)
+    result = cross_validate(X, y, family(alpha), n_splits=3)
+    expected = reference.fold_scores(family(alpha), X, y, result.folds)
+    assert_allclose(result.fold_scores, expected, rtol=1e-7)
+
+
+def test_rotated_rows_in_order_or_repeated_need_no_stable_route(monkeypatch):
+    X, y, _ = problem("binary", 40, 300)
+    X[[7, 20]] = X[[6, 3]]
+    monkeypatch.setattr(SummaryStore, "use_factors", lambda _: pytest.fail("It took that route."))
+    result = cross_validate(X, y, Logistic(1.0), method="timeseries", n_splits=3)
+    expected = reference.fold_scores(Logistic(1.0), X, y, result.folds)
+    assert_allclose(result.fold_scores, expected, rtol=1e-7)

@@ -129,7 +129,7 @@ class TrainingSets:
         ]
 
     def mean_squares(self, coefs: Floats) -> Any:
-        products = coefs @ self._whole
+        products = (coefs.reshape(-1, len(self._whole)) @ self._whole).reshape(coefs.shape)
         return np.abs(np.vecdot(products, products if self.is_factored else coefs).sum(axis=-1))
 
     def evaluate(self, coefs: Floats, fits: Bools, own: Bools, shares: bool) -> Evaluated:

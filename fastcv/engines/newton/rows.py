@@ -33,6 +33,7 @@ from fastcv.models.solvers.newton import Newton
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.scoring.scorer import Scorer
 from fastcv.scoring.tally import Tally
+from fastcv.summaries.dependence import invert_triangle
 from fastcv.summaries.moments import Moments
 
 _MOST_ERROR = 9e-7  # In a row's output. The rest of 1e-6 is for rounding.
@@ -155,9 +156,10 @@ class _NearFits:
         for alpha, own in zip(model.path_values, coefs, strict=True):
             l2 = model.penalties(alpha, total.weights, total.origin)
             newton = Newton(whole, coordinates, own[None])
-            steps: Any = newton.steps_for(np.zeros(1), l2)
-            whitener = coordinates.coefficients(steps.inverse_roots[0].T).swapaxes(0, 1).copy()
-            gradient = newton.gradients(steps)[0] @ steps.inverse_roots[0]
+            steps = newton.steps_for(np.zeros(1), l2)
+            inverse = invert_triangle(steps.roots[0])
+            whitener = coordinates.coefficients(inverse.T).swapaxes(0, 1).copy()
+            gradient = newton.gradients(steps)[0] @ inverse
             rounding = 16 * EPSILON * steps.growth[0] ** (0.5 if total.factored else 1)
             self._penalties.append(_Penalty(l2 * self._variances, gradient[:, None], rounding))
             radius = _REACH * np.sqrt(curvature / len(gradient))

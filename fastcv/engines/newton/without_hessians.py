@@ -93,8 +93,25 @@ class DenseRows(SparseRows):
 def _product(matrix: Floats, is_transposed: bool, right: Floats, height: int) -> Floats:
     """The first ``height`` rows of the product with each output's lanes."""
     out = np.zeros((padded(height), len(right), LANES))
-    _add_product(matrix, is_transposed, np.ascontiguousarray(right.swapaxes(0, 1)), out)
-    return np.ascontiguousarray(out[:height].swapaxes(0, 1))
+    _add_product(matrix, is_transposed, _swapped(right, len(right)), out)
+    return _swapped(out, height)
+
+
+def _swapped(values: Floats, count: int) -> Floats:
+    """The first ``count`` of a stack, with its first two axes exchanged."""
+    if 1 in values.shape[:2]:
+        return values[:count].swapaxes(0, 1)
+    out = np.empty((values.shape[1], count, LANES))
+    _swap(values, out)
+    return out
+
+
+@kernel
+def _swap(values: Stack, out: OutStack) -> None:
+    width, count, _ = out.shape
+    for i in range(count):
+        for j in range(width):
+            store(out, (j * count + i) * LANES, load(values, (i * width + j) * LANES))
 
 
 @kernel

@@ -88,15 +88,20 @@ class Coordinates:
     def hessians(self, parts: list[Summaries], directions: Floats, sets: Bools | slice) -> Any:
         """From some sets' summaries, weighted by the curvature along each direction.
 
-        From factors come triangular roots of the Hessians.
+        Only their upper triangles count. From factors come triangular roots of the Hessians.
         """
         n_terms, blocks = self._n_terms, []
         for part in parts:
             block = part.matrices[:, :n_terms, :n_terms]
-            if not part.factored:
+            if part.factored:
+                block = self._by_term(block, sets)
+            elif self._centres is None:  # The map only scales, so the upper triangle will do.
+                block = self._by_term(block, sets)
+                block *= self._gains[sets, :, None]
+            else:
                 whole = np.where(np.tri(n_terms, dtype=bool), block.mT, block)
-                block = self._by_term(whole, sets).mT
-            blocks.append(self._by_term(block, sets))
+                block = self._by_term(self._by_term(whole, sets).mT, sets)
+            blocks.append(block)
         is_factored, size = parts[0].factored, self.is_free.shape[1]
         if self._contrasts is None:
             return np.linalg.qr(blocks[0], "r") if is_factored else blocks[0]

@@ -17,8 +17,9 @@ from fastcv.runtime.compile import Bools, Floats
 from fastcv.summaries.summary import Summaries, TooFewDigitsError
 
 _MAX_STEPS = 300
-_SLOW_RATE = 0.3
-_STALE = 0.05  # A Hessian is made again after steps of this size.
+# A Hessian is made again after steps of the first size, or if they shrink at the second rate.
+_EAGER, _PATIENT = (0.05, 0.3), (np.inf, 0.7)
+_COSTLY_SIZE = 64  # From here on, a Hessian costs as much as many steps.
 
 
 class NoMinimumError(Exception):
@@ -77,7 +78,7 @@ class Newton:
         self._is_slope = np.arange(size) >= coordinates.n_intercepts
         self._everyone, self._has_own = np.ones(n_fits, bool), np.zeros(n_fits, bool)
         self._drift = np.zeros(n_fits)  # The steps since each fit's Hessian was made.
-        self._stale, self._slow_rate = (np.inf, 2 * _SLOW_RATE) if guesses else (_STALE, _SLOW_RATE)
+        self._guesses = guesses
         coefs = self._coefs(self._parameters)
         found = passes.evaluate(coefs, self._everyone, self._has_own, start is not None)
         self._losses, self._gradients = found.losses, coordinates.gradients(found.gradients)
@@ -104,7 +105,10 @@ class Newton:
         """The coefficients (fits, outputs, terms) under each fit's penalties."""
         passes, coordinates, steps = self._passes, self._coordinates, self.steps_for(l1, l2)
         objectives = self._losses + steps.penalties(self._parameters)
-        search = Search(objectives, self._drift, tolerance, self._slow_rate)
+        # Only true Newton steps find a lasso's signs, or show that there is no minimum.
+        can_wait = len(self._is_slope) >= _COSTLY_SIZE and l2.all() and not l1.any()
+        stale, slow_rate = _PATIENT if can_wait or self._guesses else _EAGER
+        search = Search(objectives, self._drift, tolerance, slow_rate)
         active, answers = search.active, self._parameters.copy()
         may_separate = not (l1.any() or l2.any())
         for _ in range(_MAX_STEPS):
@@ -121,7 +125,7 @@ class Newton:
                 self._refuse_separation(moves, search.is_slow & is_flat)
 
             moves *= search.lengths[:, None]
-            trials, is_due = self._parameters + moves, search.due(self._stale)
+            trials, is_due = self._parameters + moves, search.due(stale)
             shares = bool(is_due[-1])
             own = is_due & self._has_own if shares else search.is_slow | (is_due & self._has_own)
             found = passes.evaluate(self._coefs(trials), active, own, shares)
@@ -130,7 +134,7 @@ class Newton:
             if (too_long := ~kept & (lengths == 1)).any():
                 slopes = np.vecdot(self._gradients, moves), np.vecdot(gradients, moves)
                 search.shorten(too_long, found.losses - self._losses, *slopes)
-            steps.learn(moves, lengths * kept, gradients - self._gradients)
+            steps.learn(lengths * kept)
             np.copyto(self._losses, found.losses, where=kept)
             np.copyto(self._parameters, trials, where=kept[:, None])
             np.copyto(self._gradients, gradients, where=kept[:, None])
