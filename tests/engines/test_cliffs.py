@@ -9,11 +9,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.linalg import qr, solve_triangular
+from sklearn import linear_model
 
 import fastcv
 from fastcv.api import late_rank
+from fastcv.models.solvers import spectrum
+from fastcv.summaries import dependence
 from fastcv.summaries.store import SummaryStore
 from fastcv.summaries.summary import Summaries
+from tests import reference
+from tests.models import peers
 
 
 @pytest.fixture
@@ -237,3 +242,59 @@ def test_one_split_can_send_the_whole_to_the_stable_route():
     result = fastcv.cross_validate(X, y, fastcv.Ridge(0.5), cv=folds, sample_weight=weights)
     expected = refit_scores(X, y, weights, folds, 0.5)
     np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-9)
+
+
+def forbid(monkeypatch, module, name):
+    monkeypatch.setattr(module, name, lambda *_: pytest.fail(f"{name} was called."))
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("method", ["kfold", "timeseries"])
+def test_few_smooth_rows_need_no_pivots(standardize, method, monkeypatch):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((60, 150)).cumsum(axis=1) + 100 * random.standard_normal((60, 1))
+    y, folds = X[:, 9] - X[:, 3], fastcv.make_folds(60, method=method, n_splits=2)
+    y += random.standard_normal(60)
+    forbid(monkeypatch, dependence, "_pivots")
+    result = fastcv.cross_validate(X, y, fastcv.OLS(standardize=standardize), cv=folds)
+    assert "stable route" in str(result)
+    expected = reference.fold_scores(X, y, folds, standardize=standardize)
+    np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-9)
+
+
+def test_a_path_in_mixed_units_leaves_only_the_large_ones_to_jacobi(monkeypatch):
+    X, y = reference.make_data(90, 30)
+    X[:, [3, 11, 20]] *= [1e4, 1e9, 1e6]
+    jacobi, widths = spectrum._jacobi_svd, []
+    monkeypatch.setattr(spectrum, "_jacobi_svd", lambda M: widths.append(M.shape[1]) or jacobi(M))
+    alphas, folds = np.logspace(-4, 22, 14), fastcv.make_folds(90, n_splits=3)
+    result = fastcv.select(X, y, fastcv.Ridge(alphas), cv=folds)
+    assert set(widths) == {3}
+    expected = [refit_scores(X, y, np.ones(90), folds, alpha) for alpha in alphas]
+    np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-11)
+
+
+@pytest.mark.parametrize("kind", ["plain", "a constant target", "smooth", "a large column"])
+def test_a_path_by_a_few_lanczos_steps_or_in_full(kind, monkeypatch):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((4000, 400))
+    y = X[:, :5].sum(axis=1) + random.standard_normal(4000)
+    if kind == "plain":
+        forbid(monkeypatch, spectrum, "solve_paths")
+    X = X.cumsum(axis=1) if kind == "smooth" else X
+    X[:, 0] *= 1e7 if kind == "a large column" else 1
+    y *= kind != "a constant target"
+    alphas, folds = [1e-3, 3e3], fastcv.make_folds(4000, method="holdout")
+    result = fastcv.select(X, y, fastcv.Ridge(alphas), cv=folds)
+    expected = [refit_scores(X, y, np.ones(4000), folds, alpha) for alpha in alphas]
+    np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-11)
+
+
+@pytest.mark.usefixtures("no_stable_route")
+def test_the_lasso_passes_over_copies_of_its_members():
+    random = np.random.default_rng(0)
+    X = random.standard_normal((300, 60)) + random.standard_normal((300, 1))
+    y = X @ random.standard_normal(60) + random.standard_normal(300)
+    result = fastcv.cross_validate(np.c_[X, X], y, fastcv.Lasso(0.01), n_splits=3)
+    peer = linear_model.Lasso(0.01, tol=1e-13, max_iter=100_000)
+    np.testing.assert_allclose(result.fold_scores, peers.mse(peer, X, y, result.folds), rtol=1e-8)

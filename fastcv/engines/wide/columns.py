@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastcv.data.compressed import Compressed, shifted
+from fastcv.data.compressed import Compressed, Entries, entries_of, shifted
 from fastcv.data.table import Table
 from fastcv.design.origin import Origin, read_shifted
 from fastcv.design.transform import SQUARES, ColumnSums, LinearMap, Transform
@@ -39,7 +39,7 @@ def sparse_columns(
     fitted = design.fit(sums, origin)
     fitted.centres[:] = (shift - origin.feature_shift) + means
     matrix.data /= fitted.scales[0, places]
-    return _columns(matrix, roots, means / fitted.scales[0], fitted), fitted
+    return _columns(entries_of(matrix), roots, means / fitted.scales[0], fitted), fitted
 
 
 def mostly_filled(rows: Compressed) -> Bools:
@@ -52,5 +52,5 @@ def _filled_shares(matrix: Compressed, shares: Floats) -> Floats:
     return np.asarray(np.bincount(matrix.indices, of_entries, matrix.shape[1]), float)
 
 
-def _columns(matrix: Compressed, roots: Floats, means: Floats, fitted: LinearMap) -> Columns:
+def _columns(matrix: Floats | Entries, roots: Floats, means: Floats, fitted: LinearMap) -> Columns:
     return Columns(matrix, roots, means, np.sqrt(fitted.stats[0, SQUARES]), fitted.noise[0])

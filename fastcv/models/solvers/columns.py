@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcv.data.compressed import Entries, entries_of
+from fastcv.data.compressed import Entries
 from fastcv.runtime.compile import Floats, Ints, Matrix, OutMatrix, inner, kernel
 
 
 class Columns(NamedTuple):
-    """``matrix`` is an array or compressed columns, and ``roots`` are those of the rows' shares.
+    """``matrix`` is an array, or `Entries` by column: SciPy's checks cost more than small products.
 
-    Rounding errors are relative to each column's ``norms``, and ``noise`` is its own error.
+    ``roots`` are those of the rows' shares. Rounding errors are relative to each column's
+    ``norms``, and ``noise`` is its own error.
     """
 
     matrix: Any
@@ -27,34 +28,52 @@ class Columns(NamedTuple):
     def is_sparse(self) -> bool:
         return not isinstance(self.matrix, np.ndarray)
 
+    @property
+    def n_entries(self) -> int:
+        return len(self.matrix[2]) if self.is_sparse else int(self.matrix.size)
+
     def take(self, places: Ints) -> "Columns":
-        return Columns(self.matrix[:, places], self.roots, *(each[places] for each in self[2:]))
+        matrix = _taken(self.matrix, places) if self.is_sparse else self.matrix[:, places]
+        return Columns(matrix, self.roots, *(each[places] for each in self[2:]))
 
     def outputs(self, slopes: Floats) -> Floats:
         """``X b``, for one vector of slopes or for each row of them."""
-        outputs: Floats = (self.matrix @ slopes.T).T
-        return outputs - (slopes @ self.means)[..., None] * self.roots
+        if not self.is_sparse:
+            return np.asarray(slopes @ self.matrix.T)
+        outputs = -(slopes @ self.means)[..., None] * self.roots
+        _add_outputs(self.matrix, _as_rows(slopes), np.atleast_2d(outputs))
+        return np.asarray(outputs)
 
     def products(self, residuals: Floats) -> Floats:
         """``X'r``, for one vector of residuals or for each row of them."""
         if not self.is_sparse:
             return np.asarray(residuals @ self.matrix)
-        # scipy would first make the transpose, which takes longer than a small product.
         products = -(residuals @ self.roots)[..., None] * self.means
-        by_row = np.ascontiguousarray(np.atleast_2d(residuals))
-        _add_products(entries_of(self.matrix), by_row, np.atleast_2d(products))
+        _add_products(self.matrix, _as_rows(residuals), np.atleast_2d(products))
         return np.asarray(products)
 
     def gram(self, others: "Columns") -> Floats:
         """The cross-products with some other columns of the same set."""
-        products = self.matrix.T @ others.matrix
-        if self.is_sparse:
-            products = products.toarray() - np.outer(self.means, others.means)
-        return np.asarray(products)
+        if not self.is_sparse:
+            return np.asarray(self.matrix.T @ others.matrix)
+        products = np.outer(-self.means, others.means)
+        _add_gram(self.matrix, others.matrix, len(self.roots), products)
+        return products
 
     def dense(self) -> Floats:
-        matrix = self.matrix.toarray() if self.is_sparse else self.matrix
-        return np.asarray(matrix - np.outer(self.roots, self.means))
+        return self.outputs(np.eye(len(self.means))).T if self.is_sparse else self.matrix
+
+
+def _as_rows(values: Floats) -> Floats:
+    return np.ascontiguousarray(np.atleast_2d(values))
+
+
+def _taken(entries: Entries, places: Ints) -> Entries:
+    starts, rows, values = entries
+    counts, own = starts[places + 1] - starts[places], np.zeros(len(places) + 1, np.int64)
+    counts.cumsum(out=own[1:])
+    chosen = (starts[places] - own[:-1]).repeat(counts) + np.arange(own[-1])
+    return own, rows[chosen], values[chosen]
 
 
 @inner
@@ -65,9 +84,46 @@ def column_dot(entries: Entries, column: int, vector: Floats) -> float:
     return total
 
 
+@inner
+def add_column(entries: Entries, column: int, multiple: float, vector: Floats) -> None:
+    starts, rows, values = entries
+    for entry in range(np.uint64(starts[column]), np.uint64(starts[column + 1])):
+        vector[np.uint32(rows[entry])] += values[entry] * multiple
+
+
+@kernel
+def _add_outputs(entries: Entries, slopes: Matrix, outputs: OutMatrix) -> None:
+    for k in range(len(slopes)):
+        own = outputs[k]
+        for column in range(slopes.shape[1]):
+            if slopes[k, column] != 0.0:
+                add_column(entries, column, slopes[k, column], own)
+
+
 @kernel
 def _add_products(entries: Entries, residuals: Matrix, products: OutMatrix) -> None:
     for k in range(len(residuals)):
         own = residuals[k]
         for column in range(products.shape[1]):
             products[k, column] += column_dot(entries, column, own)
+
+
+@kernel
+def _add_gram(entries: Entries, others: Entries, n_rows: int, products: OutMatrix) -> None:
+    """The ``others`` are sorted into rows, so that each entry meets only those of its own."""
+    (starts, rows, values), edges = others, np.zeros(n_rows + 2, np.int64)
+    for row in rows:
+        edges[row + 2] += 1
+    for row in range(n_rows):
+        edges[row + 2] += edges[row + 1]
+    by_row = edges, np.empty(len(rows), np.int32), np.empty(len(rows))
+    for column in range(len(starts) - 1):
+        for entry in range(starts[column], starts[column + 1]):
+            place = edges[rows[entry] + 1]
+            by_row[1][place], by_row[2][place] = column, values[entry]
+            edges[rows[entry] + 1] += 1
+    starts, rows, values = entries
+    for column in range(len(products)):
+        own = products[column]
+        for entry in range(starts[column], starts[column + 1]):
+            add_column(by_row, rows[entry], values[entry], own)

@@ -270,15 +270,20 @@ def _bring_in(objective: Objective, active: ActiveSet, error: float) -> bool:
                 best, most = j, excess / objective.norms[j]
         if best < 0:
             break
+        count = active.counts[N_MEMBERS]
+        active.members[count], active.counts[N_MEMBERS] = best, count + 1
+        is_clear = factor_next(objective, active)
+        if count > size and not is_clear:
+            # It may gain only until the members are solved again, as the copy of one does.
+            active.counts[N_MEMBERS] = active.counts[N_FACTORED] = count
+            break
         products, gradient = at(objective.gram, best * p), active.gradient[best]
         change = (gradient - math.copysign(objective.l1, gradient)) / (
             products[best] + objective.l2
         )
         _move(objective, active, best, change)
         subtract(active.gradient, change, products, p)
-        active.members[active.counts[N_MEMBERS]] = best
-        active.counts[N_MEMBERS] += 1
-        if not factor_next(objective, active):
+        if not is_clear:
             break
     if height and active.counts[N_MEMBERS] > size:
         _update_gradient(objective, active)

@@ -11,40 +11,42 @@ import numpy as np
 from fastcv.data.compressed import Entries, entries_of
 from fastcv.design.transform import EPSILON
 from fastcv.errors import ConvergenceError
-from fastcv.models.solvers.columns import Columns, column_dot
+from fastcv.models.solvers.columns import Columns, add_column, column_dot
 from fastcv.runtime.compile import Floats, OutVector, Vector, kernel
 from fastcv.runtime.threads import checkpoint
 
-_FEW_COLUMNS = 600  # Direct solves are quicker on these, or on half as many if sparse.
+_FEW_COLUMNS = 600  # Direct solves are quicker on these.
 _SQUARE_PER_ENTRY = 8
 _CLEAR = 1e-9  # A smaller l1, beside the gradient's terms, is too blurred to choose among fits.
-_MAX_ROUNDS, _SWEEPS, _MAX_STEPS, _MAX_DROPS = 2000, 4, 200, 4
-_PROGRESS = 1e-2  # What one run of conjugate gradients leaves of the misfit.
+_MAX_ROUNDS, _SWEEPS, _MAX_STEPS, _MAX_DROPS = 2000, 8, 200, 2
+_PROGRESS = 0.1  # What one run of conjugate gradients leaves of the misfit.
 
 
 def suits_iteration(columns: Columns, target: Floats, penalty: Floats) -> bool:
     """Whether the columns' square would dwarf their entries."""
-    size, few = len(columns.norms), _FEW_COLUMNS // (1 + columns.is_sparse)
-    if size <= few or size**2 <= _SQUARE_PER_ENTRY * columns.matrix.size:
+    size = len(columns.norms)
+    if size <= _FEW_COLUMNS or size**2 <= _SQUARE_PER_ENTRY * columns.n_entries:
         return False
     return bool(penalty[0] > _CLEAR * np.median(columns.norms) * np.linalg.norm(target))
 
 
-def descend_iteratively(columns: Columns, target: Floats, penalty: Floats, start: Floats) -> Floats:
-    """The slopes for one ``(l1, l2)``."""
+def descend_iteratively(
+    columns: Columns, target: Floats, penalty: Floats, start: Floats, slack: float
+) -> Floats:
+    """The slopes for one ``(l1, l2)``. The conditions may be missed by ``slack`` times l1."""
     from scipy import sparse
 
     (l1, l2), slopes, damping = penalty, start.copy(), 1e-3
-    columns = columns._replace(matrix=sparse.csc_array(columns.matrix))
-    entries, squares = entries_of(columns.matrix), columns.norms**2
+    if not columns.is_sparse:
+        columns = columns._replace(matrix=entries_of(sparse.csc_array(columns.matrix)))
+    squares = columns.norms**2
     for _ in range(_MAX_ROUNDS):
         checkpoint()
-        residuals = target - columns.matrix @ slopes
-        _sweep(entries, columns.means, squares, l1, l2, _SWEEPS, slopes, residuals)
+        _sweep(columns.matrix, columns.means, squares, l1, l2, _SWEEPS, slopes, target.copy())
         gradient = columns.products(target - columns.outputs(slopes)) - l2 * slopes
         misfits = gradient - np.where(slopes, np.copysign(l1, slopes), gradient.clip(-l1, l1))
         terms = np.linalg.norm(target) + np.abs(slopes) @ columns.norms
-        if (np.abs(misfits) <= 64 * EPSILON * terms * columns.norms).all():
+        if (np.abs(misfits) <= 64 * EPSILON * terms * columns.norms + slack * l1).all():
             return slopes
         members = np.flatnonzero(slopes)
         own, misfits = columns.take(members), misfits[members]
@@ -66,9 +68,9 @@ def _step_within_signs(columns: Columns, slopes: Floats, misfits: Floats, ridge:
     step, is_free = np.zeros(len(slopes)), np.ones(len(slopes), bool)
     inverses = 1 / (columns.norms**2 + ridge)
     goal, left = _PROGRESS**2 * float(misfits**2 @ inverses), misfits.copy()
-    entries, outputs = entries_of(columns.matrix), np.empty(len(columns.roots))
+    outputs = np.empty(len(columns.roots))
     for _ in range(_MAX_DROPS):
-        problem = entries, columns.means, ridge, inverses * is_free
+        problem = columns.matrix, columns.means, ridge, inverses * is_free
         _conjugate_gradients(*problem, goal, _MAX_STEPS, left, step, outputs)
         checkpoint()
         if not (crosses := is_free & (step / slopes < -1)).any():
@@ -94,7 +96,7 @@ def _conjugate_gradients(
 
     Columns whose preconditioner, in ``inverses``, is zero stay out. ``outputs`` is scratch.
     """
-    (starts, rows, values), n_columns = entries, len(left)
+    n_columns = len(left)
     direction, image, size = np.empty(n_columns), np.empty(n_columns), 0.0
     for j in range(n_columns):
         direction[j] = inverses[j] * left[j]
@@ -106,10 +108,8 @@ def _conjugate_gradients(
         for i in range(len(outputs)):
             outputs[i] = 0.0
         for j in range(n_columns):
-            move = direction[j]
-            level += means[j] * move
-            for entry in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
-                outputs[np.uint32(rows[entry])] += values[entry] * move
+            level += means[j] * direction[j]
+            add_column(entries, j, direction[j], outputs)
         for j in range(n_columns):
             image[j] = column_dot(entries, j, outputs) - means[j] * level + ridge[j] * direction[j]
             bend += direction[j] * image[j]
@@ -132,15 +132,16 @@ def _sweep(
     slopes: OutVector,
     residuals: OutVector,
 ) -> None:
-    """Coordinate steps. ``residuals`` are before centring, which adds ``level`` to each row."""
-    (starts, rows, values), level = entries, 0.0
+    """Coordinate steps. ``residuals`` start as the target. Centring adds ``level`` to each row."""
+    level = 0.0
     for j in range(len(slopes)):
         level += means[j] * slopes[j]
+        add_column(entries, j, -slopes[j], residuals)
     for _ in range(n_sweeps):
         for j in range(len(slopes)):
             pull = means[j] * level + squares[j] * slopes[j] + column_dot(entries, j, residuals)
             slope = math.copysign(max(abs(pull) - l1, 0.0), pull) / (squares[j] + l2)
             change, slopes[j] = slope - slopes[j], slope
             level += means[j] * change
-            for entry in range(starts[j], starts[j + 1] if change else 0):
-                residuals[rows[entry]] -= values[entry] * change
+            if change != 0.0:
+                add_column(entries, j, -change, residuals)

@@ -19,6 +19,7 @@ from fastcv.runtime.threads import checkpoint, team_size
 
 _BATCH = 12  # Penalties per check. Reading the columns costs as much as the products for these.
 _LEAST_NEWCOMERS = 150
+_ROUGH = 0.2  # The share of l1 by which a fit on too few columns may miss its conditions.
 
 
 class PathSlopes(NamedTuple):
@@ -48,20 +49,24 @@ def solve_path(columns: Columns, target: Floats, penalties: Floats) -> PathSlope
     places: Ints = np.empty(0, np.int64)
     gram = _KeptGram()
     start, kept = PathSlopes(places, np.empty((1, 0))), places
-    pulls, solved = np.abs(columns.products(target)), []
+    pulls, solved, slack = np.abs(columns.products(target)), [], 0.0
     while len(penalties):
         checkpoint()
         places = _with_newcomers(kept, pulls)
         working, (slopes,) = columns.take(places), start.over(places)
         if suits_iteration(working, target, penalties[0]):
-            slopes = descend_iteratively(working, target, penalties[0], slopes)[None]
+            slopes = descend_iteratively(working, target, penalties[0], slopes, slack)[None]
         else:
+            slack = 0.0
             products = gram.of(working, places)
             slopes = descend_from(working, products, target, penalties[:_BATCH], slopes)
         shares = _shares_of_l1(columns, working, target, slopes, penalties[: len(slopes), :1])
         peaks = shares.max(axis=0) if len(slopes) > 1 else shares[0].copy()
         shares[:, places] = 0.0
-        n_exact = int(np.append(shares.max(axis=1) > 1, True).argmax())
+        excess = shares.max(axis=1) - 1
+        n_exact = 0 if slack else int(np.append(excess > 0, True).argmax())
+        # Iterating to the last digit is wasted on a set that still lacks columns.
+        slack = min(_ROUGH, excess[0] / 4) if excess[0] > _ROUGH / 4 else 0.0
         solved.append(PathSlopes(places, slopes[:n_exact]).pruned())
         penalties, last = penalties[n_exact:], min(n_exact, len(slopes) - 1)
         start, pulls = PathSlopes(places, slopes[last : last + 1]).pruned(), peaks
