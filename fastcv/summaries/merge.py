@@ -7,6 +7,7 @@ of cells, and a range is at most ``2 log2(n_cells)`` nodes of a binary tree of m
 
 import numpy as np
 
+from fastcv.runtime.blas import single_threaded_blas
 from fastcv.runtime.buffers import cleared
 from fastcv.runtime.compile import (
     Bools,
@@ -40,7 +41,7 @@ def add_into(total: Summaries, other: Summaries) -> Summaries:
 def merge_unions(parts: Summaries, members: Bools) -> Summaries:
     """A summary for each row of ``members``, which says which parts it has."""
     if not parts.factored:
-        with np.errstate(all="ignore"):  # Bad values are refused once they are summed.
+        with single_threaded_blas, np.errstate(all="ignore"):  # Bad values are refused later.
             sums = np.tensordot(members.astype(float), parts.stored, 1)
         return Summaries(sums, parts.origin, False, parts.whole)
     merged = Summaries(np.zeros((len(members), *parts.stored.shape[1:])), parts.origin, True)
