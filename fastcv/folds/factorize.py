@@ -11,11 +11,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastcv.folds.cells import BLOCK_ROWS, look_up, map_blocks
-from fastcv.runtime.compile import Ints, Labels, OutLabels, inner, kernel, reads
+from fastcv.runtime.compile import (
+    Bools,
+    Indices,
+    Ints,
+    Labels,
+    OutIndices,
+    OutLabels,
+    OutVector,
+    inner,
+    kernel,
+    reads,
+    writes,
+)
 
 Array: TypeAlias = NDArray[Any]
 _WordRows: TypeAlias = Annotated[Ints, reads(np.uint32, 2)]
+_OutMask: TypeAlias = Annotated[Bools, writes(np.bool_)]
 
+_ALL_BUT_SIGN, _INFINITY = (1 << 63) - 1, 0x7FF << 52
 _SAMPLE = 2048
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -76,21 +90,18 @@ def _are_mostly_distinct(values: Array) -> bool:
 
 def _by_sorting(values: Array) -> tuple[Ints, Array]:
     """Sort on the leading bits, with each row's number in the rest: far quicker than argsort."""
-    row_mask = (1 << len(values).bit_length()) - 1
-    keys = np.add(values, 0.0, dtype=np.float64).view(np.int64)
-    keys ^= (keys >> 63) & np.iinfo(np.int64).max  # Negative floats sort backwards as integers.
-    keys &= ~row_mask
-    keys |= np.arange(len(values))
+    floats = np.ascontiguousarray(values, np.float64)
+    row_mask, keys = (1 << len(values).bit_length()) - 1, np.empty(len(values), np.int64)
+    _make_keys(floats.view(np.int64), row_mask, keys)
     keys.sort()
+    is_tied = np.zeros(len(values), np.bool_)
+    _mark_ties(keys, row_mask, is_tied)
     keys &= row_mask
-    ordered = values.take(keys)
-    if not (ordered[1:] >= ordered[:-1]).all():  # Nearly in order, so this takes linear time.
-        mended = ordered.argsort(kind="stable")
-        keys, ordered = keys.take(mended), ordered.take(mended)
-    is_new = np.append(True, ordered[1:] != ordered[:-1])
-    codes = np.empty(len(values), np.int32)
-    codes[keys] = is_new.cumsum(dtype=np.int32) - 1
-    return codes, ordered[is_new]
+    tied = keys[is_tied]  # Their leading bits do not settle their order.
+    keys[is_tied] = tied[floats[tied].argsort(kind="stable")]
+    ordered, codes = floats.take(keys), np.empty(len(values), np.int32)
+    n_levels = _number_in_order(keys, ordered, codes)
+    return codes, ordered[:n_levels].astype(values.dtype, copy=False)
 
 
 def _by_hashing(values: Array) -> tuple[Ints, Array]:
@@ -122,6 +133,33 @@ def _by_dictionary(values: Array) -> tuple[Ints, Array]:
     code_of = {label: code for code, label in enumerate(dict.fromkeys(labels))}
     codes = np.fromiter(map(code_of.__getitem__, labels), np.int32, len(labels))
     return codes, np.fromiter(code_of, object, len(code_of)).astype(values.dtype, copy=False)
+
+
+@kernel
+def _make_keys(bits: Indices, row_mask: int, keys: OutIndices) -> None:
+    """Integers that sort as the floats with these ``bits``: both zeros alike, and NaN last."""
+    for row in range(len(bits)):
+        size = bits[row] & _ALL_BUT_SIGN
+        key = _ALL_BUT_SIGN if size > _INFINITY else -size if bits[row] < 0 else size
+        keys[row] = key & ~row_mask | row
+
+
+@kernel
+def _mark_ties(keys: Indices, row_mask: int, is_tied: _OutMask) -> None:
+    for i in range(1, len(keys)):
+        if (keys[i] ^ keys[i - 1]) & ~row_mask == 0:
+            is_tied[i] = is_tied[i - 1] = True
+
+
+@kernel
+def _number_in_order(rows: Indices, ordered: OutVector, codes: OutLabels) -> int:
+    """Code the ``rows`` of ``ordered``. Moves the distinct values to its front, and counts them."""
+    n_levels, previous = 0, np.nan
+    for i in range(len(rows)):
+        value = ordered[n_levels] = ordered[i]
+        n_levels += value != previous
+        codes[rows[i]], previous = n_levels - 1, value
+    return n_levels
 
 
 @kernel

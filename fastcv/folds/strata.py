@@ -52,7 +52,7 @@ class Strata(NamedTuple):
     def _cut_at(self, ranks: Ints) -> "Strata":
         """Dealing bins in place of folds ranks the rows, with ties in row order."""
         bin_of_rank = RunCells(ranks, np.arange(len(ranks) - 1))[:]
-        codes = _deal(self.codes, running_total(self.counts)[:-1], bin_of_rank, np.int32)
+        codes = _deal(self.codes, running_total(self.counts), bin_of_rank, np.int32)
         return Strata(codes, np.diff(ranks), None)
 
 
@@ -162,9 +162,8 @@ def _shuffle_decks(deck: Ints, bounds: Ints, n_cells: int, seed: int) -> None:
         shuffle_runs(seed, starts[first : first + step], stops[first : first + step], deck)
 
 
-def _deal(codes: Ints, starts: Ints, deck: Ints, dtype: Any) -> Ints:
-    """Give each row the next label of its stratum, whose deck begins at ``starts[code]``."""
-    cursors = starts.copy()
+def _deal(codes: Ints, cursors: Ints, deck: Ints, dtype: Any) -> Ints:
+    """Give each row the next label of its stratum, at ``cursors[code]``, which moves on."""
     cells = np.empty(len(codes), dtype)
     block = np.empty(min(len(codes), BLOCK_ROWS), np.int32)
     for start in range(0, len(codes), BLOCK_ROWS):
