@@ -114,7 +114,7 @@ class DrawnCells:
             _count_reached(self._seed, self._cuts, rows.start, rows.stop, *_scratch(), reached)
             return reached
 
-        reached: Ints = np.add.reduce(map_blocks(count, self._n_rows, 4 * BLOCK_ROWS))
+        reached: Ints = np.add.reduce(map_blocks(count, self._n_rows, 2 * BLOCK_ROWS))
         return reached[:-1] - reached[1:]
 
     def _move_surplus(self, surplus: Ints) -> None:

@@ -11,7 +11,7 @@ from fastcv.runtime.memory import CACHE_LINE
 from fastcv.runtime.threads import parallel_map
 
 _KEPT_VALUES = _SHARED_VALUES = 1 << 20
-_HEAP_VALUES = 1 << 12  # Arrays this small come from pages that are in use already.
+_HEAP_VALUES = 1 << 13  # Arrays this small come from pages that are in use already.
 _own = threading.local()
 
 

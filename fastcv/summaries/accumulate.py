@@ -66,11 +66,12 @@ def summarise(origin: Origin, n_cells: int, factored: bool, table: Table, cells:
     shape = (n_cells, width if in_registers else n_terms + 1, width)
     stage = min(stage_rows(n_cells, width, in_registers), table.n_rows)
     piece_rows = stage * max(1, _PIECE_VALUES // (stage * (8 * n_entries if n_entries else width)))
+    n_work_values = work_size(stage, n_cells, width)
     watches = not (factored or n_entries) and _may_hold_dummies(table, origin)
 
     def add_rows(sums: Floats, rows: tuple[int, int], first_cell: int, stop_cell: int) -> Floats:
         fractions = np.zeros(width) if watches else _UNWATCHED
-        work = workspace(work_size(stage, n_cells, width))
+        work = workspace(n_work_values)
         for start, stop in table.spans(rows, piece_rows):
             labels = _NO_CELLS if cells is None else cells[start:stop].astype(np.int32, copy=False)
             weights = table.read_weights(start, stop, origin.weight_unit)
