@@ -6,13 +6,14 @@ leave-one-out, the answers are as large as the columns, so those are held and so
 """
 
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastcv.data.histograms import Histogram, Windows, collect_from, count_in
 from fastcv.data.range_quantiles import find_ranks, sum_sets
-from fastcv.data.source import Source
+from fastcv.data.source import Source, Spans, map_rows
 from fastcv.data.table import Table
 from fastcv.folds.rounds import PairRound, Round
 from fastcv.runtime.compile import Floats, Ints
@@ -37,20 +38,25 @@ def training_medians(source: Source, splits: Round | None, columns: Ints) -> Flo
 
 
 def training_values(
-    source: Source, splits: Round | None, columns: Ints, places: Callable[[Floats, Floats], Floats]
+    source: Source,
+    splits: Round | None,
+    columns: Ints,
+    places: Callable[[Floats, Floats], Floats],
+    are_ends: bool = False,
 ) -> Floats:
     """Order statistics of some features, in each split's training rows and then in all rows.
 
     ``places(observed, missing)`` gets each set's weight (sets, columns) of numbers and of NaN, and
     returns cumulative weights (sets, columns, r). For each, the result has the least value whose
     cumulative weight exceeds it: -inf for a negative place, and inf if there is none. Without
-    weights, place k gives ``sorted(values)[k]``.
+    weights, place k gives ``sorted(values)[k]``. If the places ``are_ends``, the rows have no
+    weights, and only first and last values are wanted.
     """
     features, order = np.unique(np.asarray(columns, np.int64), return_inverse=True)
     if len(features) < len(columns):
         raise ValueError("A column is listed twice.")
     parts = [
-        _Held(sets) if sets.are_many or not len(features) else _Binned(sets)
+        (_Held if sets.are_many or not len(features) else _Ends if are_ends else _Binned)(sets)
         for sets in _sets_of(source.select(features.tolist()), splits)
     ]
     observed = np.concatenate([part.observed for part in parts], axis=1)
@@ -162,6 +168,44 @@ def _find_bins(cumulative: Floats, places: Floats) -> tuple[Ints, Floats]:
     bins = (cumulative <= places[:, None]).sum(axis=1)
     bins = np.minimum(bins, cumulative.argmax(axis=1))  # Rounding must not lead out of the set.
     return bins, places - np.where(bins > 0, cumulative[np.arange(len(bins)), bins - 1], 0)
+
+
+class _Ends:
+    """As `_Binned`, for the least and the greatest values, which one pass finds."""
+
+    def __init__(self, sets: _Sets) -> None:
+        work, effort = partial(_ends_by_cell, sets.n_cells), 8 * sets.source.n_features
+        by_cell = map_rows(sets.source, work, _merge_ends, effort, cells=sets.cells)
+        own = (by_cell[np.r_[a:b, c:d]] for a, b, c, d in sets.ranges)
+        by_set = np.array([reduce(_merge_ends, each) for each in own]).transpose(1, 2, 0)
+        self._least, self._most, self.observed, self.missing = by_set
+
+    def find(self, places: Floats, values: Floats) -> None:
+        np.copyto(values, self._least[..., None], where=places < 1)
+        np.copyto(values, self._most[..., None], where=places >= 1)
+
+
+def _ends_by_cell(n_cells: int, table: Table, spans: Spans, cells: Any) -> Floats:
+    """Of shape (cells, 4, features): the least, the greatest, and the counts of numbers and NaN."""
+    found = np.zeros((n_cells, 4, table.n_features))
+    found[:, :2] = np.nan
+    for start, stop in spans:
+        values = table.read_features(start, stop)
+        labels = np.zeros(len(values), int) if cells is None else cells[start:stop].astype(int)
+        for cell in np.unique(labels):
+            # NumPy reduces short rows slowly.
+            own = np.asarray(values[labels == cell], order="F" if table.n_features < 16 else "C")
+            n_missing = np.isnan(own).sum(axis=0)
+            ends = np.fmin.reduce(own), np.fmax.reduce(own), len(own) - n_missing, n_missing
+            found[cell] = _merge_ends(found[cell], np.array(ends))
+    return found
+
+
+def _merge_ends(first: Floats, second: Floats) -> Floats:
+    merged = first + second
+    merged[..., 0, :] = np.fmin(first[..., 0, :], second[..., 0, :])
+    merged[..., 1, :] = np.fmax(first[..., 1, :], second[..., 1, :])
+    return merged
 
 
 class _Held:

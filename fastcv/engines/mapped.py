@@ -1,6 +1,7 @@
 """Engines for models whose columns differ by training set, as combinations of the same terms."""
 
 import copy
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -39,14 +40,24 @@ def filled_in_row(n_columns: int, dummy_sets: Iterable[range]) -> int:
 
 
 def is_quicker_than_each_split(
-    job: Job, model: Any, n_terms: int, n_columns: int, dummy_sets: Iterable[range]
+    job: Job,
+    model: Any,
+    n_terms: int,
+    n_columns: int,
+    dummy_sets: Iterable[range],
+    most_selected: float = math.inf,
+    n_stored: float = math.inf,
 ) -> bool:
-    """Whether one pass over all terms beats a fit to each split's own columns."""
+    """Whether one pass over all terms beats a fit to each split's own columns.
+
+    That fit may be to only the ``most_selected``, or to sparse rows with ``n_stored`` entries.
+    """
     n_rows, n_splits = job.data.source.n_rows, len(job.folds)
     n_passes, n_filled = 3 if isinstance(model, GLM) else 1, filled_in_row(n_columns, dummy_sets)
     summing = n_passes * n_rows * n_terms**2 / 2
-    mapping = n_splits * n_terms * n_columns * (3 * n_terms + 300)
-    each = 3e7 + n_rows * n_filled * (300 + min(n_rows, n_filled) / 2)
+    mapping = n_splits * n_terms * n_columns * min(3 * n_terms + 300, 1500)  # Wide maps are sparse.
+    dense = n_filled * (300 + min(n_rows, n_filled, most_selected) / 2)
+    each = 3e7 + n_rows * min(dense, 6000 * n_stored)
     return n_terms <= MAX_COLUMNS and summing + mapping < n_splits * each
 
 

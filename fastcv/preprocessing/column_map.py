@@ -8,14 +8,20 @@ import copy
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fastcv.design.transform import EPSILON
 from fastcv.runtime.compile import Floats
 from fastcv.runtime.simd import padded
-from fastcv.summaries.moments import mirrored
 from fastcv.summaries.summary import MAX_GROWTH, Summaries, TooFewDigitsError
 
 _MAX_CANCELLING = MAX_GROWTH / 10  # The solver's own errors come on top.
+_MANY_COLUMNS, _FEW_ENTRIES = 150, 0.03
+
+
+def _as_sparse(matrix: Floats) -> Any:
+    places = np.divmod(np.flatnonzero(matrix != 0), matrix.shape[1])
+    return sparse.csr_array((matrix[places], places), matrix.shape)
 
 
 class ColumnMap:
@@ -70,8 +76,13 @@ class ColumnMap:
         maps = self.matrices
         if len(used) < maps.shape[1]:
             maps, upper = maps[:, used], upper[:, used[:, None], used]
-        products: Floats = maps.mT @ (mirrored(np.triu(upper)) @ maps)
-        summed = np.einsum("ka,kaj,kaj->kj", upper.diagonal(0, 1, 2), maps, maps)
+        grams = np.where(np.tri(maps.shape[1], dtype=bool), upper.mT, upper)
+        if maps.shape[2] < _MANY_COLUMNS or np.count_nonzero(maps) > _FEW_ENTRIES * maps.size:
+            products: Floats = maps.mT @ (grams @ maps)
+        else:  # Scaling and imputing make each column of a few terms.
+            pairs = zip(map(_as_sparse, maps), grams, strict=True)
+            products = np.array([own.T @ (own.T @ gram).T for own, gram in pairs])
+        summed = (upper.diagonal(0, 1, 2)[:, None] @ maps**2)[:, 0]
         if not (summed <= _MAX_CANCELLING * products.diagonal(0, 1, 2)).all():
             raise TooFewDigitsError
         return products

@@ -13,6 +13,7 @@ import numpy as np
 from fastcv.models.outside.estimators import fresh_copy
 from fastcv.models.outside.settings import defaults, number, odd_setting, one_of, optional, whole
 from fastcv.models.outside.steps import steps_of
+from fastcv.preprocessing.pipelines import why_not_planned
 from fastcv.preprocessing.selectors import is_selector
 from fastcv.runtime.compile import Ints
 from fastcv.runtime.extras import sklearn_name
@@ -72,39 +73,47 @@ class Counts(NamedTuple):
 class CountedStep(NamedTuple):
     """A step as its ``counts``. A column transformer's ``others`` are left to scikit-learn.
 
-    Those come first among the columns, so then only a linear model may follow.
+    The counts go by the names of the parts that they replace.
     """
 
-    counts: list[Counts]
+    counts: dict[str, Counts]
     others: Any = None
 
     @classmethod
     def of(cls, steps: list[Any], X: Any) -> "CountedStep | None":
-        """The first of the ``steps`` before a linear model, if it has anything to count."""
+        """The first of the ``steps``, if it has anything to count."""
         first = steps[0]
         if _can_count(first):
-            return cls([Counts(first, _counter(first).fit_transform(X).tocsr())])
-        if sklearn_name(first) != "ColumnTransformer" or first.transformer_weights or steps[1:]:
+            return cls({"": Counts(first, _counter(first).fit_transform(X).tocsr())})
+        if sklearn_name(first) != "ColumnTransformer" or first.transformer_weights:
             return None
-        counts, others = [], []
+        if why_not_planned(steps[1:]):  # An unknown step may depend on the kind of matrix.
+            return None
+        counts, others = {}, []
         for name, part, columns in first.transformers:
             (*before, step), is_fixed = steps_of(part) or [None], not callable(columns)
             if not before and _can_count(step) and (is_fixed or is_selector(columns)):
                 alone = _with_parts(first, [(name, _counter(step), columns)], remainder="drop")
                 if hasattr(matrix := alone.set_params(sparse_threshold=1).fit_transform(X), "nnz"):
-                    counts.append(Counts(step, matrix.tocsr()))
+                    counts[name] = Counts(step, matrix.tocsr())
                     part = "drop"
             others.append((name, part, columns))
         return cls(counts, _with_parts(first, others)) if counts else None
 
-    def sides(self, train: Ints, test: Ints, others: list[Any]) -> list[Any]:
-        """The step's output for both, given that of its ``others``."""
+    def sides(self, train: Ints, test: Ints, fitted: Any, others: list[Any]) -> list[Any]:
+        """The step's output for both, given its ``others`` as ``fitted``, and their output."""
         from scipy import sparse
 
-        parts = [each.sides(train, test) for each in self.counts]
         if self.others is None:
-            return parts[0]
-        parts.insert(0, others)
+            return self.counts[""].sides(train, test)
+        others = [each.tocsr() if sparse.issparse(each) else np.asarray(each) for each in others]
+        places = getattr(fitted, "output_indices_", {})  # It has none if all is dropped.
+        parts = [
+            self.counts[name].sides(train, test)
+            if name in self.counts
+            else [each[:, places.get(name, slice(0))] for each in others]
+            for name in (*(own[0] for own in self.others.transformers), "remainder")
+        ]
         n_stored, n_columns = np.sum([(own.size, own.shape[1]) for own, _ in parts], axis=0)
         sides = [
             sparse.hstack(list(map(sparse.csr_array, own)), "csr")

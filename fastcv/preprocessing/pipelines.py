@@ -47,6 +47,8 @@ class Planner:
         self.inputs = Inputs(X, any(_multiplies_shifted_columns(steps) for steps, _ in pipelines))
         self.has_one_number = has_one_number
         self.components: dict[Columns, Components] = {}
+        self.selected: list[int] = []  # How many columns each selection keeps.
+        self.encodes_sparsely = False
         self._known: dict[Any, Any] = {}
         everything = Unread(tuple(range(self.inputs.n_columns)))
         self.columns = [
@@ -154,6 +156,7 @@ def _encoder(planner: Planner, step: Any, given: Given) -> Columns:
         if labels.has_missing and fill not in (None, MODE) and isinstance(fill, str) != has_text:
             raise NotClosedFormError("its imputer mixes text with numbers")
         refuses_unknown = step.handle_unknown == "error"
+        planner.encodes_sparsely |= bool(step.sparse_output)
         parts.append(one_hot(labels, fill, step.drop, refuses_unknown, step.sparse_output))
     return side_by_side(parts)
 
@@ -175,7 +178,9 @@ def _k_best(planner: Planner, step: Any, given: Given) -> Columns:
     if not planner.has_one_number:
         raise NotClosedFormError("f_regression needs one number as y")
     columns = planner.complete(given)
-    return columns if step.k == "all" else most_correlated(columns, step.k)
+    count = len(columns) if step.k == "all" else step.k
+    planner.selected.append(count)
+    return most_correlated(columns, count)
 
 
 def _standard_scaler(planner: Planner, step: Any, given: Given) -> Columns:

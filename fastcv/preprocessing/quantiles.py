@@ -79,7 +79,8 @@ def _of_numbers(
     places, slopes, intercepts = single_terms(train, columns, chosen)
     marks = terms.marks_of(places)
     is_filled = (marks > 0) & np.array([not columns.marks[j] for j in chosen])
-    find = partial(training_values, columns=places - 1, places=partial(_wanted, shares, is_filled))
+    wanted, are_ends = partial(_wanted, shares, is_filled), set(shares) <= {0, 1}
+    find = partial(training_values, columns=places - 1, places=wanted, are_ends=are_ends)
     values = train.from_rows((columns, *shares), find)
     with np.errstate(invalid="ignore"):  # A column that a set lacks has no slope.
         upper, lower = np.split(slopes[:, :, None] * values + intercepts[:, :, None], 2, axis=2)

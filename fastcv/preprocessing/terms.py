@@ -4,6 +4,7 @@ A term is a product of *factors*. A factor is a feature, less its centre, or the
 where a feature is missing. The product of no factors is the constant 1.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -56,6 +57,13 @@ class Terms:
 
     def __len__(self) -> int:
         return len(self.terms)
+
+    def n_stored(self) -> float:
+        """About how many terms are not zero in a row, or inf if none is a product."""
+        if len(self.terms[-1]) < 2:
+            return math.inf
+        sizes = ((len(self._dummies.get(f, [f])) for f in set(term)) for term in self.terms)
+        return sum(1 / math.prod(own) for own in sizes)
 
     def places(self, terms: Iterable[Term]) -> Ints:
         return np.array([self._places[term] for term in terms], np.int64)

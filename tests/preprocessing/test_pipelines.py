@@ -58,6 +58,30 @@ def test_other_frames(given):
     assert result.engine == "summaries"
 
 
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [pre.MinMaxScaler(), SimpleImputer()],
+        [SimpleImputer(strategy="constant", fill_value=2.5), pre.MaxAbsScaler()],
+        [SimpleImputer(), pre.StandardScaler()],
+    ],
+    ids=["range", "range of filled columns", "moments"],
+)
+@pytest.mark.parametrize("method", ["kfold", "timeseries", "holdout"])
+@pytest.mark.parametrize("n_columns", [4, 160])
+def test_ranges_and_scales_of_many_rows_and_columns(steps, method, n_columns):
+    random = np.random.default_rng(0)
+    given = random.standard_t(3, (2000, n_columns))
+    target = given.sum(axis=1)
+    given[:, :3][random.random((2000, 3)) < 0.1] = np.nan
+    pipeline = make_pipeline(*steps, linear_model.Ridge(5.0))
+    options = {} if method == "holdout" else {"n_splits": 3}
+    result = fastcv.cross_validate(given, target, pipeline, method=method, **options)
+    expected = refits(pipeline, given, target, result.folds)["test_score"]
+    assert_allclose(result.fold_scores, -expected, rtol=1e-9)
+    assert result.engine == "summaries"
+
+
 def test_a_sparse_encoding_gives_the_converged_fit():
     sparse = usual().set_params(columntransformer__sparse_threshold=1.0)
     result = fastcv.cross_validate(X, y, sparse, n_splits=3)

@@ -12,7 +12,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
 
 import fastcv
 from fastcv import sklearn as covers
@@ -160,6 +160,20 @@ def test_each_text_is_read_once():
 )
 def test_many_dummies(each_split, step):
     check(make_pipeline(step, Ridge()), FRAME, y, "steps")
+
+
+def test_later_steps_get_counted_dummies_in_their_places(each_split):
+    first = make_column_transformer(
+        (LENIENT, ["day"]), (StandardScaler(), ["price"]), (LENIENT, ["shop"])
+    )
+    leading = make_column_transformer((PolynomialFeatures(), slice(0, 30)))
+    check(make_pipeline(first, leading, Ridge()), FRAME, y, "steps")
+
+
+def test_products_of_many_sparse_dummies_stay_sparse():
+    frame = pd.DataFrame(np.random.default_rng(0).integers(15, size=(6000, 3)))
+    pipeline = make_pipeline(LENIENT, PolynomialFeatures(), Ridge())
+    assert fastcv.cross_validate(frame, frame[0] * 1.0, pipeline).engine == "steps"
 
 
 def test_an_encoder_that_refuses_new_levels_still_fails(each_split):

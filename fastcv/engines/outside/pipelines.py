@@ -1,5 +1,6 @@
 """scikit-learn's pipelines in closed form, from one summary of the terms that their steps need."""
 
+import math
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
@@ -118,7 +119,10 @@ def plan_steps(
     needed = frozenset().union(*{own for each in columns for own in each.terms})
     terms = Terms(inputs.gaps, needed, inputs.are_centred, inputs.dummy_sets)
     widest, model = max(map(len, [*columns, *planner.components])), stand_in(pipelines[0][1])
-    if not is_quicker_than_each_split(job, model, len(terms), widest, inputs.dummy_sets):
+    most = max(planner.selected, default=widest)
+    n_stored = terms.n_stored() if planner.encodes_sparsely else math.inf
+    sizes = len(terms), widest, inputs.dummy_sets, most, n_stored
+    if not is_quicker_than_each_split(job, model, *sizes):
         raise NotClosedFormError(TOO_WIDE)
     targets = table.targets if table.picks is None else table.targets[table.picks]
     return with_features(data, Table(inputs.panels, targets)), terms, columns

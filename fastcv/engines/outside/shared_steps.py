@@ -116,13 +116,13 @@ def _transform(
 
     try:
         if counted is None:
-            sides = _through(task, pair, [take_rows(task.X, rows) for rows in pair])
+            _, sides = _through(task, pair, [take_rows(task.X, rows) for rows in pair])
         else:
-            others = []
+            fitted, others = None, list[Any]()
             if counted.others is not None:
                 given = [take_rows(task.X, rows) for rows in pair]
-                others = _through(task._replace(estimator=counted.others), pair, given)
-            sides = _through(task, pair, counted.sides(*pair, others))
+                fitted, others = _through(task._replace(estimator=counted.others), pair, given)
+            _, sides = _through(task, pair, counted.sides(*pair, fitted, others))
         for rows, X in zip(pair, sides, strict=True):
             check_consistent_length(rows, X)
         if to_numbers:
@@ -134,11 +134,11 @@ def _transform(
         raise fit_error(task.estimator, split_name(split, pair[0]), error) from error
 
 
-def _through(task: Refit, pair: tuple[Ints, Ints], sides: list[Any]) -> list[Any]:
-    """Fit the steps to the first side, and apply them to both."""
+def _through(task: Refit, pair: tuple[Ints, Ints], sides: list[Any]) -> tuple[Any, list[Any]]:
+    """The steps as fitted to the first side, and their output for both."""
     y, *values = (take_rows(each, pair[0]) for each in (task.y, *task.keywords.values()))
     steps, (trained, tested) = fresh_copy(task.estimator), sides
     trained = steps.fit_transform(trained, y, **dict(zip(task.keywords, values, strict=True)))
     for step in steps_of(steps):
         tested = step.transform(tested)
-    return [trained, tested]
+    return steps, [trained, tested]
