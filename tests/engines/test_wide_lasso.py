@@ -153,3 +153,15 @@ def test_an_iteration_that_stops_short_raises(monkeypatch):
         monkeypatch.setattr(iterative_descent, name, value)
     with pytest.raises(np.linalg.LinAlgError, match="did not converge"):
         cross_validate(*mostly_empty(), Lasso(1e-3))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.usefixtures("solver")
+def test_training_rows_that_repeat_and_columns_that_only_they_fill(form):
+    X, y = mostly_empty()
+    X[:40, 3] = 1e6 + np.arange(40) % 7
+    X[5, 3] = 0
+    pairs = [(np.r_[39:5:-1, 10:20, 10:15], np.r_[0:5]), (np.r_[0:60, 0:30], np.r_[100:200])]
+    result = cross_validate(form(X), y, ElasticNet(0.01, 0.8), cv=pairs)
+    assert result.engine == "working sets"
+    assert_allclose(result.fold_scores, peers.mse(converged(0.01, 0.8), X, y, pairs), rtol=1e-7)

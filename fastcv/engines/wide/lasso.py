@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcv.data.checks import refuse_bad_values
-from fastcv.data.compressed import compress, is_mostly_empty
+from fastcv.data.compressed import compress, entries_of, filled_per_row, is_mostly_empty
 from fastcv.data.table import Table
 from fastcv.design.transform import CENTRE, SQUARES, LinearMap
 from fastcv.engines.base import NO_RANK, Job, Outcome
 from fastcv.engines.row_scoring import score_rows
 from fastcv.engines.wide.base import WideEngine
-from fastcv.engines.wide.columns import dense_columns, mostly_filled, sparse_columns
+from fastcv.engines.wide.columns import dense_columns, sparse_columns
 from fastcv.engines.wide.kernel_rows import KernelRows
 from fastcv.engines.wide.row_space import StableFit
 from fastcv.folds import Round
@@ -29,6 +29,7 @@ from fastcv.stability.extreme_rows import refuse_lost_rows
 from fastcv.summaries.store import SummaryStore
 
 _FEW_COLUMNS = 500  # Summaries of no more than these cost less than working sets.
+_MANY_COLUMNS = 1000  # Up to here, so do those that are smaller than the entries.
 _FEW_SPLITS = 100
 
 
@@ -49,7 +50,7 @@ class WideLassoEngine(WideEngine):
         refuse_bad_values(table, store.name_of)
         self._is_sparse = is_mostly_empty(table)
         if self._is_sparse:
-            self._compressed = compress(table)
+            self._entries = entries_of(compress(table).tocsc())
         else:
             what = f"The lasso on {table.n_rows:,} rows of {table.n_features:,} columns"
             n_values = (1 + team_size()) * table.n_rows * table.n_features
@@ -65,7 +66,10 @@ class WideLassoEngine(WideEngine):
         source = job.data.source
         if type(source) is not Table or model.l1_share == 0 or 0 in model.path_values:
             return False
-        return n_columns >= source.n_rows or is_mostly_empty(source)
+        is_tall = n_columns <= _MANY_COLUMNS and n_columns**2 < source.n_rows * filled_per_row(
+            source
+        )
+        return n_columns >= source.n_rows or (is_mostly_empty(source) and not is_tall)
 
     def grid(self, model: Any) -> tuple[Any, ...]:
         n_rows, total = self.table.n_rows, self._training_set(np.flatnonzero(self.counts))
@@ -109,7 +113,7 @@ class WideLassoEngine(WideEngine):
 
     def _refuse_lost_rows(self, splits: Round) -> None:
         """The rule for extreme rows needs dense ones, so it sees only the columns that are so."""
-        filled = np.flatnonzero(mostly_filled(self._compressed)).tolist()
+        filled = np.flatnonzero(2 * np.diff(self._entries[0]) > self.table.n_rows).tolist()
         if 0 < len(filled) <= _FEW_COLUMNS:
             store = SummaryStore(self.table, tuple(filled), lambda j: self.store.name_of(filled[j]))
             refuse_lost_rows(store, self.models, splits)
@@ -138,10 +142,12 @@ class WideLassoEngine(WideEngine):
         return space(self.table.take(rows), origin, ridge).coefficients()[None]
 
     def _training_set(self, rows: Ints) -> _TrainingSet:
+        weights = self.weights * np.bincount(rows, minlength=len(self.weights))
+        rows = np.flatnonzero(weights)
         table, origin, design = self.table.take(rows), self.store.origin, self.models[0].design
-        shares = self.weights[rows] / self.weights[rows].sum()
+        shares = weights[rows] / weights.sum()
         if self._is_sparse:
-            columns, of_features = sparse_columns(self._compressed[rows], shares, origin, design)
+            columns, of_features = sparse_columns(self._entries, rows, shares, origin, design)
         else:
             columns, of_features = dense_columns(table, shares, origin, design)
         targets = table.read_targets(0, len(rows)) - origin.target_shift * design.centres

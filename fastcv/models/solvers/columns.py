@@ -8,7 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcv.data.compressed import Entries
-from fastcv.runtime.compile import Floats, Ints, Matrix, OutMatrix, inner, kernel
+from fastcv.runtime.compile import (
+    Floats,
+    Indices,
+    Ints,
+    Matrix,
+    OutIndices,
+    OutLabels,
+    OutMatrix,
+    OutVector,
+    inner,
+    kernel,
+)
 
 
 class Columns(NamedTuple):
@@ -68,12 +79,17 @@ def _as_rows(values: Floats) -> Floats:
     return np.ascontiguousarray(np.atleast_2d(values))
 
 
-def _taken(entries: Entries, places: Ints) -> Entries:
-    starts, rows, values = entries
-    counts, own = starts[places + 1] - starts[places], np.zeros(len(places) + 1, np.int64)
-    counts.cumsum(out=own[1:])
-    chosen = (starts[places] - own[:-1]).repeat(counts) + np.arange(own[-1])
-    return own, rows[chosen], values[chosen]
+@kernel
+def _taken(entries: Entries, places: Indices) -> tuple[OutIndices, OutLabels, OutVector]:
+    (starts, rows, values), own = entries, np.zeros(len(places) + 1, np.int64)
+    for i, column in enumerate(places):
+        own[i + 1] = own[i] + starts[column + 1] - starts[column]
+    own_rows, own_values = np.empty(own[-1], np.int32), np.empty(own[-1])
+    for i, column in enumerate(places):
+        first, out = np.uint64(starts[column]), np.uint64(own[i])
+        for k in range(np.uint64(own[i + 1] - own[i])):
+            own_rows[out + k], own_values[out + k] = rows[first + k], values[first + k]
+    return own, own_rows, own_values
 
 
 @inner

@@ -16,18 +16,21 @@ from fastcv.runtime.compile import Floats, OutVector, Vector, kernel
 from fastcv.runtime.threads import checkpoint
 
 _FEW_COLUMNS = 600  # Direct solves are quicker on these.
+_ON_A_PATH, _ALONE = 0.75, 0.5  # Factors for sparse columns. A lasso path updates one triangle.
 _SQUARE_PER_ENTRY = 8
 _CLEAR = 1e-9  # A smaller l1, beside the gradient's terms, is too blurred to choose among fits.
-_MAX_ROUNDS, _SWEEPS, _MAX_STEPS, _MAX_DROPS = 2000, 8, 200, 2
+_MAX_ROUNDS, _SWEEPS, _MAX_STEPS, _MAX_DROPS = 2000, 4, 200, 2
 _PROGRESS = 0.1  # What one run of conjugate gradients leaves of the misfit.
 
 
-def suits_iteration(columns: Columns, target: Floats, penalty: Floats) -> bool:
+def suits_iteration(columns: Columns, target: Floats, penalties: Floats) -> bool:
     """Whether the columns' square would dwarf their entries."""
-    size = len(columns.norms)
-    if size <= _FEW_COLUMNS or size**2 <= _SQUARE_PER_ENTRY * columns.n_entries:
+    size, few, (l1, l2) = len(columns.norms), float(_FEW_COLUMNS), penalties[0]
+    if columns.is_sparse:
+        few *= _ON_A_PATH if len(penalties) > 1 and not l2 else _ALONE
+    if size <= few or size**2 <= _SQUARE_PER_ENTRY * columns.n_entries:
         return False
-    return bool(penalty[0] > _CLEAR * np.median(columns.norms) * np.linalg.norm(target))
+    return bool(l1 > _CLEAR * np.median(columns.norms) * np.linalg.norm(target))
 
 
 def descend_iteratively(

@@ -54,7 +54,7 @@ def solve_path(columns: Columns, target: Floats, penalties: Floats) -> PathSlope
         checkpoint()
         places = _with_newcomers(kept, pulls)
         working, (slopes,) = columns.take(places), start.over(places)
-        if suits_iteration(working, target, penalties[0]):
+        if suits_iteration(working, target, penalties):
             slopes = descend_iteratively(working, target, penalties[0], slopes, slack)[None]
         else:
             slack = 0.0
@@ -79,8 +79,9 @@ def _with_newcomers(kept: Ints, pulls: Floats) -> Ints:
     """Add the columns that pull hardest. Copies of a column stay together."""
     pulls[kept] = 0.0
     count = min(len(pulls), max(_LEAST_NEWCOMERS, len(kept) // 2))
-    least = np.partition(pulls, -count)[-count] * (1 - 1e-9)
-    return np.union1d(kept, np.flatnonzero(pulls > least))
+    is_in = pulls > np.partition(pulls, -count)[-count] * (1 - 1e-9)
+    is_in[kept] = True
+    return np.flatnonzero(is_in)
 
 
 def _shares_of_l1(
@@ -105,7 +106,7 @@ class _KeptGram:
     def of(self, working: Columns, places: Ints) -> Floats:
         what = f"A lasso that weighs {len(places):,} columns at once"
         require_memory(4 * team_size() * len(places) ** 2, what, "Use a larger alpha.")
-        new = np.flatnonzero(~np.isin(places, self._places))
+        new = np.flatnonzero(~np.isin(places, self._places, assume_unique=True))
         if 2 * len(new) >= len(places):
             gram = working.gram(working)
         else:
