@@ -274,7 +274,7 @@ def test_a_path_in_mixed_units_leaves_only_the_large_ones_to_jacobi(monkeypatch)
     np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-11)
 
 
-@pytest.mark.parametrize("kind", ["plain", "a constant target", "smooth", "a large column"])
+@pytest.mark.parametrize("kind", ["plain", "a constant target", "smooth", "a large column", "tiny"])
 def test_a_path_by_a_few_lanczos_steps_or_in_full(kind, monkeypatch):
     random = np.random.default_rng(0)
     X = random.standard_normal((4000, 400))
@@ -284,7 +284,9 @@ def test_a_path_by_a_few_lanczos_steps_or_in_full(kind, monkeypatch):
     X = X.cumsum(axis=1) if kind == "smooth" else X
     X[:, 0] *= 1e7 if kind == "a large column" else 1
     y *= kind != "a constant target"
-    alphas, folds = [1e-3, 3e3], fastcv.make_folds(4000, method="holdout")
+    unit = 1e-100 if kind == "tiny" else 1.0
+    X *= unit
+    alphas, folds = [1e-3 * unit**2, 3e3 * unit**2], fastcv.make_folds(4000, method="holdout")
     result = fastcv.select(X, y, fastcv.Ridge(alphas), cv=folds)
     expected = [refit_scores(X, y, np.ones(4000), folds, alpha) for alpha in alphas]
     np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-11)

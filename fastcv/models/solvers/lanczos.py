@@ -18,6 +18,7 @@ from fastcv.summaries.summary import MAX_GROWTH
 
 FEW_COLUMNS = 300  # The whole form of so few is as quick.
 _STEPS_PER_ROOT = 30  # Steps, over the root of the mean eigenvalue's ratio to the least.
+_LARGEST = 1e100  # The steps square the eigenvalues.
 
 
 def short_path(factor: Floats, cross: Floats, alphas: Floats) -> Floats | None:
@@ -25,11 +26,12 @@ def short_path(factor: Floats, cross: Floats, alphas: Floats) -> Floats | None:
     (n_targets, size), slopes = cross.shape, []
     least, mean = _least_and_mean(factor)
     most_steps = size // (2 * n_targets)
-    if not _STEPS_PER_ROOT * math.sqrt(mean / least) < most_steps / 2:
+    is_quick = (2 * _STEPS_PER_ROOT) ** 2 * mean < most_steps**2 * least
+    if not (is_quick and 1 / _LARGEST < mean < _LARGEST):
         return None
     basis, (diagonal, beside) = np.empty((most_steps + 1, size)), np.empty((2, most_steps))
     for side in cross:
-        if not (norm := np.linalg.norm(side)):
+        if not (norm := np.hypot.reduce(side)):
             return None
         basis[0] = side / norm
         if not (count := _add_rows(factor, alphas.min(), basis, diagonal, beside)):
