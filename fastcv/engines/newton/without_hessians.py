@@ -93,7 +93,7 @@ class DenseRows(SparseRows):
 def _product(matrix: Floats, is_transposed: bool, right: Floats, height: int) -> Floats:
     """The first ``height`` rows of the product with each output's lanes."""
     out = np.zeros((padded(height), len(right), LANES))
-    _add_product(matrix, is_transposed, _swapped(right, len(right)), out)
+    _add_product(matrix, is_transposed, _swapped(np.ascontiguousarray(right), len(right)), out)
     return _swapped(out, height)
 
 

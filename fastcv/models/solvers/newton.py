@@ -108,7 +108,6 @@ class Newton:
         # Only true Newton steps find a lasso's signs, or show that there is no minimum.
         can_wait = len(self._is_slope) >= _COSTLY_SIZE and l2.all() and not l1.any()
         stale, slow_rate = _PATIENT if can_wait or self._guesses else _EAGER
-        tolerance /= 4 if can_wait else 1  # Steps from an old Hessian shrink less evenly.
         search = Search(objectives, self._drift, tolerance, slow_rate)
         active, answers = search.active, self._parameters.copy()
         may_separate = not (l1.any() or l2.any())

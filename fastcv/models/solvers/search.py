@@ -87,7 +87,9 @@ def _judge(
         is_noise = size < min(2e-10 + 100 * rounding, 1e-4) and rate > 0.5
         # Along a direction with almost no curvature, the gradient's rounding makes larger steps.
         is_noise |= math.sqrt(curved[fit]) < 10 * rounding and size < 1e-3 and rate > 1.5
-        if size * trusted <= tolerance * (1 - trusted) or is_noise:
+        # Steps that shrink slowly do so unevenly, which counts where the last digits are wanted.
+        margin = 1 + 8 * trusted * (tolerance < _HARMLESS)
+        if margin * size * trusted <= tolerance * (1 - trusted) or is_noise:
             flags[_ACTIVE, fit] = False
         is_slow = min(rate, last_rate) > slow_rate or state[_LENGTH, fit] < 1.0
         flags[_SLOW, fit] = is_slow and flags[_ACTIVE, fit]

@@ -36,7 +36,7 @@ from fastcv.summaries.summary import TooFewDigitsError
 
 _MAX_GROWTH = 1e11  # Of rounding errors in a step from cross-products.
 _MEMORY = 24  # Steps that BFGS learns from.
-_NEAR_SCALE = 1.25  # A Hessian that errs by less than this factor is best left as it is.
+_NEAR_SCALE = 2.0  # A Hessian that errs by less than this factor is best left as it is.
 
 
 class Steps:
