@@ -23,8 +23,9 @@ _FIRST = 1e-3  # The damping, as a share of the weakest column's curvature.
 _LEAST = 1e-9
 _ROUNDING = 1e-16
 _GOLDEN = 0.618034  # Its multiples have fractions that never repeat.
-_SIMILAR = 1e3  # Between the curvatures of all but the weakest few columns, for even steps.
-_LARGE = 1e4  # A column this far above the others is always scaled apart.
+_LARGE = 1e4  # In a narrow span, only a column this far above the others is scaled apart.
+# Even steps allow the first ratio between most columns' curvatures, and the second for a few.
+_SIMILAR, _MOST_APART, _FEW = 200, 1e6, 16
 
 
 class Damping:
@@ -50,18 +51,20 @@ class Damping:
         attempt: int,
     ) -> None:
         l1, l2 = penalties
-        weakest, low, typical, largest = _quantiles(diagonal[1:])
+        weakest, low, typical, high, largest = _quantiles(diagonal[1:])
         self._l2, self._is_smooth, self._weakest, self.stiffness = l2, l1 == 0, weakest, l2
         self._size = _BY_ATTEMPT[attempt] * _FIRST * weakest
         self._attempt, self._scale = attempt, typical * np.maximum(columns_per_row, 1)
         self.least_growth = self._scale / (_FIRST * np.sqrt(weakest * typical))
         # In a narrow span, steps that scale columns apart take long to undo what they add outside.
         is_narrow = columns_per_row > np.where(l2 < 0.03 * self._scale, 1, 4)
-        is_similar = largest < np.where(is_narrow, _LARGE * self._scale, _SIMILAR * low)
+        is_similar = (high < _SIMILAR * low) & (largest < _MOST_APART * low)
+        is_similar |= is_narrow & (largest < _LARGE * self._scale)
+        self._rounding = _ROUNDING * np.sqrt(np.maximum(largest / self._scale, 1))
         # A likelihood with next to no penalty may have no maximum, which only scaled steps show.
         is_held = weakest > 1e-16 * typical if is_quadratic else l2 > 1e-7 * typical
         self._in_span = self._is_smooth & (l2 < self._size) & is_similar & is_held & (attempt == 0)
-        self._is_even = self._in_span | (is_narrow & self._is_smooth)
+        self._is_narrow = is_narrow & self._is_smooth
         self._is_undamped, self._growth = self._in_span.copy(), np.zeros(LANES)
         self._measures = self._in_span & is_quadratic
 
@@ -75,8 +78,8 @@ class Damping:
         apart = diagonal
         if self._attempt:
             apart = diagonal * (1 + np.arange(len(diagonal))[:, None] * self._attempt * _GOLDEN % 1)
-        even = np.maximum(apart / _LARGE, self._scale)
-        inverses: Floats = 1 / (np.where(self._is_even, even, apart) + self.ridge)
+        apart = np.where(self._is_narrow, np.maximum(apart / _LARGE, self._scale), apart)
+        inverses: Floats = 1 / (np.where(self._in_span, self._scale, apart) + self.ridge)
         inverses[0] = np.where(diagonal[0] > 0, 1 / diagonal[0], 0.0)
         return inverses
 
@@ -87,9 +90,10 @@ class Damping:
     def drift(self, solved: Solution) -> Floats:
         """How far a solve may have strayed from the span."""
         ridge, left = self.ridge, np.sqrt(solved.residuals[1])
-        rounding = _ROUNDING * solved.growth * np.sqrt(dots(solved.moves, solved.moves))
+        rounding = self._rounding * solved.growth * np.sqrt(dots(solved.moves, solved.moves))
         even = np.where(self._is_undamped, rounding, left * solved.growth / self._scale)
-        return np.where(self._in_span, even, left / ridge * ((ridge > self._l2) & self._is_smooth))
+        damped: Floats = left / ridge * ((ridge > self._l2) & self._is_smooth)
+        return np.asarray(np.where(self._in_span, even, damped))
 
     def learn(self, solved: Solution, is_met: Bools) -> None:
         """Take the curvature from even solves. ``is_met`` says which of their goals they met."""
@@ -110,8 +114,8 @@ class Damping:
 
 
 def _quantiles(values: Floats) -> Floats:
-    """The least, a low one, the median and the largest of each lane's positive values, or 1s."""
+    """Five of each lane's positive values, from the least to the largest, or 1s."""
     ordered = np.sort(values.T)
-    n_positive = np.count_nonzero(ordered > 0, axis=1)
-    places = -1 - ((n_positive - 1) * np.array([[1], [0.95], [0.5], [0]])).astype(int)
-    return np.where(n_positive > 0, ordered[np.arange(LANES), places], 1.0)
+    last = np.count_nonzero(ordered > 0, axis=1) - 1
+    from_top = np.array([last, last * 19 // 20, last // 2, np.minimum(last // 2, _FEW), 0 * last])
+    return np.where(last >= 0, ordered[np.arange(LANES), -1 - from_top], 1.0)
