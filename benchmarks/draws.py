@@ -47,7 +47,8 @@ def log_uniform(random, low, high):
 
 def some(random, count):
     """Up to a tenth of so many places, and often just one."""
-    return random.choice(count, int(log_uniform(random, 1, 2 + count / 10)), replace=False)
+    size = min(count, int(log_uniform(random, 1, 2 + count / 10)))
+    return random.choice(count, size, replace=False)
 
 
 def repeated_rows(random, X):

@@ -32,12 +32,15 @@ PATIENCE = 5.0  # Seconds.
 
 
 class Race(NamedTuple):
+    """``if_converged`` is the speed-up over a refit whose scores agree with ours to `RTOL`."""
+
     seed: int
     name: str
     seconds: float
     speed_up: float
     engine: str
     fault: str
+    if_converged: float = 0.0
 
     def __str__(self):
         figures = f"{self.seed:5} {self.speed_up:8.2f}× {self.seconds:7.3f} s {self.engine:12}"
@@ -109,19 +112,19 @@ def race(seed, job):
         return Race(seed, job.name, ours, theirs / ours, "", "stopped")
     if 5 * ours > theirs:  # A first call loads its kernels.
         ours = min(ours, timed(run, 2 * ours + 1)[0])
-    faults = ["slower"] * (ours > theirs)
+    faults, if_converged = ["slower"] * (ours > theirs), theirs / ours
     if result.fold_scores is not None:
         found = np.atleast_2d(result.fold_scores)[:, places]
         if difference(found, expected, job.y) > RTOL:
             exact, expected = timed(lambda: refit_scores(job, model.converged, sampled[-1:]))
             if faults:
-                exact *= (n_splits + own_fit) / (1 + own_fit)
-                faults.append(f"but {'over ' * (expected is None)}{exact / ours:.1f}× if converged")
+                if_converged = exact * (n_splits + own_fit) / (1 + own_fit) / ours
+                faults.append(f"but {'over ' * (expected is None)}{if_converged:.1f}× if converged")
             if expected is None:
                 faults.append("unchecked")
             elif (gap := difference(found[:, -1:], expected, job.y)) > RTOL:
                 faults.append(f"differs by {gap:.0e}")
-    return Race(seed, job.name, ours, theirs / ours, result.engine, ", ".join(faults))
+    return Race(seed, job.name, ours, theirs / ours, result.engine, ", ".join(faults), if_converged)
 
 
 def main():
@@ -141,7 +144,10 @@ def main():
                 races.append(found)
     faults = [each for each in races if each.fault]
     median = np.median([each.speed_up for each in races])
-    print(f"\n{len(races)} jobs, {len(faults)} with a fault. Median speed-up {median:.1f}×. Worst:")
+    slower = [each for each in races if each.speed_up < 1]
+    n_left = sum(each.if_converged < 1 for each in slower)
+    print(f"\n{len(races)} jobs, {len(faults)} with a fault. Median speed-up {median:.1f}×.")
+    print(f"{len(slower)} are slower than the refit, and {n_left} than a converged one. Worst:")
     worst = sorted(races, key=lambda each: (not each.fault, each.speed_up))
     print(*worst[: max(N_LISTED, len(faults))], sep="\n")
     return bool(faults)
