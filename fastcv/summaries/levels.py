@@ -77,10 +77,13 @@ class LevelSummaries(NamedTuple):
 
         ``weights``, if given, take the place of the first column.
         """
-        levels = np.full(len(values), levels, np.int32) if np.ndim(levels) == 0 else levels
+        if isinstance(levels, int):
+            levels = np.full(len(values), levels, np.int32)
+        if values.size <= _SHARED_VALUES:
+            return _add_rows(values, weights, levels, sets, *self, 1, 0)
         step, n_sets = max(1, _CALL_VALUES // values.shape[1]), len(self.means)
         # Each set's rows are taken in the same order, however the sets are shared out.
-        n_shares = min(n_sets, team_size()) if values.size > _SHARED_VALUES else 1
+        n_shares = min(n_sets, team_size())
         for start in range(0, len(values), step):
             rows = slice(start, start + step)
             work = partial(_add_rows, values[rows], weights[rows], levels[rows], sets[rows], *self)
@@ -89,10 +92,11 @@ class LevelSummaries(NamedTuple):
     def add(self, other: "LevelSummaries") -> None:
         """Merge ``other`` into these, set by set."""
         every_level = np.arange(self.means.shape[1], dtype=np.int32)
-        for number, (means, factor) in enumerate(zip(*other, strict=True)):
+        ones = np.ones(self.factors.shape[1] - 2)
+        for number in range(len(self.means)):
             own = self.of_set(number)
-            own.add_rows(means, every_level)
-            own.add_rows(factor[1:-1], NO_LEVEL, weights=np.ones(len(factor) - 2))
+            own.add_rows(other.means[number], every_level)
+            own.add_rows(other.factors[number, 1:-1], NO_LEVEL, weights=ones)
         self.factors[:, -1] += other.factors[:, -1]
 
 
@@ -164,19 +168,20 @@ def map_unions(
     parts takes ``k log2(k)`` merges, with ``log2(k)`` summaries held at once.
     """
 
-    def descend(shared: LevelSummaries, is_added: Bools, numbers: Ints) -> list[Result]:
-        is_common = np.asarray(members[numbers].all(axis=0))
-        for part in np.flatnonzero(is_common & ~is_added).tolist():
+    def descend(shared: LevelSummaries, is_added: Bools, numbers: range) -> list[Result]:
+        is_common = np.asarray(members[numbers.start : numbers.stop].all(axis=0))
+        for part in (is_common > is_added).nonzero()[0].tolist():
             shared.add(parts.of_set(part))
         if len(numbers) == 1:
             return [work(numbers[0], shared)]
-        halves = list(zip([shared.copy(), shared], np.array_split(numbers, 2), strict=True))
+        middle = (len(numbers) + 1) // 2
+        halves = [(shared.copy(), numbers[:middle]), (shared, numbers[middle:])]
         share = parallel_map if shared.means.size > _SHARED_VALUES else map
         first, second = share(lambda half: descend(half[0], is_common, half[1]), halves)
         return first + second
 
     nothing = LevelSummaries(*map(np.zeros_like, parts.of_set(0)))
-    return descend(nothing, np.zeros(members.shape[1], bool), np.arange(len(members)))
+    return descend(nothing, np.zeros(members.shape[1], bool), range(len(members)))
 
 
 @inner

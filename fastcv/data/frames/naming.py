@@ -160,7 +160,8 @@ class Naming:
         names: list[str] = []
         for name in self.read:
             if name in levels:
-                names += [_dummy_name(name, level) for level in levels[name]]
+                head, missing = f"{name}=", f"{name} is missing"
+                names += [missing if level is None else f"{head}{level}" for level in levels[name]]
             else:
                 names.append(str(name))
         schema = Schema(names, self.read, levels, seen, self._named, targets=targets)
@@ -168,10 +169,6 @@ class Naming:
             spans = dict(schema.spans())
             return schema._replace(default=tuple(at for name in self.free for at in spans[name]))
         return schema
-
-
-def _dummy_name(column: Any, level: Any) -> str:
-    return f"{column} is missing" if level is None else f"{column}={level}"
 
 
 def is_unnamed(name: Any) -> bool:
