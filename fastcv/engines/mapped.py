@@ -12,7 +12,7 @@ from fastcv.data.dataset import Dataset
 from fastcv.data.source import Source
 from fastcv.design.origin import read_shifted
 from fastcv.engines.base import Job, fit_paths
-from fastcv.engines.levels.engine import MANY_LEVELS
+from fastcv.engines.levels.costs import MANY_LEVELS
 from fastcv.engines.newton.engine import NewtonEngine
 from fastcv.engines.newton.passes import TrainingSets
 from fastcv.engines.newton.paths import TOLERANCE

@@ -19,8 +19,8 @@ from fastcv.models.base import LinearModel
 
 # The first that supports a request takes it.
 ENGINES: tuple[type[Engine], ...] = (
-    LevelEngine,
     SparseEngine,
+    LevelEngine,
     SparseNewtonEngine,
     WideLassoEngine,
     RotatedEngine,

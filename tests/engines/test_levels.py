@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import fastcv
-from fastcv.engines.levels import engine
+from fastcv.engines.levels import costs
 from tests import reference
 
 N_ROWS = 150
@@ -16,7 +16,7 @@ N_ROWS = 150
 @pytest.fixture(autouse=True)
 def few_levels_are_many(monkeypatch):
     """So that refits on the dummies stay quick."""
-    monkeypatch.setattr(engine, "MANY_LEVELS", 20)
+    monkeypatch.setattr(costs, "MANY_LEVELS", 20)
 
 
 def shops(n_rows=N_ROWS, n_levels=60, n_targets=None, extras=()):

@@ -4,18 +4,20 @@ One pass gives each fold's `LevelSummaries`, which merge into each training set'
 fits those, and a second pass scores the test rows.
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 
-from fastcv.data.dataset import Dataset
 from fastcv.data.source import Source
 from fastcv.design.transform import SQUARES
 from fastcv.engines.base import ClosedFormEngine, Job, Outcome, refuse_weightless_rows
+from fastcv.engines.levels.costs import elimination_cost, find_dummies
 from fastcv.engines.levels.leverages import LevelHat, Spread, leave_groups_out, leave_rows_out
 from fastcv.engines.levels.ridge import LevelProblem
 from fastcv.engines.row_scoring import score_rows
+from fastcv.engines.sparse.costs import Costs
 from fastcv.folds import CellRound, PairRound, Round, RowRound
 from fastcv.folds.cells import look_up
 from fastcv.models.base import LinearModel
@@ -34,19 +36,9 @@ from fastcv.summaries.store import SummaryStore
 
 Result = TypeVar("Result")
 
-MANY_LEVELS = 100
 _FEW_SPLITS = 32  # Up to this many, refits are quicker than a correction to the whole fit.
 _BATCH_VALUES = 1 << 22
 _MOST_VALUES = 1 << 26
-
-
-def find_dummies(data: Dataset, features: Sequence[int] | None) -> range:
-    """The places among ``features``, or all, of the dummies of the column with the most levels."""
-    sets = [] if data.features is None else data.features.dummy_sets
-    if features is not None:
-        places = np.asarray(features)
-        sets = [range(*places.searchsorted([each.start, each.stop])) for each in sets]
-    return max(sets, key=len, default=range(0))
 
 
 class LevelEngine(ClosedFormEngine):
@@ -70,11 +62,11 @@ class LevelEngine(ClosedFormEngine):
         self._whole: LevelProblem | None = None
 
     @staticmethod
-    def supports(model: LinearModel | None, n_columns: int, job: Job) -> bool:
-        if n_columns < MANY_LEVELS or not isinstance(model, RidgeFamily) or model.judges_each_fit:
-            return False
-        n_levels = len(find_dummies(job.data, job.data.positions(model.columns)))
-        return n_levels >= MANY_LEVELS and n_columns - n_levels <= min(n_levels, 300)
+    def supports(model: Any, n_columns: int, job: Job) -> bool:
+        if (own := elimination_cost(model, n_columns, job)) in (0, math.inf):
+            return own == 0
+        costs = Costs.of(model, n_columns, job)
+        return costs is None or own <= costs.direct
 
     def _accurately(self, work: Callable[[], Result], splits: Round | None = None) -> Result:
         with single_threaded_blas:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from fastcv.data.compressed import filled_per_row
 from fastcv.data.source import Source
 from fastcv.engines.base import Job
+from fastcv.engines.levels.costs import elimination_cost
 from fastcv.errors import InputError
 from fastcv.folds import RowRound
 from fastcv.models.base import NotClosedFormError
@@ -49,6 +50,7 @@ class Costs(NamedTuple):
         size = _Size(source.n_rows, n_columns, filled, source.n_targets, n_candidates)
         step = size.step(model, job)
         direct = size.newton(model, job) if isinstance(model, GLM) else size.ridge(model, job)
+        direct = min(direct, elimination_cost(model, n_columns, job))
         return cls(step, step * _typical_steps(model), direct)
 
 
@@ -78,7 +80,7 @@ class _Size(NamedTuple):
 
     def step(self, model: RidgeFamily | GLM, job: Job) -> float:
         n_entries = self.n_rows * self.filled
-        vector = 3 * n_entries + 10 * self.n_rows + 25 * min(self.n_columns, n_entries) + 3e4
+        vector = 2 * n_entries + 5 * self.n_rows + 20 * min(self.n_columns, n_entries) + 3e4
         n_together = self.n_targets if isinstance(model, GLM) else 1
         per_set = self.n_candidates * self.n_targets // n_together
         n_vectors = sum(-(-each.n_splits * per_set // LANES) for each in job.folds.rounds)
