@@ -76,12 +76,12 @@ class _Likelihood(Loss):
 
     def at(self, outputs: Floats, rows: slice) -> tuple[Floats, Floats]:
         truth = (self._truth[rows] + self._origin.target_shift).T[:, :, None].repeat(LANES, axis=2)
-        first, second = self._family.first_and_second(outputs, truth)
+        losses, first, second = self._family.terms(outputs, truth)
         if len(outputs) == 1:
             np.multiply(self.weights[rows], second[0], out=self.curvatures[rows])
         else:
             self.shares[:, rows] = second
-        return self._family.losses(outputs, truth), first
+        return losses, first
 
     def penalties(self, alphas: Floats) -> tuple[Floats, Floats]:
         model, each = self._model, zip(alphas, self._own.totals[:, None], strict=True)

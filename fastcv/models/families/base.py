@@ -1,7 +1,7 @@
 """What Newton's method needs to know of a loss, which is a convex function of a row's outputs."""
 
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,13 @@ class Derivatives(NamedTuple):
     axes: Floats
     second: Floats
     third: Floats
+
+
+def terms_by(fill: Callable[..., None], outputs: Floats, truth: Floats) -> tuple[Any, Any, Any]:
+    """`Family.terms` for one output, from a kernel that fills the three rows of its last array."""
+    terms = np.empty((3, *outputs.shape))
+    fill(outputs.ravel(), np.broadcast_to(truth, outputs.shape).ravel(), terms.reshape(3, -1))
+    return terms[0, 0], terms[1], terms[2]
 
 
 class Family:
@@ -50,12 +57,8 @@ class Family:
         """Linear in a move of the outputs. A row's loss falls for ever if none is negative."""
         raise NotImplementedError
 
-    def losses(self, outputs: Floats, truth: Floats) -> Floats:
-        """Each row's, less the least that it can be."""
-        raise NotImplementedError
-
-    def first_and_second(self, outputs: Floats, truth: Floats) -> tuple[Floats, Floats]:
-        """Those parts of `derivatives`."""
+    def terms(self, outputs: Floats, truth: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each row's loss less the least that it can be, and `derivatives`' first and second."""
         raise NotImplementedError
 
     def derivatives(self, outputs: Floats, truth: Floats) -> Derivatives:

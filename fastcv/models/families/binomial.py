@@ -2,21 +2,35 @@
 
 import numpy as np
 
-from fastcv.models.families.base import Derivatives, Family
+from fastcv.models.families.base import Derivatives, Family, terms_by
 from fastcv.models.families.gradients import Fits, Rows, Run, Sums, sweep
-from fastcv.runtime.compile import Floats, inner, kernel
+from fastcv.runtime.compile import Floats, OutMatrix, Vector, inner, kernel
 from fastcv.runtime.exponentials import exp, log
+
+
+@inner
+def _terms_of(output: float, truth: float) -> tuple[float, float, float]:
+    margin = truth * output
+    odds = exp(-abs(margin))
+    share = 1.0 / (1.0 + odds)
+    wrong = odds * share if margin > 0.0 else share
+    return log(1.0 + odds) - min(margin, 0.0), -truth * wrong, odds * share * share
 
 
 @inner
 def _to_residuals(run: Run) -> float:
     outputs, truth, weights, loss = run.outputs, run.truth, run.weights, 0.0
     for i in range(run.n_rows):
-        margin = truth[i] * outputs[i]
-        odds = exp(-abs(margin))
-        loss += weights[i] * (log(1.0 + odds) - min(margin, 0.0))
-        outputs[i] = -truth[i] * weights[i] * (odds if margin > 0.0 else 1.0) / (1.0 + odds)
+        own, first, _ = _terms_of(outputs[i], truth[i])
+        loss += weights[i] * own
+        outputs[i] = weights[i] * first
     return loss
+
+
+@kernel
+def _fill_terms(outputs: Vector, truth: Vector, terms: OutMatrix) -> None:
+    for i in range(len(outputs)):
+        terms[0, i], terms[1, i], terms[2, i] = _terms_of(outputs[i], truth[i])
 
 
 @kernel
@@ -40,16 +54,11 @@ class Binomial(Family):
     def gains(self, moves: Floats, truth: Floats) -> Floats:
         return moves * truth
 
-    def losses(self, outputs: Floats, truth: Floats) -> Floats:
-        margins = truth[0] * outputs[0]
-        losses: Floats = np.log1p(np.exp(-np.abs(margins))) - np.minimum(margins, 0.0)
-        return losses
-
-    def first_and_second(self, outputs: Floats, truth: Floats) -> tuple[Floats, Floats]:
-        return -truth / (1 + np.exp(np.minimum(truth * outputs, 700.0))), self.curvatures(outputs)
+    def terms(self, outputs: Floats, truth: Floats) -> tuple[Floats, Floats, Floats]:
+        return terms_by(_fill_terms, outputs, truth)
 
     def derivatives(self, outputs: Floats, truth: Floats) -> Derivatives:
-        first, second = self.first_and_second(outputs, truth)
+        _, first, second = self.terms(outputs, truth)
         return Derivatives(first, np.ones_like(first)[None], second, -np.tanh(outputs / 2) * second)
 
     def most_curvatures(self, outputs: Floats, reach: Floats) -> Floats:

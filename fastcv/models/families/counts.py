@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fastcv.models.families.base import Derivatives, Family
+from fastcv.models.families.base import Derivatives, Family, terms_by
 from fastcv.models.families.gradients import Fits, Rows, Run, Sums, sweep
-from fastcv.runtime.compile import Floats, inner, kernel
-from fastcv.runtime.exponentials import exp
+from fastcv.runtime.compile import Floats, OutMatrix, Vector, inner, kernel
+from fastcv.runtime.exponentials import exp, log
 
 _LARGEST_OUTPUT = 300.0  # Far past any fit's. Rows of zero weight must not make NaN of a sum.
 
@@ -18,6 +18,18 @@ def _to_residuals(run: Run) -> float:
         loss += weights[i] * (mean - truth[i] * min(outputs[i], _LARGEST_OUTPUT))
         outputs[i] = weights[i] * (mean - truth[i])
     return loss
+
+
+@kernel
+def _fill_terms(outputs: Vector, truth: Vector, terms: OutMatrix) -> None:
+    for i in range(len(outputs)):
+        output, count = min(outputs[i], _LARGEST_OUTPUT), truth[i]
+        mean, gap = exp(output), output - log(max(count, 1e-300))
+        # Near a large count, the terms of the plain loss cancel. This is exp(gap) - 1 - gap.
+        tail = 1 / 120 + gap * (1 / 720 + gap * (1 / 5040 + gap * (1 / 40320 + gap / 362880)))
+        series = gap * gap * (1 / 2 + gap * (1 / 6 + gap * (1 / 24 + gap * tail)))
+        terms[0, i] = count * series if abs(gap) < 0.1 else mean - count * (1.0 + gap)
+        terms[1, i], terms[2, i] = mean - count, mean
 
 
 @kernel
@@ -38,19 +50,11 @@ class Counts(Family):
     def gains(self, moves: Floats, truth: Floats) -> Floats:
         return np.vstack([-moves, np.where(truth > 0, moves, 0.0)])
 
-    def losses(self, outputs: Floats, truth: Floats) -> Floats:
-        # From the log of the ratio, since the terms of the plain loss cancel for large counts.
-        logs = np.minimum(outputs[0], _LARGEST_OUTPUT) - np.log(truth[0] + (truth[0] == 0))
-        growth = np.expm1(logs)
-        losses: Floats = np.where(truth[0] > 0, truth[0] * (growth - logs), growth + 1)
-        return losses
-
-    def first_and_second(self, outputs: Floats, truth: Floats) -> tuple[Floats, Floats]:
-        means = self.curvatures(outputs)
-        return means - truth, means
+    def terms(self, outputs: Floats, truth: Floats) -> tuple[Floats, Floats, Floats]:
+        return terms_by(_fill_terms, outputs, truth)
 
     def derivatives(self, outputs: Floats, truth: Floats) -> Derivatives:
-        first, means = self.first_and_second(outputs, truth)
+        _, first, means = self.terms(outputs, truth)
         return Derivatives(first, np.ones_like(means)[None], means, means)
 
     def most_curvatures(self, outputs: Floats, reach: Floats) -> Floats:

@@ -5,8 +5,6 @@ The loss is ``log(sum(exp(outputs)))`` less the true class's output. Its Hessian
 curvature of ``p[a] * p[b]``. No term is negative, so nothing cancels.
 """
 
-from typing import Any
-
 import numpy as np
 
 from fastcv.models.families.base import Derivatives, Family
@@ -53,11 +51,6 @@ def _add_gradients(rows: Rows, fits: Fits, sums: Sums) -> None:
     sweep(_to_residuals, fits[2].shape[1], rows, fits, sums)
 
 
-def _shares(outputs: Floats) -> Any:
-    odds = np.exp(outputs - outputs.max(axis=0))
-    return odds / odds.sum(axis=0)
-
-
 class Multinomial(Family):
     add_gradients = staticmethod(_add_gradients)
     separation = "the columns separate some of the classes, wholly or in part"
@@ -75,7 +68,8 @@ class Multinomial(Family):
         return np.log(means)
 
     def curvatures(self, outputs: Floats) -> Floats:
-        shares = _shares(outputs)
+        shares = np.exp(outputs - outputs.max(axis=0))
+        shares /= shares.sum(axis=0)
         products: Floats = shares[self._pairs[0]] * shares[self._pairs[1]]
         return products
 
@@ -83,18 +77,15 @@ class Multinomial(Family):
         leads: Floats = np.where(truth > 0, moves, 0.0).sum(axis=0) - moves
         return leads
 
-    def losses(self, outputs: Floats, truth: Floats) -> Floats:
-        lags = outputs - outputs.max(axis=0)
-        losses: Floats = np.log(np.exp(lags).sum(axis=0)) - (lags * (truth > 0)).sum(axis=0)
-        return losses
-
-    def first_and_second(self, outputs: Floats, truth: Floats) -> tuple[Floats, Floats]:
-        shares = _shares(outputs)
-        return shares - (truth > 0), shares
+    def terms(self, outputs: Floats, truth: Floats) -> tuple[Floats, Floats, Floats]:
+        lags, is_true = outputs - outputs.max(axis=0), truth > 0
+        totals = (shares := np.exp(lags)).sum(axis=0)
+        shares /= totals
+        return np.log(totals) - (lags * is_true).sum(axis=0), shares - is_true, shares
 
     def derivatives(self, outputs: Floats, truth: Floats) -> Derivatives:
         """The second and the third are central moments of the class that the outputs would draw."""
-        first, shares = self.first_and_second(outputs, truth)
+        _, first, shares = self.terms(outputs, truth)
         return Derivatives(first, np.eye(len(shares))[:, :, None] - shares, shares, shares)
 
     def most_curvatures(self, outputs: Floats, reach: Floats) -> Floats:
