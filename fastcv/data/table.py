@@ -158,6 +158,7 @@ class Table:
     def select(self, columns: Sequence[int]) -> "Table":
         """A view of the given features, which are in increasing order."""
         wanted, features, first = np.asarray(columns, np.int64), [], 0
+        assert (wanted[:-1] < wanted[1:]).all()
         for panel in self.features:
             stop = first + panel.shape[1]
             features += _columns_of(

@@ -108,6 +108,22 @@ def test_repeated_rows_need_no_penalty(method):
     np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-10)
 
 
+@pytest.mark.usefixtures("no_stable_route")
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("units", [(1, 1, 1), (1e5, 1e7, 1e6)], ids=str)
+def test_a_wide_frame_of_dummies_and_columns_in_any_units(units, standardize):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.standard_normal((80, 3)) * units, columns=["a", "c", "e"])
+    for place, name in [(1, "b"), (3, "d")]:
+        frame.insert(place, name, pd.Categorical(random.integers(70, size=80)))
+    frame.iloc[[5, 6]] = frame.iloc[[7, 8]]
+    X, y = pd.get_dummies(frame).to_numpy(float), random.standard_normal(80)
+    result = fastcv.cross_validate(frame, y, fastcv.Ridge(2, standardize=standardize), n_splits=4)
+    expected = reference.fold_scores(X, y, result.folds, alpha=2, standardize=standardize)
+    assert result.engine == "dual"
+    np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-8)
+
+
 def test_a_row_that_is_nearly_repeated_keeps_its_rank():
     X, y, _ = awkward("")
     X[7] = X[40] + 1e-9 * X[7]

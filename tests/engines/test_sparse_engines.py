@@ -318,6 +318,8 @@ def test_engines_are_chosen_by_cost():
     frame, y = levels(4000, 2000, 600)
     assert cross_validate(frame, y, Ridge(1.0)).engine == "sparse"
     assert cross_validate(frame.drop(columns="level1"), y > 5, Logistic()).engine == "sparse"
+    assert cross_validate(*levels(4000, 2000, 200), Ridge(1.0)).engine == "sparse"
+    assert cross_validate(*levels(4000, 2000, 20), Ridge(1.0)).engine == "levels"
     assert cross_validate(*levels(20_000, 60, 60), Ridge(1.0)).engine == "summaries"
     X = sparse.random_array((60, 2000), density=0.05, rng=0)
     assert cross_validate(X, y[:60], Ridge(1.0), method="loo").engine == "dual"

@@ -6,6 +6,7 @@
 The kernel squares the condition number, so it serves only while ``K + alpha I`` spans under 1e5
 outside N, and the rows confirm N. A few columns in large units need not count towards that. The
 rotation that centres the kernel also confines them to its first rows, where they drown nothing.
+Where the penalty alone keeps the span that small, N is not told apart, and the rank is hidden.
 """
 
 import operator
@@ -19,6 +20,7 @@ from fastcv.design.origin import Origin, read_shifted
 from fastcv.design.transform import CENTRE, N_STATS, SQUARES, LinearMap
 from fastcv.engines.wide.row_space import RowSpace
 from fastcv.models.ridge import RidgeFamily
+from fastcv.models.solvers.cholesky import HIDDEN_RANK
 from fastcv.models.solvers.kernel_matrix import inverse_parts, null_space, top_eigenvalue
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.limits import require_memory
@@ -78,27 +80,44 @@ class KernelRows(RowSpace):
 
     @property
     def rank(self) -> int:
-        return len(self.eigenvalues) - len(self.complement.T)
+        return self._rank_less(0)
+
+    def _rank_less(self, n_lost: int) -> int:
+        found = len(self.eigenvalues) - len(self.complement.T) - n_lost
+        return HIDDEN_RANK if self._hides_rank else found
+
+    @property
+    def _is_held(self) -> bool:
+        """Whether the penalties alone make the kernel well conditioned."""
+        return bool(self._size < MAX_GROWTH * self.alphas.min())
 
     def _find_large_columns(self) -> Ints:
         """Those that look large in a few rows, largest first. A wrong guess costs only time."""
-        table, most = self.table, min(self.table.n_rows, self.table.n_features) // 8
+        table, n_rows = self.table, self.table.n_rows
+        most = min(n_rows, table.n_features) // 8
         if self.design.standardize or self.model.judges_each_fit or most == 0:
             return np.empty(0, np.int64)
-        sample = table.take(np.arange(_SAMPLED_ROWS) * table.n_rows // _SAMPLED_ROWS)
+        sample = table.take(np.arange(_SAMPLED_ROWS) * n_rows // _SAMPLED_ROWS)
         rows = read_shifted(sample, self.origin.shift * self.design.centres)
-        squares = np.einsum("ij,ij->j", rows, rows)[1 : self.origin.n_terms]
-        typical = np.partition(squares, -most)[:-most].sum() / table.n_rows
-        large = np.flatnonzero(squares > _LARGE * typical)
-        return large[np.argsort(-squares[large], kind="stable")[:most]]
+        values = rows[:, 1 : self.origin.n_terms]
+        squares = np.einsum("ij,ij->j", values, values)
+        # In so few rows, the odd entry of a sparse column would look large too.
+        sizes = squares * (2 * np.count_nonzero(values, axis=0) > _SAMPLED_ROWS)
+        largest = np.argpartition(-sizes, most)[:most]
+        largest = largest[sizes[largest] > 0]
+        large = np.sort(
+            largest[sizes[largest] > _LARGE * np.delete(squares, largest).sum() / n_rows]
+        )
+        return large[np.argsort(-sizes[large], kind="stable")]
 
     def _choose_rotation(self) -> Floats:
         """Find Q, from ones and the large columns. Returns the large columns' part of R."""
         leading, large, first = self.roots[:, None][:, : self._first], self._large, self._first
         if len(large):
-            shift = self.origin.feature_shift[large] * self.design.centres
-            columns = read_columns(self.table.select(large.tolist()), (0, len(large)), shift)
-            values = np.hstack([part for _, part in columns])
+            in_order = np.sort(large)
+            shift = self.origin.feature_shift[in_order] * self.design.centres
+            columns = read_columns(self.table.select(in_order.tolist()), (0, len(large)), shift)
+            values = np.hstack([part for _, part in columns])[:, in_order.searchsorted(large)]
             # Extreme rows are for the stable route to judge.
             sizes = np.abs(values)
             _require((np.median(sizes, axis=0) > _EVEN * sizes.max(axis=0)).all())
@@ -127,11 +146,17 @@ class KernelRows(RowSpace):
         kernel[:n_large, :n_large] += large @ large.T
         sizes[:n_large] += np.einsum("ij,ij->i", large, large)
         nulls = null_space(kernel, sizes)
+        is_graded_path = n_large > 0 and len(self.alphas) > 1  # It factors the bare kernel.
+        needs_nulls = self.origin.counts_rank or self.model.judges_each_fit or is_graded_path
+        self._hides_rank = bool(nulls.size) and self._is_held and not needs_nulls
+        if self._hides_rank:
+            nulls = nulls[:, :0]
         if nulls.size:  # This makes the kernel regular, and changes it nowhere else.
             kernel += (self._size * nulls) @ nulls.T
         checkpoint()
         vectors, self.eigenvalues = inverse_parts(kernel, self.alphas, self._size, n_large > 0)
-        _require(self.eigenvalues.min() > 0 and nulls.shape[1] < len(kernel))
+        _require(self.eigenvalues.min() > -self._hides_rank * self.alphas.min() / 2)
+        _require(nulls.shape[1] < len(kernel))
         if nulls.size:
             vectors -= nulls @ (nulls.T @ vectors)
         self._large_slopes = vectors[:n_large].T @ large  # Rotating back would round these away.
@@ -210,7 +235,7 @@ class KernelRows(RowSpace):
             shares, spare = self._shares()[:, None], self.complement[shared]
             sums[shared] = shares * sums[shared] + (spare @ self.leftover)[:, None]
             diagonal[shared] = shares * diagonal[shared] + parts[shared, None, None] ** 2
-        return self._outputs(rows, sums / diagonal), self.rank - (len(shared) < len(rows))
+        return self._outputs(rows, sums / diagonal), self._rank_less(len(shared) < len(rows))
 
     def leave_out(self, test: Ints) -> tuple[Floats, int]:
         if len(self._large):
@@ -231,7 +256,7 @@ class KernelRows(RowSpace):
                 sides[shared] = share * sides[shared] + spare @ self.leftover
             solved = np.linalg.solve(matrix, sides)
             residuals.append(solved if turn is None else turn @ solved)
-        rank = self.rank - len(test) + len(shared)
+        rank = self._rank_less(len(test) - len(shared))
         return self._outputs(test, np.stack(residuals, axis=1)), rank
 
     def _shares(self) -> Floats:
@@ -246,7 +271,7 @@ class KernelRows(RowSpace):
         """
         shared = np.flatnonzero(parts > _ZERO)
         if len(shared):
-            least, is_held = parts[shared].min(), self._size < MAX_GROWTH * self.alphas.min()
+            least, is_held = parts[shared].min(), self._is_held
             _require(least > _EVEN**2 and (is_held or self._growth < _MAX_SPLIT_GROWTH * least**2))
         return shared
 
