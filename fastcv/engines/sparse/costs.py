@@ -83,7 +83,7 @@ class _Size(NamedTuple):
         vector = 2 * n_entries + 5 * self.n_rows + 20 * min(self.n_columns, n_entries) + 3e4
         n_together = self.n_targets if isinstance(model, GLM) else 1
         per_set = self.n_candidates * self.n_targets // n_together
-        n_vectors = sum(-(-each.n_splits * per_set // LANES) for each in job.folds.rounds)
+        n_vectors = -(-(len(job.folds) + 1) * per_set // LANES)
         return n_vectors * n_together * vector
 
     def _summary(self) -> float:

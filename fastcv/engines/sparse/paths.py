@@ -4,9 +4,10 @@ They take a request if that should be quicker than the direct engine which would
 If their steps come to cost much more than that engine, they hand the request on to it after all.
 """
 
+import contextlib
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -146,7 +147,11 @@ class IterativeEngine(WideEngine):
         return tuple(alpha for alpha in grid if alpha >= min(least, max(grid)))
 
     def run(self) -> Iterator[Outcome]:
-        return self._or_directly(lambda: iter(list(WideEngine.run(self))), lambda own: own.run())
+        def iterate() -> Iterator[Outcome]:
+            with contextlib.closing(self._fit_every_set()) as self._fitted:
+                return iter(list(WideEngine.run(self)))
+
+        return self._or_directly(iterate, lambda own: own.run())
 
     def fit(self, model: LinearModel) -> tuple[LinearFit, int]:
         return self._or_directly(lambda: WideEngine.fit(self, model), lambda own: own.fit(model))
@@ -189,25 +194,35 @@ class IterativeEngine(WideEngine):
         require_memory((2 + n_kept) * math.prod(shape), "The coefficients", advice)
         tally = self.scorer.new_tally(splits.n_splits, len(self.links))
         kept, total = np.empty((n_kept, *shape)), None
-
-        sets = (_Set(number, *pair) for number, pair in enumerate(splits.pairs()))
-        every_set = itertools.chain(sets, [_Set(-1, is_scored=False)] * fits_total)
-        size = min(max(1, _BATCH_VALUES // max(math.prod(shape), self.table.n_rows)), _MOST_SETS)
-        size -= size % LANES * (size > LANES)
-        batches = iter(lambda: list(itertools.islice(every_set, size)), [])
-        for batch in tracked(batches, -(-(splits.n_splits + fits_total) // size), "batch"):
-            fits = self._fit_sets(model, batch)
-            if batch[-1].number < 0:
-                total, batch, fits = fits[-1].copy(), batch[:-1], fits[:-1]
-            fitted = list(zip(batch, fits, strict=True))
-            for (own, coefs), part in zip(fitted, parallel_map(self._score, fitted), strict=True):
+        for own, coefs, part in itertools.islice(self._fitted, splits.n_splits + fits_total):
+            if part is None:
+                total = coefs.copy()
+            else:
                 tally.add(part, own.number, own.test)
                 kept[own.number : own.number + 1] = coefs
         return Outcome(tally, NO_RANK, kept, total)
 
-    def _score(self, fitted: tuple[_Set, Floats]) -> Tally:
+    def _fit_every_set(self) -> Generator[tuple[_Set, Floats, Tally | None], None, None]:
+        """With its coefficients and tally. Batches run across rounds, so that lanes stay full."""
+        (model,), folds, origin = self.models, self.job.folds, self.store.origin
+        splits = (_Set(at, *pair) for each in folds.rounds for at, pair in enumerate(each.pairs()))
+        of_first_round = itertools.islice(splits, folds.rounds[0].n_splits)
+        all_rows = [_Set(-1, is_scored=False)] * self.job.fits_total
+        sets = itertools.chain(of_first_round, all_rows, splits)
+        n_values = max(len(model.path_values) * origin.n_targets * origin.width, self.table.n_rows)
+        size = min(max(1, _BATCH_VALUES // n_values), _MOST_SETS)
+        size -= size % LANES * (size > LANES)
+        batches = iter(lambda: list(itertools.islice(sets, size)), [])
+        for batch in tracked(batches, -(-(len(folds) + self.job.fits_total) // size), "batch"):
+            fitted = list(zip(batch, self._fit_sets(model, batch), strict=True))
+            yield from zip(
+                *zip(*fitted, strict=True), parallel_map(self._score, fitted), strict=True
+            )
+
+    def _score(self, fitted: tuple[_Set, Floats]) -> Tally | None:
         (_, _, test, _), coefs = fitted
-        assert test is not None
+        if test is None:
+            return None
         shift = self.store.origin.shift
         return score_rows(self.table.take(test), self.scorer, coefs[None], shift, self.links)
 
