@@ -114,5 +114,5 @@ class _Size(NamedTuple):
         if type(job.folds.rounds[0]) is RowRound and not model.l1_share:
             n_fits = min(n_fits, 10 * size)  # Most rows need no fit, if each column has many.
         passes = 10 * self.n_rows * (self.n_columns + 0.15 * n_fits * size)
-        hessians = 3 * (1 + self.n_targets**2 // 2) * (self._summary() + 20 * n_fits * size**2)
-        return self.n_candidates * (passes + hessians + 0.2 * n_fits * size**3)
+        hessians = 3 * (1 + self.n_targets**2 // 2) * (self._summary() + 10 * n_fits * size**2)
+        return self.n_candidates * (passes + hessians + 0.1 * n_fits * size**3)
