@@ -117,6 +117,12 @@ def inner_in_order(function: Callable[Params, Result]) -> Callable[Params, Resul
     return function
 
 
+def inner_inlined(function: Callable[Params, Result]) -> Callable[Params, Result]:
+    """Like ``inner``, for a long function that is called too often to bear the cost of a call."""
+    pipeline.link_into_callers(function, {**_OPTIONS, "forceinline": True}, allocates=False)
+    return function
+
+
 def intrinsic(typing: Callable[..., Any]) -> Any:
     """An operation for kernels that is written in LLVM IR; see ``numba.extending.intrinsic``."""
     return numba.extending.intrinsic(typing)

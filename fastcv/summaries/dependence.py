@@ -113,7 +113,7 @@ def sparse_mix(factor: Floats, factor_noise: Floats, columns: Floats, noise: Flo
     factor, columns = factor / factor_noise, columns / noise
     mix: Floats = solve_triangular(factor, columns, check_finite=False)
     allowed = np.sqrt(1 + np.einsum("ij,ij->j", mix, mix))
-    matters = np.abs(mix) > np.linalg.norm(invert_triangle(factor), axis=1)[:, None] * allowed
+    matters = np.abs(mix) > np.linalg.norm(invert_triangle(factor), axis=1)[:, None] * allowed / 16
     sparse = mix * matters
     misfits = columns - factor @ sparse
     is_off = np.linalg.norm(misfits, axis=0) > allowed / 16

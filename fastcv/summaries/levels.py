@@ -46,7 +46,8 @@ _OWN_WEIGHTS = np.empty(0)
 _AHEAD = 12  # Rows. Means lie scattered over more memory than the cache holds.
 _CALL_VALUES = 1 << 22  # Bounds each kernel call.
 _SPAN_VALUES = 1 << 19  # Read at a time: enough for threads to share out the sets.
-_SHARED_VALUES = 1 << 17  # Fewer are quicker dealt with than handed to a thread.
+# Fewer are quicker dealt with than handed to a thread: of rows, and of means that are then fitted.
+_SHARED_VALUES, _SHARED_MEANS = 1 << 17, 1 << 14
 
 
 class LevelSummaries(NamedTuple):
@@ -176,7 +177,7 @@ def map_unions(
             return [work(numbers[0], shared)]
         middle = (len(numbers) + 1) // 2
         halves = [(shared.copy(), numbers[:middle]), (shared, numbers[middle:])]
-        share = parallel_map if shared.means.size > _SHARED_VALUES else map
+        share = parallel_map if shared.means.size > _SHARED_MEANS else map
         first, second = share(lambda half: descend(half[0], is_common, half[1]), halves)
         return first + second
 

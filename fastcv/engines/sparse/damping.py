@@ -64,7 +64,10 @@ class Damping:
         # A likelihood with next to no penalty may have no maximum, which only scaled steps show.
         is_held = weakest > 1e-16 * typical if is_quadratic else l2 > 1e-7 * typical
         self._in_span = self._is_smooth & (l2 < self._size) & is_similar & is_held & (attempt == 0)
-        self._is_narrow = is_narrow & self._is_smooth
+        self._own_share = np.select(
+            [self._in_span, is_narrow & self._is_smooth], [0, 1 / _LARGE], 1
+        )
+        self._even_scale = self._scale * (self._own_share < 1)
         self._is_undamped, self._growth = self._in_span.copy(), np.zeros(LANES)
         self._measures = self._in_span & is_quadratic
 
@@ -78,8 +81,8 @@ class Damping:
         apart = diagonal
         if self._attempt:
             apart = diagonal * (1 + np.arange(len(diagonal))[:, None] * self._attempt * _GOLDEN % 1)
-        apart = np.where(self._is_narrow, np.maximum(apart / _LARGE, self._scale), apart)
-        inverses: Floats = 1 / (np.where(self._in_span, self._scale, apart) + self.ridge)
+        scales = np.maximum(apart * self._own_share, self._even_scale)
+        inverses: Floats = 1 / (scales + self.ridge)
         inverses[0] = np.where(diagonal[0] > 0, 1 / diagonal[0], 0.0)
         return inverses
 

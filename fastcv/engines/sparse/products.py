@@ -23,6 +23,7 @@ from fastcv.runtime.compile import (
     Pointer,
     Stack,
     inner,
+    inner_inlined,
     kernel,
 )
 from fastcv.runtime.memory import CACHE_LINE, address_of, at, prefetch
@@ -145,7 +146,7 @@ def _entry_times(entries: Entries, entry: int, coefs: Pointer, squared: bool) ->
     return _scaled(entries, entry, product) if squared else product
 
 
-@inner
+@inner_inlined
 def _row_times(entries: Entries, row: int, coefs: Pointer, squared: bool, n_terms: int) -> Any:
     """Four entries at a time, in two sums, since each addition waits for the last."""
     entry, stop, total, other = entries[0][row], entries[0][row + 1], load(coefs, 0), splat(0.0)
@@ -167,7 +168,7 @@ def _add_entry(entries: Entries, entry: int, factors: Any, sums: Pointer) -> Non
     store(own, 0, add(load(own, 0), _scaled(entries, entry, factors)))
 
 
-@inner
+@inner_inlined
 def _add_row(entries: Entries, row: int, factors: Any, sums: Pointer, n_terms: int) -> None:
     entry, stop = entries[0][row], entries[0][row + 1]
     store(sums, 0, add(load(sums, 0), factors))
