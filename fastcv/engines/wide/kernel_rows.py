@@ -178,7 +178,13 @@ class KernelRows(RowSpace):
         """Whether N cancels the rows to within the rounding of their values."""
         if self.rank == self.table.n_features:  # No higher rank is possible.
             return True
-        nulls = self.complement.T * self.roots
+        nulls, shift = self.complement.T * self.roots, self.origin.feature_shift
+        # Rows that the origin dwarfs are rounded into repeats of each other.
+        involved = self.table.take(np.flatnonzero(np.abs(self.complement).max(axis=1) > _ZERO))
+        parts = read_columns(involved, (0, len(shift)), np.zeros(len(shift)))
+        squares = sum(np.vecdot(values, values) for _, values in parts)
+        if np.any((squares > 0) & (MAX_GROWTH * squares < shift @ shift * self.design.centres)):
+            return False
 
         def misfits(block: tuple[int, int]) -> Floats:
             sums = np.zeros(len(nulls))
