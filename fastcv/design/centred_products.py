@@ -37,26 +37,40 @@ class Rotation(NamedTuple):
     to_raw: Any
 
 
+class Centres(NamedTuple):
+    """Each feature's c and s, which are 0 where raw powers keep their digits.
+
+    The products are those of ``x - c``. Given ``spreads``, they and the features come as ``Z L``.
+    """
+
+    values: Floats
+    spreads: Floats = np.empty(0)
+
+    @property
+    def rotates(self) -> bool:
+        return bool(len(self.spreads))
+
+
 class FarFeatures(NamedTuple):
-    """``centres`` has rows of c and s, which are 0 where raw powers keep their digits.
+    """What decides whether products can be rotated.
 
     A factor with no more values than the degree *repeats* its powers, as ``b^2 = b``. Its products
     with other features then come close to dependent when they are rotated.
     """
 
-    centres: Floats
+    centres: Centres
     degree: int
     has_repeats: bool
 
     @property
     def can_rotate(self) -> bool:
-        n_far = np.count_nonzero(self.centres[0])
+        n_far = np.count_nonzero(self.centres.values)
         return math.comb(n_far + self.degree, n_far) <= _MOST_ROTATED
 
     def drowned(self, degree: int, is_penalised: bool) -> Ints:
         """The features whose raw powers to that degree leave a fit under six digits."""
-        far = np.flatnonzero(self.centres[0])
-        sizes, spreads = degree * np.log10(np.abs(self.centres[:, far]))
+        far = np.flatnonzero(self.centres.values)
+        sizes, spreads = (degree * np.log10(np.abs(each[far])) for each in self.centres)
         # A penalty silences the faintest directions, and all rounding of small values.
         is_lost = (sizes - spreads > 13) & (sizes > 10) if is_penalised else sizes - spreads > 10
         return far[np.flatnonzero(is_lost)]
@@ -75,17 +89,18 @@ def far_features(source: Source, numeric: Ints, degree: int) -> FarFeatures | No
             has_repeats |= len(numeric) > 1 and bool(np.count_nonzero(np.diff(own)) < degree)
             if abs(middle) > _MOST_LOST ** (1 / degree) * spread:
                 centres[:, feature] = middle, spread
-    return FarFeatures(centres, degree, has_repeats) if centres.any() else None
+    return FarFeatures(Centres(*centres), degree, has_repeats) if centres.any() else None
 
 
-def rotation(products: Ints, centres: Floats) -> Rotation:
+def rotation(products: Ints, centres: Centres) -> Rotation:
     """T has a block for each product of the other features, and many blocks are the same."""
-    terms, far = _terms(products, centres.shape[1]), np.flatnonzero(centres[0]).tolist()
+    terms, far = _terms(products, len(centres.values)), np.flatnonzero(centres.values).tolist()
     blocks: dict[Term, dict[Term, int]] = defaultdict(dict)
     for place, term in enumerate(terms):
         others = tuple(factor for factor in term if factor not in far)
         blocks[others][tuple(map(term.count, far))] = place
-    (values, spreads), mixes, rotations = map(tuple, centres[:, far].tolist()), [], []
+    values, spreads = (tuple(each[far].tolist()) for each in centres)
+    mixes, rotations = [], []
     for others, places in blocks.items():
         mix, to_raw = _rotated_block(tuple(places), values, spreads, not others)
         mixes.append(mix)
@@ -132,26 +147,27 @@ def _terms(products: Ints, n_features: int) -> list[Term]:
 
 
 def for_raw_products(
-    slopes: Floats, intercepts: Floats, products: Ints, centres: Floats
+    slopes: Floats, intercepts: Floats, products: Ints, centres: Centres
 ) -> tuple[Floats, Floats]:
     """From a fit to an `Expansion` with ``centres``, that to the features and their own products.
 
     ``slopes`` has the features and then the ``products`` along its last axis.
     """
-    if centres.ndim == 2:
+    if centres.rotates:
         flat = slopes.reshape(-1, slopes.shape[-1])
         raw = (rotation(products, centres).to_raw @ flat.T).T.reshape(*slopes.shape[:-1], -1)
         return raw[..., 1:], intercepts + raw[..., 0]
     coefs = np.concatenate([intercepts[..., None], slopes], axis=-1)
-    terms = _terms(products, len(centres))
+    values = centres.values
+    terms = _terms(products, len(values))
     places = {term: place for place, term in enumerate(terms)}
-    coefs[..., 0] += slopes[..., : len(centres)] @ centres  # Now the features are centred too.
-    for feature in np.flatnonzero(centres).tolist():
+    coefs[..., 0] += slopes[..., : len(values)] @ values  # Now the features are centred too.
+    for feature in np.flatnonzero(values).tolist():
         for place, term in enumerate(terms):  # Each term adds only to earlier ones.
             power = term.count(feature)
             for n_fewer in range(1, power + 1):
                 first = term.index(feature)
-                factor = math.comb(power, n_fewer) * (-centres[feature]) ** n_fewer
+                factor = math.comb(power, n_fewer) * (-values[feature]) ** n_fewer
                 lower = places[term[:first] + term[first + n_fewer :]]
                 coefs[..., lower] += factor * coefs[..., place]
     return coefs[..., 1:], coefs[..., 0]

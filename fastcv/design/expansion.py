@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from fastcv.data.derived import derive
 from fastcv.data.source import Source
 from fastcv.data.table import Computed, Panel, RowIndex, Table
-from fastcv.design.centred_products import NO_FACTOR, rotation
+from fastcv.design.centred_products import NO_FACTOR, Centres, rotation
 from fastcv.runtime.compile import Floats, Ints
 
 NO_FEATURES: Ints = np.empty(0, np.int64)
@@ -33,15 +33,14 @@ class Expansion(NamedTuple):
         Their factors, as places among the features and then the marks, padded with `NO_FACTOR`.
     marked : ndarray
         The features that get a mark, in increasing order.
-    centres : ndarray of shape (features,) or (2, features)
-        Subtracted from each feature before it is multiplied. With a second row, of spreads, the
-        features and all their products come rotated, as in `centred_products`.
+    centres : Centres
+        What is subtracted from each feature before it is multiplied.
     """
 
     fills: Floats | None = None
     products: Ints | None = None
     marked: Ints = NO_FEATURES
-    centres: Floats | None = None
+    centres: Centres | None = None
 
     def apply(self, source: Source) -> Source:
         """The expanded rows, which are made a few at a time."""
@@ -60,11 +59,11 @@ class Expansion(NamedTuple):
             first += width
         for panel in table.select(self.marked.tolist()).features:
             panels.append(Computed(panel, panel.shape[1], np.isnan))
-        if self.products is not None and self.centres is not None and self.centres.ndim == 2:
+        if self.products is not None and self.centres is not None and self.centres.rotates:
             panels = _rotated(Table(panels, table.targets), self.products, self.centres)
         elif self.products is not None and len(self.products):
             centres = np.zeros(first + len(self.marked))
-            centres[:first] = 0.0 if self.centres is None else self.centres
+            centres[:first] = 0.0 if self.centres is None else self.centres.values
             panels.append(_Products(Table(list(panels), table.targets), self.products, centres))
         return Table(panels, table.targets, table.weights, table.offset, table.picks)
 
@@ -73,7 +72,7 @@ def _filled(fills: Any, values: NDArray[Any]) -> NDArray[Any]:
     return np.where(np.isnan(values), fills, values) if values.dtype.kind == "f" else values
 
 
-def _rotated(table: Table, products: Ints, centres: Floats) -> list[Panel]:
+def _rotated(table: Table, products: Ints, centres: Centres) -> list[Panel]:
     """Features that are no factors, such as dummies, keep their panels."""
     mix, n_features = rotation(products, centres).mix, table.n_features
     terms = np.vstack([np.full((n_features, products.shape[1]), NO_FACTOR), products])
@@ -83,7 +82,7 @@ def _rotated(table: Table, products: Ints, centres: Floats) -> list[Panel]:
     for run in np.split(np.arange(len(terms)), 1 + np.flatnonzero(np.diff(is_mixed))):
         if is_mixed[run[0]]:
             used = np.unique(mix[:, run].nonzero()[0])
-            base = _Products(table, terms[used], centres[0])
+            base = _Products(table, terms[used], centres.values)
             panels.append(Computed(base, len(run), partial(_mixed, mix[used][:, run].T)))
         else:
             panels += table.select(run.tolist()).features

@@ -20,7 +20,7 @@ from fastcv.data.column_error import ColumnError
 from fastcv.data.dataset import Dataset
 from fastcv.data.schema import Schema
 from fastcv.data.source import Source
-from fastcv.design.centred_products import far_features
+from fastcv.design.centred_products import Centres, far_features
 from fastcv.design.expansion import Expansion, all_products, product_names
 from fastcv.design.gaps import Gaps, find_gaps, learn_fills
 from fastcv.engines.base import Engine, Job, Outcome
@@ -88,8 +88,8 @@ class PreprocessingEngine(Engine):
         self._schema = schema._replace(names=schema.names + names, columns=columns)
         self._centres = self._choose_centres(degree) if len(self._products) else None
 
-    def _choose_centres(self, degree: int) -> Floats | None:
-        """As in `Expansion`: the columns that keep most digits, of those that give the same fit."""
+    def _choose_centres(self, degree: int) -> Centres | None:
+        """For the columns that keep most digits, of those that give the same fit."""
         if (far := far_features(self._rows, self._numeric, degree)) is None:
             return None
         path, is_penalised = self._path, not _has_no_penalty(self._path)
@@ -97,9 +97,9 @@ class PreprocessingEngine(Engine):
         if rotates and not far.has_repeats:
             return far.centres
         if not is_penalised and path.design.fit_intercept:
-            return far.centres[0, :]
+            return Centres(far.centres.values)
         if not path.standardize and len(drowned := far.drowned(degree - rotates, is_penalised)):
-            name, centre = self._schema.names[drowned[0]], far.centres[0, drowned[0]]
+            name, centre = self._schema.names[drowned[0]], far.centres.values[drowned[0]]
             raise InputError(
                 f"degree={degree} is too high for the column {name}, which stays so close to "
                 f"{centre:g} that its powers differ by little more than their rounding. Subtract "

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastcv.design.centred_products import Centres
 from fastcv.design.expansion import Expansion, as_products
 from fastcv.design.gaps import Gaps
 from fastcv.runtime.compile import Ints
@@ -52,7 +53,7 @@ class Terms:
             np.where(gaps.has_missing, gaps.typical, np.nan),
             as_products([[self._places[(f,)] - 1 for f in term] for term in products]),
             marked,
-            self.centres,
+            Centres(self.centres),
         )
 
     def __len__(self) -> int:

@@ -13,7 +13,7 @@ from fastcv.data.new_rows import map_new_rows
 from fastcv.data.schema import ColumnNames, Schema
 from fastcv.data.source import Source, Spans, map_rows
 from fastcv.data.table import Table
-from fastcv.design.centred_products import for_raw_products
+from fastcv.design.centred_products import Centres, for_raw_products
 from fastcv.design.expansion import Expansion, product_names
 from fastcv.errors import InputError
 from fastcv.models.classes import NEVER
@@ -56,7 +56,7 @@ class LinearFit(NamedTuple):
     fills: Floats | None = None
     products: Ints | None = None
     centres_intercepts: bool = False
-    centres: Floats | None = None
+    centres: Centres | None = None
 
     @property
     def n_terms(self) -> int:
