@@ -21,7 +21,7 @@ Where rows are a million times apart, a ridge fit must also agree with its twin,
 
 import itertools
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -87,17 +87,18 @@ def refuse_lost_rows(
     by_split = training_factors(source, origin, splits, needs_twins)
     first = _, (whole, *_) = next(by_split)
     models = [model for model in models if not _is_held(store, model, whole, sticks)]
-    doubts, twins = list[_Doubts](), list[Twins]()
+    doubts, twins = list[_Doubts](), list[Callable[[], Twins]]()
     for split, factors in itertools.chain([first], by_split) if models else ():
         for model in models:
             found = _find_doubts(store, model, split, factors[0], sticks)
             doubts += [each for each in found if each.directions.size]
             if needs_twins and isinstance(model, RidgeFamily):
-                twins.append(fit_twice(model, origin, split, factors, sticks.of_smallest.units))
+                units = sticks.of_smallest.units
+                twins.append(partial(fit_twice, model, origin, split, factors, units))
     if doubts:
         _refuse_seen_doubts(store, doubts, sticks, splits.cells)
-    if twins:
-        _refuse_unlike_twins(store, twins, sticks.of_smallest, splits.cells)
+    if twins:  # Only now, since lost rows can leave a fit singular.
+        _refuse_unlike_twins(store, [each() for each in twins], sticks.of_smallest, splits.cells)
 
 
 def _is_uneven(store: SummaryStore, ratio: float) -> bool:

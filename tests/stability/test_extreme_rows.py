@@ -167,7 +167,7 @@ def test_rows_at_both_limits_of_size():
         cross_validate(X, y)
 
 
-HARD_SEEDS = [208, 237, 936, 2547, 2658, 2819, 3024, 3499, 4268, 4445, 4544, 5447, 5785, 8407, 9402]
+HARD_SEEDS = [208, 237, 936, 2270, 2547, 2658, 2819, 3024, 3499, 4268, 4445, 4544, 5447, 8407, 9402]
 
 
 @pytest.mark.parametrize("seed", [*range(150), *HARD_SEEDS])

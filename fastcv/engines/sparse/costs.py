@@ -80,7 +80,7 @@ class _Size(NamedTuple):
 
     def step(self, model: RidgeFamily | GLM, job: Job) -> float:
         n_entries = self.n_rows * self.filled
-        vector = 2 * n_entries + 5 * self.n_rows + 20 * min(self.n_columns, n_entries) + 3e4
+        vector = 2 * n_entries + 5 * self.n_rows + 5 * LANES * min(self.n_columns, n_entries) + 3e4
         n_together = self.n_targets if isinstance(model, GLM) else 1
         per_set = self.n_candidates * self.n_targets // n_together
         n_vectors = -(-(len(job.folds) + 1) * per_set // LANES)

@@ -117,7 +117,7 @@ class SparseFits:
         self._rows, self._loss, self.n_steps, self._last_step = rows, loss, 0, 0
         self._maps, self._squares = ColumnMaps.fit(rows, loss.lanes.weights, design, origin)
         gains, centres = self._maps
-        self._gains = np.tile(gains, (len(loss.start), 1, 1))
+        self._gains = np.tile(gains, (len(loss.start), 1, 1)) if loss.shares.size else gains[None]
         squared_gains = np.square(gains, out=lanes(1, rows.n_terms))
         squared_gains[:, 0] = 0.0
         longest = np.sqrt(self._largest_outputs(squared_gains, squared=True))
@@ -150,6 +150,7 @@ class SparseFits:
             sizes += dots(slopes, np.sign(slopes))
             if loss.lanes.scores_own_loss:
                 rows.add_transposed(slopes, span, test_sums)
+            del own, slopes  # The next span needs their room.
         gradients, reach = self._maps.gradients(sums), self._reach + self._coupling
         if loss.lanes.scores_own_loss:
             closer = self._norms(self._maps.gradients(test_sums)) / sizes
@@ -241,6 +242,7 @@ class SparseFits:
             if signs is not None and n_taken >= _PLAIN_STEPS:
                 is_met &= ~self._keep_signs(moves, signs, hessian, gradients, inverses, goals)
 
+            del hessian, inverses  # The search needs their room.
             lengths = self._search(moves, gradients, signs, l1, l2)
             is_full, is_damped, is_slow = is_met.any(axis=0), ridge > l2, np.zeros(LANES, bool)
             drift += np.where(active, reach * damping.drift(solved), 0.0)
@@ -254,6 +256,7 @@ class SparseFits:
                 is_slow = is_full & (moved > 0.1 * before)
             damping.learn(solved, is_met)
             damping.adjust(is_slow, lengths)
+            del solved, moves  # The next solve needs their room.
             if not active.any():
                 return drift
         raise StalledError(int(active.argmax()))

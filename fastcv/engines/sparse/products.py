@@ -30,7 +30,7 @@ from fastcv.runtime.memory import CACHE_LINE, address_of, at, prefetch
 from fastcv.runtime.simd import LANES, add, load, multiply, splat, store, subtract
 from fastcv.runtime.threads import checkpoint
 
-_SPAN_ROWS = 1 << 13  # So that NumPy's temporaries stay in cache.
+_SPAN_ROWS = (1 << 15) // LANES  # So that NumPy's temporaries stay in cache.
 _SPAN_OUTPUTS = 1 << 17
 _AHEAD = 32  # Entries. Asking for their terms early can halve the time of a product.
 _CACHED_TERMS = (1 << 16) // LANES  # So few need no asking for.

@@ -47,9 +47,10 @@ class ColumnMaps(NamedTuple):
         return coefs
 
     def gradients(self, by_coefficient: Floats) -> Floats:
-        gradients: Floats = by_coefficient - by_coefficient[:, :1] * self.centres
-        gradients *= self.gains
-        return gradients
+        """By the parameters, in place."""
+        by_coefficient -= by_coefficient[:, :1] * self.centres
+        by_coefficient *= self.gains
+        return by_coefficient
 
 
 class Hessian(NamedTuple):
@@ -106,11 +107,11 @@ def conjugate_gradients(
     the last of those, its growth is added to ``least_growth``.
     """
     rows, gains, centres, curvatures, shares, ridge = hessian
+    carried, n_steps = np.zeros((_N_CARRIED, LANES)), 0
+    carried[:2] = dots(gradients, gradients * inverses), dots(gradients, gradients)
+    carried[2], carried[_GROWTH] = carried[0] * least_growth**2, least_growth
     moves, residuals, directions, coefs, sums = (lanes(*gradients.shape[:2]) for _ in range(5))
     np.negative(gradients, out=residuals)
-    carried, n_steps = np.zeros((_N_CARRIED, LANES)), 0
-    carried[:2] = dots(residuals, residuals * inverses), dots(residuals, residuals)
-    carried[2], carried[_GROWTH] = carried[0] * least_growth**2, least_growth
     goes_on = bool((carried[:3] > goals).all(axis=0).any())
     while goes_on and n_steps < most_steps:
         _turn(residuals, inverses, gains, centres, directions, coefs, carried)
