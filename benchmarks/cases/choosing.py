@@ -62,6 +62,13 @@ def nested(by_loo):
     ]
 
 
+def shuffled_inner_folds():
+    """Unshuffled ones, as in scikit-learn, let more of the outer splits share a pass."""
+    X, y = regression(100_000, 50)
+    run = partial(fastcv.cross_validate, X, y, fastcv.Ridge(ALPHAS), n_splits=5)
+    return [run, partial(run, inner=fastcv.KFold(5))]
+
+
 def himalaya(estimator, shape, n_targets, n_splits):
     """Each target's best score."""
     X, y = regression(*shape, 0.0, n_targets)
@@ -105,6 +112,13 @@ CASES = [
         ("RidgeCV(cv=5)", "NumPy"),
         500,
         ("RidgeCV(cv=5)",),
+    ),
+    Case(
+        "Choosing",
+        "nested, 5 × 5-fold, the default shuffled inner folds, 100k × 50",
+        shuffled_inner_folds,
+        ("unshuffled",),
+        cost=True,
     ),
     _case(
         "nested, 5-fold × LOO, 20 penalties, 100k × 50",

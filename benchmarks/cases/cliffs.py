@@ -79,6 +79,11 @@ def many_folds():
     return [partial(ridge, n_splits=n_splits) for n_splits in (1000, 2000)]
 
 
+def default_grid():
+    X, y = regression(6000, 2000)
+    return [partial(fastcv.select, X, y, model) for model in (fastcv.Ridge(), fastcv.Ridge([1.0]))]
+
+
 def _cases():
     def race(name, build, target, is_slow=True):
         return Case(SECTION, name, build, ("scikit-learn",), target, ("scikit-learn",) * is_slow)
@@ -101,6 +106,7 @@ def _cases():
         yield cost(name, partial(blemished, shape, blemish), "without it", target)
     yield cost("standardized OLS, LOO, 20k × 50", standardized_loo, "not standardized", 2)
     yield cost("1,000 folds, 20k × 500", many_folds, "2,000 folds", 2)
+    yield cost("`Ridge()`'s whole grid, 6,000 × 2,000", default_grid, "one penalty", None)
 
 
 CASES = list(_cases())

@@ -66,9 +66,8 @@ class WideLassoEngine(WideEngine):
         source = job.data.source
         if type(source) is not Table or model.l1_share == 0 or 0 in model.path_values:
             return False
-        is_tall = n_columns <= _MANY_COLUMNS and n_columns**2 < source.n_rows * filled_per_row(
-            source
-        )
+        n_entries = source.n_rows * filled_per_row(source)
+        is_tall = n_columns <= _MANY_COLUMNS and n_columns**2 < n_entries
         return n_columns >= source.n_rows or (is_mostly_empty(source) and not is_tall)
 
     def grid(self, model: Any) -> tuple[Any, ...]:
