@@ -17,10 +17,9 @@ from fastcv.engines.sparse.steps import Solution
 from fastcv.runtime.compile import Bools, Floats
 from fastcv.runtime.simd import LANES
 
-N_ATTEMPTS = 3
-_BY_ATTEMPT = (1.0, 3.0, 0.3)
-_FIRST = 1e-3  # The damping, as a share of the weakest column's curvature.
-_LEAST = 1e-9
+_BY_ATTEMPT = (1.0, 3.0, 0.3)  # Times the first damping.
+N_ATTEMPTS = len(_BY_ATTEMPT)
+_FIRST, _LEAST = 1e-3, 1e-9  # Dampings, as shares of the weakest column's curvature.
 _ROUNDING = 1e-16
 _GOLDEN = 0.618034  # Its multiples have fractions that never repeat.
 _LARGE = 1e4  # In a narrow span, only a column this far above the others is scaled apart.
@@ -37,9 +36,15 @@ class Damping:
     Attributes
     ----------
     stiffness : ndarray
-        The least curvature that the objective is known to have, along the span of the rows.
+        The objective's least curvature along the span of the rows: the penalty, or what even steps
+        have measured.
     least_growth : ndarray
         An even solve that has met no weak direction yet must allow for this much growth.
+    _in_span : ndarray
+        The lanes that take even steps. They are undamped until only rounding is left.
+    _scale, _own_share : ndarray
+        A column's step is scaled by that share of its own curvature, or by ``_scale`` if the share
+        is below 1 and that is larger.
     """
 
     def __init__(
