@@ -17,7 +17,6 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from fastcv.data.source import Source
 from fastcv.runtime.compile import Floats, Ints
@@ -30,7 +29,7 @@ _SAMPLED_ROWS = 63
 Term = tuple[int, ...]
 
 
-class Rotation(NamedTuple):
+class RotatedProducts(NamedTuple):
     """L (p, p), and Q (1 + p, p) under a row for the intercept, for p features and products."""
 
     mix: Any
@@ -92,8 +91,10 @@ def far_features(source: Source, numeric: Ints, degree: int) -> FarFeatures | No
     return FarFeatures(Centres(*centres), degree, has_repeats) if centres.any() else None
 
 
-def rotation(products: Ints, centres: Centres) -> Rotation:
+def rotation(products: Ints, centres: Centres) -> RotatedProducts:
     """T has a block for each product of the other features, and many blocks are the same."""
+    from scipy import sparse  # Slow to import, and every result imports this file.
+
     terms, far = _terms(products, len(centres.values)), np.flatnonzero(centres.values).tolist()
     blocks: dict[Term, dict[Term, int]] = defaultdict(dict)
     for place, term in enumerate(terms):
@@ -108,7 +109,7 @@ def rotation(products: Ints, centres: Centres) -> Rotation:
     # The first block starts with the constant, which is no column.
     back = np.argsort([place for places in blocks.values() for place in places.values()])
     mix, to_raw = (sparse.block_diag(each, "csr") for each in (mixes, rotations))
-    return Rotation(mix[back[1:] - 1][:, back[1:] - 1], to_raw[back][:, back[1:] - 1])
+    return RotatedProducts(mix[back[1:] - 1][:, back[1:] - 1], to_raw[back][:, back[1:] - 1])
 
 
 @lru_cache(64)

@@ -312,6 +312,12 @@ def test_a_plain_call_loads_no_code_for_pipelines():
     assert output_of(python(code)).endswith("False\n")
 
 
+def test_a_dense_call_loads_no_code_for_sparse_matrices():
+    before = "import sys, scipy.linalg; before = set(sys.modules)\n"  # Old ones load it anyway.
+    code = f"{before}{SMALL_JOB}print('scipy.sparse' in set(sys.modules) - before)"
+    assert output_of(python(code)).endswith("False\n")
+
+
 def test_importing_loads_no_optional_library():
     heavy = "{'sklearn', 'pandas', 'matplotlib', 'dask', 'narwhals', 'duckdb', 'tqdm', 'joblib'}"
     assert output_of(python(f"{SMALL_JOB}import sys; print(set(sys.modules) & {heavy})")).endswith(
