@@ -31,6 +31,7 @@ Result = TypeVar("Result")
 NO_RANK = -1
 _SLOW_FACTORS = 800  # From this size on, one LAPACK call may outlast the patience of Ctrl-C.
 _MOST_TRAINING_ROWS = 10**10
+_TYPICAL_GRID = 30
 
 
 class Job(NamedTuple):
@@ -223,6 +224,11 @@ class ClosedFormEngine(Engine):
             )
         for own, (train, _) in zip(coefs, splits.sides(source), strict=True):
             yield score_rows(train, scorer, own[None], self.store.origin.shift, self.links)
+
+
+def expected_candidates(model: LinearModel) -> int:
+    """For estimates of cost, which are made before any grid."""
+    return _TYPICAL_GRID if model.needs_grid else len(model.path_values)
 
 
 def fit_paths(models: Sequence[LinearModel], train: Summaries) -> tuple[Floats, int]:

@@ -13,6 +13,7 @@ from scipy import sparse
 from fastcv.design.transform import EPSILON
 from fastcv.runtime.compile import Floats
 from fastcv.runtime.simd import padded
+from fastcv.summaries.moments import mirrored
 from fastcv.summaries.summary import MAX_GROWTH, Summaries, TooFewDigitsError
 
 _MAX_CANCELLING = MAX_GROWTH / 10  # The solver's own errors come on top.
@@ -76,7 +77,7 @@ class ColumnMap:
         maps = self.matrices
         if len(used) < maps.shape[1]:
             maps, upper = maps[:, used], upper[:, used[:, None], used]
-        grams = np.where(np.tri(maps.shape[1], dtype=bool), upper.mT, upper)
+        grams = mirrored(upper)
         if maps.shape[2] < _MANY_COLUMNS or np.count_nonzero(maps) > _FEW_ENTRIES * maps.size:
             products: Floats = maps.mT @ (grams @ maps)
         else:  # Scaling and imputing make each column of a few terms.

@@ -40,7 +40,7 @@ from fastcv.stability.yardstick import (
     Yardstick,
     Yardsticks,
     read_rows,
-    uneven_columns,
+    unevenness,
     yardsticks,
 )
 from fastcv.summaries.dependence import find_dependence, sparse_mix
@@ -78,12 +78,17 @@ def refuse_lost_rows(
 ) -> None:
     """Apply the rule to the fit on all rows and to each split's. Even rows take no pass."""
     origin, source = store.origin, store.source
-    if not _is_uneven(store, UNEVEN):
+    heavy, by_column = max(1.0, store.squares()[0] / source.n_rows), unevenness(store)
+
+    def is_uneven(ratio: float) -> bool:
+        return bool(heavy >= ratio**2 * origin.least_weight or (by_column > ratio).any())
+
+    if not is_uneven(UNEVEN):
         return
     sticks = yardsticks(source.reduce(thinned, thinned_pair), origin)
     splits = as_cells(splits, source.n_rows)
     has_ridge = any(isinstance(model, RidgeFamily) for model in models)
-    needs_twins = has_ridge and _is_uneven(store, UNEVEN**2)
+    needs_twins = has_ridge and is_uneven(UNEVEN**2)
     by_split = training_factors(source, origin, splits, needs_twins)
     first = _, (whole, *_) = next(by_split)
     models = [model for model in models if not _is_held(store, model, whole, sticks)]
@@ -99,11 +104,6 @@ def refuse_lost_rows(
         _refuse_seen_doubts(store, doubts, sticks, splits.cells)
     if twins:  # Only now, since lost rows can leave a fit singular.
         _refuse_unlike_twins(store, [each() for each in twins], sticks.of_smallest, splits.cells)
-
-
-def _is_uneven(store: SummaryStore, ratio: float) -> bool:
-    heavy = max(1.0, store.squares()[0] / store.source.n_rows)
-    return bool(heavy >= ratio**2 * store.origin.least_weight or uneven_columns(store, ratio).any())
 
 
 def _refuse_seen_doubts(

@@ -46,7 +46,7 @@ def _are_exactly_zero(combinations: Floats, total: Summaries, centred: bool) -> 
     terms = np.flatnonzero(combinations.any(axis=0) | (np.arange(total.origin.width) == 0))
     if total.whole is None or not total.whole[terms].all():
         return False
-    whole, upper = combinations[:, terms].round(), np.triu(total.matrices[0][np.ix_(terms, terms)])
+    whole, upper = combinations[:, terms].round(), total.matrices[0][np.ix_(terms, terms)]
     gram, sizes = mirrored(upper), np.abs(whole) @ np.sqrt(upper.diagonal())
     fixed = slice(1 if centred else 0, None)  # Only centring leaves the constant term free.
     is_exact = np.array_equal(whole[:, fixed], combinations[:, terms[fixed]])

@@ -23,7 +23,7 @@ from fastcv.runtime.compile import Floats
 from fastcv.stability.extreme_rows import refuse_lost_rows
 from fastcv.stability.faint_columns import refuse_faint_columns
 from fastcv.stability.nulls import confirm_nulls
-from fastcv.stability.yardstick import uneven_columns
+from fastcv.stability.yardstick import UNEVEN, unevenness
 from fastcv.summaries.store import SummaryStore
 from fastcv.summaries.summary import NO_NULLS, TooFewDigitsError
 
@@ -80,4 +80,4 @@ def _involve_uneven_columns(store: SummaryStore, nulls: dict[Transform, Floats])
     parts = [design.positions(n_features)[each.any(axis=0)] for design, each in nulls.items()]
     involved = 1 + np.concatenate(parts)
     is_large = store.squares()[involved].max() > store.origin.large_sum
-    return bool(is_large and uneven_columns(store)[involved].any())
+    return bool(is_large and (unevenness(store)[involved] > UNEVEN).any())

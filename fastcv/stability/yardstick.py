@@ -12,7 +12,7 @@ import numpy as np
 from fastcv.data.chunked.copies import thinned
 from fastcv.data.table import Table
 from fastcv.design.origin import Origin
-from fastcv.runtime.compile import Bools, Floats
+from fastcv.runtime.compile import Floats
 from fastcv.summaries.store import SummaryStore
 
 UNEVEN = 1e3  # Rows that are within this factor of each other cannot cost many digits.
@@ -47,12 +47,12 @@ def yardsticks(few: Table, origin: Origin) -> Yardsticks:
     return Yardsticks(*(Yardstick(at, _typical(np.abs(rows - at))) for at in centres))
 
 
-def uneven_columns(store: SummaryStore, ratio: float = UNEVEN) -> Bools:
-    """Which columns hold values far beyond the typical. It takes no pass."""
+def unevenness(store: SummaryStore) -> Floats:
+    """Each column's root mean square, over its typical size. It takes no pass."""
     units = np.min([each.units for each in yardsticks(thinned(store.sample), store.origin)], axis=0)
     squares = store.squares()
-    is_uneven: Bools = np.sqrt(squares / squares[0]) > ratio * units
-    return is_uneven
+    with np.errstate(over="ignore"):
+        return np.asarray(np.sqrt(squares / squares[0]) / units)
 
 
 def _typical(distances: Floats) -> Floats:

@@ -26,8 +26,8 @@ LARGEST_SQUARES = 1e300
 
 
 def mirrored(upper: Floats) -> Floats:
-    """Symmetric matrices from their upper triangles, which have zeros below."""
-    return upper + np.triu(upper, 1).mT
+    """Symmetric matrices from their upper triangles, whatever lies below those."""
+    return np.where(np.tri(upper.shape[-1], dtype=bool), upper.mT, upper)
 
 
 class Moments(LinearMap):

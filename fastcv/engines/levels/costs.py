@@ -6,14 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastcv.data.dataset import Dataset
-from fastcv.engines.base import Job
+from fastcv.engines.base import Job, expected_candidates
 from fastcv.folds import RowRound
 from fastcv.models.base import LinearModel
 from fastcv.models.ridge import RidgeFamily
 
 MANY_LEVELS = 100
 _FEW_OTHERS, _MOST_OTHERS = 32, 300
-_GRID_SIZE = 30
 
 
 def find_dummies(data: Dataset, features: Sequence[int] | None) -> range:
@@ -36,7 +35,7 @@ def elimination_cost(model: LinearModel | None, n_columns: int, job: Job) -> flo
     if n_others <= _FEW_OTHERS:
         return 0.0
     n_fits = 4 if model.has_hat and type(rounds[0]) is RowRound else len(job.folds) + 1
-    n_candidates = _GRID_SIZE if model.needs_grid else len(model.path_values)
+    n_candidates = expected_candidates(model)
     n_factored = job.folds.n_rows * len(rounds) + n_fits * n_levels * (4 + n_candidates)
     per_fit = 300 + (1 + 0.3 * n_candidates) * n_others
     return n_others**2 * (0.06 * n_factored + n_fits * per_fit)

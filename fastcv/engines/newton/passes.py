@@ -105,9 +105,7 @@ class TrainingSets:
         rarest = self.means.min(axis=1, where=self.means > 0, initial=self.means.max() or 1.0)
         self.information = weights * np.clip(1.0, 1e-6 * rarest, rarest)
         whole = self.summaries.matrices[-1, : origin.n_terms, : origin.n_terms]
-        self._whole = (
-            whole.T / whole[0, 0] if store.factored else mirrored(np.triu(whole)) / whole[0, 0]
-        )
+        self._whole = whole.T / whole[0, 0] if store.factored else mirrored(whole) / whole[0, 0]
 
     def whole(self) -> "TrainingSets":
         """The last set by itself."""

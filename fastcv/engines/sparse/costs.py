@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from fastcv.data.compressed import filled_per_row
 from fastcv.data.source import Source
-from fastcv.engines.base import Job
+from fastcv.engines.base import Job, expected_candidates
 from fastcv.engines.levels.costs import elimination_cost
 from fastcv.errors import InputError
 from fastcv.folds import RowRound
@@ -21,7 +21,6 @@ from fastcv.runtime.simd import LANES
 LONGEST_WAIT = 2e12
 _FEW_COLUMNS = 100  # Any direct route is quick.
 _MOST_FILLED = 0.25
-_GRID_SIZE = 30
 _DENSE_ENTRY = 0.2  # Its cost, over that of a sparse one.
 _DENSE_STEPS = 500
 _MOST_VALUES = 1 << 28  # In a direct engine's squares. Leave-one-out has no good alternative.
@@ -46,7 +45,7 @@ class Costs(NamedTuple):
             source = source if features is None else source.select(features)
         if (filled := filled_per_row(source)) >= _MOST_FILLED * n_columns:
             return None
-        n_candidates = _GRID_SIZE if model.needs_grid else len(model.path_values)
+        n_candidates = expected_candidates(model)
         size = _Size(source.n_rows, n_columns, filled, source.n_targets, n_candidates)
         step = size.step(model, job)
         direct = size.newton(model, job) if isinstance(model, GLM) else size.ridge(model, job)
@@ -57,7 +56,7 @@ class Costs(NamedTuple):
 def dense_costs(model: GLM, n_columns: int, job: Job) -> Costs:
     """The same estimates for dense rows."""
     n_rows, n_targets = job.data.source.n_rows, job.data.source.n_targets
-    n_candidates = _GRID_SIZE if model.needs_grid else len(model.path_values)
+    n_candidates = expected_candidates(model)
     size = _Size(n_rows, n_columns, _DENSE_ENTRY * n_columns, n_targets, n_candidates)
     step = size.step(model, job)
     return Costs(step, step * _DENSE_STEPS, size.newton(model, job))

@@ -105,9 +105,8 @@ class KernelRows(RowSpace):
         sizes = squares * (2 * np.count_nonzero(values, axis=0) > _SAMPLED_ROWS)
         largest = np.argpartition(-sizes, most)[:most]
         largest = largest[sizes[largest] > 0]
-        large = np.sort(
-            largest[sizes[largest] > _LARGE * np.delete(squares, largest).sum() / n_rows]
-        )
+        typical = np.delete(squares, largest).sum() / n_rows
+        large = np.sort(largest[sizes[largest] > _LARGE * typical])
         return large[np.argsort(-sizes[large], kind="stable")]
 
     def _choose_rotation(self) -> Floats:
@@ -155,8 +154,8 @@ class KernelRows(RowSpace):
             kernel += (self._size * nulls) @ nulls.T
         checkpoint()
         vectors, self.eigenvalues = inverse_parts(kernel, self.alphas, self._size, n_large > 0)
-        _require(self.eigenvalues.min() > -self._hides_rank * self.alphas.min() / 2)
-        _require(nulls.shape[1] < len(kernel))
+        least = -self.alphas.min() / 2 if self._hides_rank else 0.0  # Zeros may round below 0.
+        _require(self.eigenvalues.min() > least and nulls.shape[1] < len(kernel))
         if nulls.size:
             vectors -= nulls @ (nulls.T @ vectors)
         self._large_slopes = vectors[:n_large].T @ large  # Rotating back would round these away.
@@ -277,8 +276,9 @@ class KernelRows(RowSpace):
         """
         shared = np.flatnonzero(parts > _ZERO)
         if len(shared):
-            least, is_held = parts[shared].min(), self._is_held
-            _require(least > _EVEN**2 and (is_held or self._growth < _MAX_SPLIT_GROWTH * least**2))
+            least = parts[shared].min()
+            _require(least > _EVEN**2)
+            _require(self._is_held or self._growth < _MAX_SPLIT_GROWTH * least**2)
         return shared
 
 

@@ -49,7 +49,7 @@ class LinearDiscriminantAnalysis(LDA):
         return Fit(np.concatenate(parts, axis=1))
 
     def _fit_by_solving(self, moments: Moments, classes: Classes, shrinkage: float) -> Floats:
-        covariance = mirrored(np.triu(classes.within(moments))) / moments.weights[:, None, None]
+        covariance = mirrored(classes.within(moments)) / moments.weights[:, None, None]
         average = np.trace(covariance, axis1=1, axis2=2)[:, None, None] / moments.n_columns
         covariance = (1 - shrinkage) * covariance + shrinkage * average * np.eye(moments.n_columns)
         total = np.trace(moments.gram, axis1=1, axis2=2) / moments.weights

@@ -14,7 +14,7 @@ from scipy.linalg import helmert
 
 from fastcv.design.transform import Transform
 from fastcv.runtime.compile import Bools, Floats
-from fastcv.summaries.moments import Moments
+from fastcv.summaries.moments import Moments, mirrored
 from fastcv.summaries.rows import problem_from_factor
 from fastcv.summaries.summary import Summaries
 
@@ -99,8 +99,7 @@ class Coordinates:
                 block = self._by_term(block, sets)
                 block *= self._gains[sets, :, None]
             else:
-                whole = np.where(np.tri(n_terms, dtype=bool), block.mT, block)
-                block = self._by_term(self._by_term(whole, sets).mT, sets)
+                block = self._by_term(self._by_term(mirrored(block), sets).mT, sets)
             blocks.append(block)
         is_factored, size = parts[0].factored, self.is_free.shape[1]
         if self._contrasts is None:

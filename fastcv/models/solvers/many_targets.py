@@ -34,7 +34,7 @@ def path_errors(
     if len(j) > _MAX_CLOSE_PAIRS * len(eigenvalues):
         return None
 
-    gram = mirrored(np.triu(test[:n_terms, :n_terms]))
+    gram = mirrored(test[:n_terms, :n_terms])
     cross, squares = np.split(test[:, n_terms : n_terms + n_targets], [n_terms])
     rotated = basis @ gram @ basis.T
     quotients = np.divide(rotated, gaps, out=np.zeros_like(gaps), where=~is_close)
