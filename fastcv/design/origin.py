@@ -113,10 +113,13 @@ def _sample_shift(located: Located, n_terms: int, shift: OutVector) -> tuple[flo
             third = at(rows, i * width + j)
             scratch[i] = _median(third[0], third[3 * width], third[6 * width])
         shift[j], reach = _median(scratch[0], scratch[1], scratch[2]), 0.0
+        least, second = 1.0, 1.0  # Among thousands of columns, some least step is tiny by chance.
         for i in range(_N_SAMPLES):
             reach = max(reach, abs(rows[i * width + j] - shift[j]))
             step = abs(rows[i * width + j] - rows[max(i - 1, 0) * width + j])
-            finest = step if 0.0 < step < finest else finest
+            if step > 0.0:
+                least, second = min(least, step), min(second, max(least, step))
+        finest = min(finest, second if second < 1.0 else least)
         is_faint |= 0.0 < reach < SMALLEST_RANGE
         target_reach = max(target_reach, reach) if j >= n_terms else target_reach
     keep_alive(memory)

@@ -49,14 +49,12 @@ class LassoFamily(LinearModel):
         return getattr(self, "l1_ratio", 1.0)
 
     def fit_sets(self, train: Summaries) -> Fit:
-        train = _with_unit_weight(train)
-
         def fit_sparse(penalties: Floats) -> Floats:
             moments = Moments(train, self.design)
             return moments.coefficients(descend(train, moments, penalties))
 
         def fit_ridge(alphas: Floats) -> Floats:
-            return Ridge(alphas, **self.design._asdict()).fit_sets(train).coefs
+            return Ridge(alphas, **self.design._asdict()).fit_sets(_with_unit_weight(train)).coefs
 
         return Fit(self.fit_path(fit_sparse, fit_ridge))
 

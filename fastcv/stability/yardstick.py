@@ -12,7 +12,7 @@ import numpy as np
 from fastcv.data.chunked.copies import thinned
 from fastcv.data.table import Table
 from fastcv.design.origin import Origin
-from fastcv.runtime.compile import Floats
+from fastcv.runtime.compile import Floats, Matrix, OutVector, kernel
 from fastcv.summaries.store import SummaryStore
 
 UNEVEN = 1e3  # Rows that are within this factor of each other cannot cost many digits.
@@ -60,10 +60,20 @@ def _typical(distances: Floats) -> Floats:
 
     Values under the last one up to 1 are passed over: sines and bumps are full of dust.
     """
-    ordered, places = np.sort(distances, axis=0), np.arange(len(distances))[:, None]
-    n_zeros = (ordered == 0).sum(axis=0)
-    is_end = places >= (n_zeros + len(ordered)) // 2
-    is_end[:-1] |= ordered[1:] > 10 * UNEVEN * ordered[:-1]
-    is_end &= places >= np.maximum(n_zeros, (ordered <= 1).sum(axis=0) - 1)
-    typical = np.take_along_axis(ordered, is_end.argmax(axis=0)[None], axis=0)[0]
-    return np.where(((ordered > 0) & (ordered < ordered[-1])).any(axis=0), typical, 0.0)
+    by_column, typical = distances.T.copy(), np.zeros(distances.shape[1])
+    by_column.sort()
+    _pick_typical(by_column, typical)
+    return typical
+
+
+@kernel
+def _pick_typical(by_column: Matrix, typical: OutVector) -> None:
+    for column in range(len(by_column)):
+        ordered, n_zeros, n_small = by_column[column], 0, 0
+        for distance in ordered:
+            n_zeros, n_small = n_zeros + (distance == 0), n_small + (distance <= 1)
+        if n_zeros < len(ordered) and ordered[n_zeros] < ordered[-1]:
+            place, middle = max(n_zeros, n_small - 1), (n_zeros + len(ordered)) // 2
+            while place < middle and not ordered[place + 1] > 10 * UNEVEN * ordered[place]:
+                place += 1
+            typical[column] = ordered[place]

@@ -23,11 +23,25 @@ from fastcv.runtime.memory import at, keep_alive
 from fastcv.summaries.summary import MAX_GROWTH, Summaries, TooFewDigitsError
 
 LARGEST_SQUARES = 1e300
+_STRIP = 16  # Rows that are read side by side, each from one cache line to the next.
 
 
 def mirrored(upper: Floats) -> Floats:
     """Symmetric matrices from their upper triangles, whatever lies below those."""
-    return np.where(np.tri(upper.shape[-1], dtype=bool), upper.mT, upper)
+    matrices = np.array(upper, np.float64, order="C")
+    _mirror(matrices if matrices.ndim == 3 else matrices[None])
+    return matrices
+
+
+@kernel
+def _mirror(matrices: OutStack) -> None:
+    n_matrices, size, _ = matrices.shape
+    for k in range(n_matrices):
+        matrix = at(matrices, k * size * size)
+        for left in range(0, size, _STRIP):
+            for i in range(left, size):
+                for j in range(left, min(left + _STRIP, i)):
+                    matrix[i * size + j] = matrix[j * size + i]
 
 
 class Moments(LinearMap):
@@ -52,7 +66,9 @@ class Moments(LinearMap):
             raise TooFewDigitsError
 
     def symmetric_gram(self) -> Floats:
-        return mirrored(self.gram)
+        """Fill in the lower triangle of ``gram``, and return it."""
+        _mirror(self.gram)
+        return self.gram
 
     def directions_and_levels(self, directions: Floats) -> tuple[Floats, Floats]:
         """The two parts of ``coefficients``: what each direction adds, and the levels (n, t)."""

@@ -120,7 +120,8 @@ class SummaryStore:
             table, origin = self.source.gather(np.arange(self.source.n_rows)), self.origin
             rows = read_shifted(table, origin.shift)[:, : origin.n_terms + origin.n_targets]
             weights = table.read_weights(0, table.n_rows, origin.weight_unit)
-            self._squares = weights @ rows**2 if len(weights) else (rows**2).sum(axis=0)
+            rows *= rows
+            self._squares = (weights if len(weights) else np.ones(len(rows))) @ rows
         elif self._squares is None:
             self._squares = self.total().squares()
         return self._squares

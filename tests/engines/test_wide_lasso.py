@@ -41,7 +41,7 @@ def small_sets(monkeypatch):
     """Small problems take the engine, and need many working sets."""
     monkeypatch.setattr(wide_lasso, "_FEW_COLUMNS", 0)
     monkeypatch.setattr(wide_lasso, "MAX_COLUMNS", 0)
-    monkeypatch.setattr(working_sets, "_LEAST_NEWCOMERS", 2)
+    monkeypatch.setattr(working_sets, "_NEWCOMERS", 2)
 
 
 @pytest.fixture(params=["direct", "iterative"])

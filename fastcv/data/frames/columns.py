@@ -67,6 +67,8 @@ def read_column(native: Any, name: Any, offset: int = 0) -> Panel | TextColumn:
     dtype = getattr(native, "dtype", None)
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
         return as_panel(native.to_numpy()[:, None])
+    if _is_pandas_category(native):
+        return read_labels(native, name, offset)
     if (
         is_from(native, "pyarrow", "ChunkedArray")
         and native.type == "double"
@@ -99,16 +101,16 @@ def read_column(native: Any, name: Any, offset: int = 0) -> Panel | TextColumn:
 
 def read_labels(native: Any, name: Any, offset: int = 0) -> TextColumn:
     """A column as labels, whatever its values."""
+    if _is_pandas_category(native) and (codes := native.array.codes).min(initial=0) == 0:
+        # Its own order is usually the sorted one, which spares a sort and new codes.
+        distinct = native.dtype.categories
+        codes, used = drop_unused(codes.astype(np.int32), len(distinct))
+        return TextColumn(name, codes, distinct[used].tolist(), True)
     if is_from(native, "pyarrow", "Array", "ChunkedArray"):
         native = without_views(native)
     series = _wrap(native)
     declared = series.dtype in (nw.Categorical, nw.Enum)
     if is_pandas(native):
-        if native.dtype.name == "category" and (codes := native.array.codes).min(initial=0) == 0:
-            # Its own order is usually the sorted one, which spares a sort and new codes.
-            distinct = native.dtype.categories
-            codes, used = drop_unused(codes.astype(np.int32), len(distinct))
-            return TextColumn(name, codes, distinct[used].tolist(), declared)
         try:
             codes, distinct = native.factorize()
         except TypeError:
@@ -140,6 +142,10 @@ def count_missing(native: Any, name: Any, offset: int = 0) -> Census:
     """A census of a role's labels, which may be of any type and number but must all be there."""
     missing = np.flatnonzero(_wrap(native).is_null().to_numpy())
     return Census(name, True, {}, len(missing), offset + int(missing[0]) if len(missing) else 0)
+
+
+def _is_pandas_category(native: Any) -> bool:
+    return is_pandas(native) and native.dtype.name == "category"
 
 
 def _wrap(native: Any) -> nw.Series[Any]:

@@ -3,13 +3,14 @@
 import numpy as np
 
 from fastcv.data.compressed import Entries, Places
-from fastcv.data.table import Table
-from fastcv.design.origin import Origin, read_shifted
-from fastcv.design.transform import SQUARES, ColumnSums, LinearMap, Transform
-from fastcv.models.solvers.columns import Columns
+from fastcv.design.origin import Origin
+from fastcv.design.transform import MAGNITUDE, NOISE, SQUARES, ColumnSums, LinearMap, Transform
+from fastcv.models.solvers.columns import Columns, ColumnsInPlace
 from fastcv.runtime.compile import (
     Floats,
+    Indices,
     Ints,
+    Matrix,
     OutIndices,
     OutLabels,
     OutMatrix,
@@ -17,16 +18,42 @@ from fastcv.runtime.compile import (
     Vector,
     kernel,
 )
+from fastcv.runtime.memory import at
+from fastcv.runtime.vectors import subtract
 
 
 def dense_columns(
-    table: Table, shares: Floats, origin: Origin, design: Transform
-) -> tuple[Columns, LinearMap]:
-    """``shares`` are the rows' weights, and sum to 1."""
-    matrix = read_shifted(table, origin.shift * design.centres)[:, 1 : origin.n_terms]
-    fitted, roots = design.fit_rows(matrix, shares, origin.feature_shift, origin), np.sqrt(shares)
-    matrix *= roots[:, None]
-    return _columns(matrix, roots, np.zeros(table.n_features), fitted), fitted
+    matrix: Floats, rows: Ints, shares: Floats, origin: Origin, design: Transform
+) -> tuple[ColumnsInPlace, LinearMap]:
+    """From a ``matrix`` of all rows, which is measured from the origin if the design centres.
+
+    ``shares`` are the weights of some ``rows``, which do not repeat, and sum to 1.
+    """
+    means, squares = sums = np.zeros((2, origin.n_terms - 1))
+    _sum_columns(matrix, rows, shares, design.centres, sums)
+    fitted = design.fit(
+        ColumnSums(1.0, means, squares, origin.feature_shift * design.centres), origin
+    )
+    if not design.centres:
+        fitted.centres[:] = -origin.feature_shift
+    sizes = np.sqrt(fitted.stats[0, [MAGNITUDE, SQUARES, NOISE]])
+    return ColumnsInPlace(
+        matrix, rows, np.sqrt(shares), means, 1 / fitted.scales[0], *sizes
+    ), fitted
+
+
+@kernel
+def _sum_columns(
+    matrix: Matrix, rows: Indices, shares: Vector, centres: bool, sums: OutMatrix
+) -> None:
+    """Add each feature's mean, if the design ``centres``, and then its squares about that."""
+    size, means, squares = sums.shape[1], at(sums, 0), at(sums, sums.shape[1])
+    for i in range(len(rows) * centres):
+        subtract(means, -shares[i], at(matrix, rows[i] * matrix.shape[1] + 1), size)
+    for i in range(len(rows)):
+        row, share = at(matrix, rows[i] * matrix.shape[1] + 1), shares[i]
+        for j in range(size):
+            squares[j] += share * (row[j] - means[j]) ** 2
 
 
 def sparse_columns(
@@ -45,7 +72,8 @@ def sparse_columns(
     fitted.centres[:] = (shift - origin.feature_shift) + means
     if (fitted.scales != 1).any():
         values /= fitted.scales[0].repeat(np.diff(starts))
-    return _columns(own, roots, means / fitted.scales[0], fitted), fitted
+    norms = np.sqrt(fitted.stats[0, SQUARES])
+    return Columns(own, roots, means / fitted.scales[0], norms, fitted.noise[0]), fitted
 
 
 @kernel
@@ -83,7 +111,3 @@ def _weighted_entries(
             mean, squares = mean + root * value, squares + value * value
         sums[1, column], sums[2, column] = mean, squares
     return own_starts, own_rows[:-1], own_values[:-1]
-
-
-def _columns(matrix: Floats | Entries, roots: Floats, means: Floats, fitted: LinearMap) -> Columns:
-    return Columns(matrix, roots, means, np.sqrt(fitted.stats[0, SQUARES]), fitted.noise[0])

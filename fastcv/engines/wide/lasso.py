@@ -8,8 +8,9 @@ import numpy as np
 from fastcv.data.checks import refuse_bad_values
 from fastcv.data.compressed import compress, entries_of, filled_per_row, is_mostly_empty
 from fastcv.data.table import Table
+from fastcv.design.origin import read_shifted
 from fastcv.design.transform import CENTRE, SQUARES, LinearMap
-from fastcv.engines.base import NO_RANK, Job, Outcome
+from fastcv.engines.base import NO_RANK, Job, Outcome, expected_candidates
 from fastcv.engines.row_scoring import score_rows
 from fastcv.engines.wide.base import WideEngine
 from fastcv.engines.wide.columns import dense_columns, sparse_columns
@@ -19,16 +20,16 @@ from fastcv.folds import Round
 from fastcv.models.base import MAX_COLUMNS, GridData, LinearModel
 from fastcv.models.lasso import LassoFamily
 from fastcv.models.ridge import Ridge
-from fastcv.models.solvers.columns import Columns
+from fastcv.models.solvers.columns import Columns, ColumnsInPlace
 from fastcv.models.solvers.working_sets import PathSlopes, solve_path, stacked
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.limits import require_memory
-from fastcv.runtime.threads import parallel_map, team_size
+from fastcv.runtime.threads import parallel_map
 from fastcv.scoring.tally import Tally
 from fastcv.stability.extreme_rows import refuse_lost_rows
 from fastcv.summaries.store import SummaryStore
 
-_FEW_COLUMNS = 500  # Summaries of no more than these cost less than working sets.
+_FEW_COLUMNS = 500  # Summaries of no more than these cost a path less than working sets.
 _MANY_COLUMNS = 1000  # Up to here, so do those that are smaller than the entries.
 _FEW_SPLITS = 100
 
@@ -36,7 +37,7 @@ _FEW_SPLITS = 100
 class _TrainingSet(NamedTuple):
     """``targets`` has a row for each, weighted and centred as the columns are."""
 
-    columns: Columns
+    columns: Columns | ColumnsInPlace
     targets: Floats
     map: LinearMap
 
@@ -53,13 +54,13 @@ class WideLassoEngine(WideEngine):
             self._entries = entries_of(compress(table).tocsc())
         else:
             what = f"The lasso on {table.n_rows:,} rows of {table.n_features:,} columns"
-            n_values = (1 + team_size()) * table.n_rows * table.n_features
-            require_memory(n_values, what, "Use fewer columns, or n_jobs=1.")
+            require_memory(2 * table.n_rows * table.n_features, what, "Use fewer columns.")
             store.has_large_sums = store.squares().max() > store.origin.large_sum
+            self._matrix = read_shifted(table, store.origin.shift * models[0].design.centres)
 
     @staticmethod
     def supports(model: LinearModel | None, n_columns: int, job: Job) -> bool:
-        if not isinstance(model, LassoFamily) or n_columns <= _FEW_COLUMNS:
+        if not isinstance(model, LassoFamily):
             return False
         if n_columns > MAX_COLUMNS:
             return True
@@ -67,6 +68,10 @@ class WideLassoEngine(WideEngine):
         if type(source) is not Table or model.l1_share == 0 or 0 in model.path_values:
             return False
         n_entries = source.n_rows * filled_per_row(source)
+        if n_columns <= _FEW_COLUMNS:
+            # Nanoseconds for one fit to one split. Along a path, only summaries cost no more.
+            own = 5e5 + n_entries * (30 if is_mostly_empty(source) else 6)
+            return own * expected_candidates(model) * source.n_targets < 12 * n_columns**2
         is_tall = n_columns <= _MANY_COLUMNS and n_columns**2 < n_entries
         return n_columns >= source.n_rows or (is_mostly_empty(source) and not is_tall)
 
@@ -145,10 +150,11 @@ class WideLassoEngine(WideEngine):
         rows = np.flatnonzero(weights)
         table, origin, design = self.table.take(rows), self.store.origin, self.models[0].design
         shares = weights[rows] / weights.sum()
+        columns: Columns | ColumnsInPlace
         if self._is_sparse:
             columns, of_features = sparse_columns(self._entries, rows, shares, origin, design)
         else:
-            columns, of_features = dense_columns(table, shares, origin, design)
+            columns, of_features = dense_columns(self._matrix, rows, shares, origin, design)
         targets = table.read_targets(0, len(rows)) - origin.target_shift * design.centres
         levels = shares @ targets * design.centres
         of_targets = np.zeros((*of_features.stats.shape[:2], table.n_targets))

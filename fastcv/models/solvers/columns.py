@@ -17,9 +17,11 @@ from fastcv.runtime.compile import (
     OutLabels,
     OutMatrix,
     OutVector,
+    Vector,
     inner,
     kernel,
 )
+from fastcv.runtime.memory import at
 
 
 class Columns(NamedTuple):
@@ -38,6 +40,11 @@ class Columns(NamedTuple):
     @property
     def is_sparse(self) -> bool:
         return not isinstance(self.matrix, np.ndarray)
+
+    @property
+    def magnitudes(self) -> Floats:
+        """What the errors in `products` are relative to."""
+        return self.norms
 
     @property
     def n_entries(self) -> int:
@@ -73,6 +80,57 @@ class Columns(NamedTuple):
 
     def dense(self) -> Floats:
         return self.outputs(np.eye(len(self.means))).T if self.is_sparse else self.matrix
+
+
+class ColumnsInPlace(NamedTuple):
+    """A training set within dense rows that all sets share. Only the columns taken are copied.
+
+    ``matrix`` has ``[1, X, y]``, of which the set has some ``rows``, in order. Products are made
+    before centring, so their errors are relative to the ``magnitudes``.
+    """
+
+    matrix: Floats
+    rows: Ints
+    roots: Floats
+    means: Floats
+    gains: Floats
+    magnitudes: Floats
+    norms: Floats
+    noise: Floats
+
+    def take(self, places: Ints) -> Columns:
+        matrix = np.empty((len(self.rows), len(places)))
+        means, gains = self.means[places], self.gains[places]
+        _map_dense(self.matrix, self.rows, self.roots, places, means, gains, matrix)
+        zeros = np.zeros(len(places))
+        return Columns(matrix, self.roots, zeros, self.norms[places], self.noise[places])
+
+    def products(self, residuals: Floats) -> Floats:
+        """As for `Columns`."""
+        first, stop = self.rows[0], self.rows[-1] + 1
+        by_row = np.zeros((*residuals.shape[:-1], stop - first))
+        by_row[..., self.rows - first] = residuals * self.roots
+        sums = by_row @ self.matrix[first:stop]
+        products: Floats = sums[..., 1 : 1 + len(self.means)]
+        products -= by_row.sum(axis=-1, keepdims=True) * self.means
+        products *= self.gains
+        return products
+
+
+@kernel
+def _map_dense(
+    matrix: Matrix,
+    rows: Indices,
+    roots: Vector,
+    places: Indices,
+    means: Vector,
+    gains: Vector,
+    out: OutMatrix,
+) -> None:
+    for i in range(len(rows)):
+        row, own = at(matrix, rows[i] * matrix.shape[1] + 1), at(out, i * len(places))
+        for j in range(len(places)):
+            own[j] = (row[places[j]] - means[j]) * gains[j] * roots[i]
 
 
 def _as_rows(values: Floats) -> Floats:

@@ -104,15 +104,14 @@ class Coordinates:
         is_factored, size = parts[0].factored, self.is_free.shape[1]
         if self._contrasts is None:
             return np.linalg.qr(blocks[0], "r") if is_factored else blocks[0]
-        stack, sides = np.stack(blocks, axis=1), directions @ self._contrasts[sets]
-        n_sets, n_pairs, n_sides = sides.shape
+        sides = directions @ self._contrasts[sets]
         if is_factored:
-            rows = stack[..., None] * sides[:, :, None, None]
-            return np.linalg.qr(rows.reshape(n_sets, -1, size), "r")
-        squares = (sides[..., None] * sides[:, :, None]).reshape(n_sets, n_pairs, -1)
-        sums = stack.reshape(n_sets, n_pairs, -1).mT @ squares
-        sums = sums.reshape(n_sets, n_terms, n_terms, n_sides, n_sides)
-        return sums.swapaxes(2, 3).reshape(n_sets, size, size)
+            rows = np.stack(blocks, axis=1)[..., None] * sides[:, :, None, None]
+            return np.linalg.qr(rows.reshape(len(sides), -1, size), "r")
+        # Products over the pairs, which come out by set, term, side, term and side.
+        by_term = np.stack(blocks, axis=2).mT[:, :, None]
+        by_side = sides.mT[..., None] * sides[:, None]
+        return (by_term @ by_side[:, None]).reshape(-1, size, size)
 
     def _by_term(self, values: Floats, sets: Bools | slice) -> Floats:
         """Apply the map's transpose along the last axis, which has the terms."""

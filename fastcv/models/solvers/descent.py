@@ -55,19 +55,18 @@ _WORKING, _SOLVED, _FAILED = range(3)
 _N_SOLVED, _N_ROUNDS = 2, 3  # Places in ``counts``, after those of the active set.
 _WORK_PER_CALL = 200_000_000  # Multiply-adds between two chances for Ctrl-C.
 _MAX_NEWCOMERS = 32
+_LARGEST_PENALTY = 1e300
 
 
 def descend(train: Summaries, moments: Moments, penalties: Floats) -> Floats:
-    """Slopes (n, penalties * t, p) for rows of ``(l1, l2)``, strongest first.
-
-    Each training set must have a total weight of 1.
-    """
+    """Slopes (n, penalties * t, p) for rows of ``(l1, l2)``, per unit weight, strongest first."""
     n_sets, n_targets, p = moments.cross.shape
     factors, noise = np.empty((n_sets, p + n_targets, 0)), np.empty((n_sets, 0))
     if train.factored:
         factors, noise = factor_rows(train, moments).swapaxes(1, 2).copy(), moments.noise
     norms = np.sqrt(moments.stats[:, MAGNITUDE])
-    return _solve((moments.symmetric_gram(), moments.cross, factors, norms, noise, penalties))
+    by_set = np.minimum(penalties * moments.weights[:, None, None], _LARGEST_PENALTY)
+    return _solve((moments.symmetric_gram(), moments.cross, factors, norms, noise, by_set))
 
 
 def descend_on_roots(roots: Floats, targets: Floats) -> Floats:
@@ -77,7 +76,7 @@ def descend_on_roots(roots: Floats, targets: Floats) -> Floats:
         (columns[:, :-1] @ roots, targets[:, None] @ roots),
         np.linalg.norm(columns, axis=2),
     )
-    rest = norms, 4 * EPSILON * norms, np.array([[1.0, 0.0]])
+    rest = norms, 4 * EPSILON * norms, np.tile([1.0, 0.0], (len(roots), 1, 1))
     try:
         return _solve((*products, np.empty((*norms.shape, 0)), *rest))[:, 0]
     except TooFewDigitsError:
@@ -90,7 +89,7 @@ def descend_from(
     """Slopes (penalties, p) for some ``columns`` and their ``gram``, from the slopes ``start``."""
     products = gram[None], columns.products(target)[None, None]
     norms = np.append(columns.norms, np.linalg.norm(target))[None]
-    rest = norms, columns.noise[None], penalties
+    rest = norms, columns.noise[None], penalties[None]
     try:
         return _solve((*products, np.empty((*norms.shape, 0)), *rest), start)[0, :]
     except TooFewDigitsError:
@@ -105,7 +104,7 @@ def _solve(
     data: tuple[Floats, Floats, Floats, Floats, Floats, Floats], start: Floats | float = 0.0
 ) -> Floats:
     (n_sets, n_targets, p), factors, penalties = data[1].shape, data[2], data[5]
-    slopes = np.zeros((n_sets, len(penalties) * n_targets, p))
+    slopes = np.zeros((n_sets, penalties.shape[1] * n_targets, p))
     slopes[:, :n_targets] = start
     vectors = np.empty((N_VECTORS, max(p, factors.shape[2])))
     state = (np.zeros(4, np.int64), np.empty(p, np.int64), np.empty((p, p)), vectors)
@@ -128,7 +127,7 @@ def _descend(
     factors: Stack,
     norms: Matrix,
     noise: Matrix,
-    penalties: Matrix,
+    penalties: Stack,
     counts: OutIndices,
     members: OutIndices,
     triangle: OutMatrix,
@@ -142,17 +141,17 @@ def _descend(
     while counts[_N_SOLVED] < n_sets * slopes.shape[1]:
         if work > _WORK_PER_CALL:
             return _WORKING
-        path, place = divmod(counts[_N_SOLVED], len(penalties))
+        path, place = divmod(counts[_N_SOLVED], penalties.shape[1])
         k, t = divmod(path, n_targets)
         products = at(gram, k * p * p), at(cross, path * p)
         columns = at(factors, k * (p + n_targets) * height)
         sizes = at(norms, k * (p + n_targets)), at(noise, k * noise.shape[1]), norms[k, p + t]
-        l1, l2 = penalties[place, 0], penalties[place, 1]
+        l1, l2 = penalties[k, place, 0], penalties[k, place, 1]
         objective = Objective(*products, columns, *sizes, l1, l2, p, height)
         size = counts[N_MEMBERS]
         if counts[_N_ROUNDS] == 0 and place == 0:
             _start(objective, active, t, at(slopes, (k * slopes.shape[1] + t) * p))
-        if counts[_N_ROUNDS] == 0 and (place == 0 or l2 != penalties[place - 1, 1]):
+        if counts[_N_ROUNDS] == 0 and (place == 0 or l2 != penalties[k, place - 1, 1]):
             factor_afresh(objective, active)
             work += size**3 // 16
         status = _improve(objective, active)

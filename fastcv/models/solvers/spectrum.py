@@ -7,7 +7,7 @@ rescale its columns, so the decomposition must be accurate in the user's units, 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, qr, solve_triangular
+from scipy.linalg import cho_factor, cho_solve, lapack, qr, solve_triangular
 
 from fastcv.errors import ConvergenceError
 from fastcv.models.solvers.cholesky import solve_in_place
@@ -21,6 +21,9 @@ from fastcv.summaries.summary import MAX_GROWTH, Summaries
 _NEAR = 1e3  # Singular values this near the largest keep 13 digits.
 _WIDEST = 1e12  # Past this range, the small values' rounding would show in the large ones.
 _FEW_OUTPUTS = 128  # Up to here, it pays to do without the eigenvectors.
+# So many Cholesky factors cost as much as a tridiagonal form, and as a graded SVD.
+_FEW_ALPHAS, _MANY_ALPHAS = 6, 128
+_MANY_COLUMNS = 200  # With fewer, the calls cost as much as the factors.
 
 
 class Spectrum(NamedTuple):
@@ -101,6 +104,8 @@ def path_slopes(train: Summaries, moments: Moments, alphas: Floats) -> tuple[Flo
         _FEW_OUTPUTS, moments.n_columns
     ):
         return _spectra(factors, cross).slopes(alphas), ranks
+    if moments.n_columns > _MANY_COLUMNS and len(alphas) <= _FEW_ALPHAS:
+        return _one_by_one(factors, cross, alphas), ranks
     if moments.n_columns <= FEW_COLUMNS:
         return _whole_paths(factors, cross, alphas), ranks
     paths = []
@@ -112,9 +117,26 @@ def path_slopes(train: Summaries, moments: Moments, alphas: Floats) -> tuple[Flo
 
 def _whole_paths(factors: Floats, cross: Floats, alphas: Floats) -> Floats:
     slopes, failed = solve_paths(factors, cross, alphas)
-    if len(failed):
+    if len(failed) and factors.shape[1] > _MANY_COLUMNS / 4 and len(alphas) <= _MANY_ALPHAS:
+        slopes[failed] = _one_by_one(factors[failed], cross[failed], alphas)
+    elif len(failed):
         slopes[failed] = _spectra(factors[failed], cross[failed]).slopes(alphas)
     return slopes
+
+
+def _one_by_one(factors: Floats, cross: Floats, alphas: Floats) -> Floats:
+    """By a Cholesky factor for each alpha, which is blind to the columns' units."""
+    slopes, size = [], factors.shape[1]
+    for factor, own in zip(factors, cross, strict=True):
+        gram = factor.T @ factor
+        for alpha in alphas:
+            lower = factor.T
+            if alpha:
+                shifted = gram.copy()
+                shifted.flat[:: size + 1] += alpha
+                lower = cho_factor(shifted.T, lower=True, overwrite_a=True, check_finite=False)[0]
+            slopes.append(cho_solve((lower, True), own.T, check_finite=False).T)
+    return np.reshape(slopes, (len(factors), -1, size))
 
 
 def _spectra(factors: Floats, cross: Floats) -> Spectrum:
