@@ -1,5 +1,6 @@
 """The lasso by working sets, against converged scikit-learn fits and exact arithmetic."""
 
+import itertools
 import tracemalloc
 
 import numpy as np
@@ -165,3 +166,31 @@ def test_training_rows_that_repeat_and_columns_that_only_they_fill(form):
     result = cross_validate(form(X), y, ElasticNet(0.01, 0.8), cv=pairs)
     assert result.engine == "working sets"
     assert_allclose(result.fold_scores, peers.mse(converged(0.01, 0.8), X, y, pairs), rtol=1e-7)
+
+
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_one_penalty_on_a_few_hundred_columns_needs_no_summaries(fit_intercept):
+    X, y = wide(40, 300)
+    result = cross_validate(X, y, Lasso(0.4, fit_intercept=fit_intercept), n_splits=3)
+    assert result.engine == "working sets"
+    expected = peers.mse(converged(0.4, 1, fit_intercept), X, y, result.folds)
+    assert_allclose(result.fold_scores, expected, rtol=1e-8)
+    assert select(X, y, Lasso(), n_splits=3).engine == "summaries"
+
+
+@pytest.mark.usefixtures("small_sets")
+@pytest.mark.parametrize("seed", range(3))
+def test_direct_solves_can_follow_an_iteration_on_dependent_columns(seed, monkeypatch):
+    turns = itertools.cycle([True, False])
+    monkeypatch.setattr(working_sets, "suits_iteration", lambda *_: next(turns))
+    monkeypatch.setattr(working_sets, "_NEWCOMERS", 150)
+    monkeypatch.setattr(working_sets, "_BATCH", 1)
+    random = np.random.default_rng(seed)
+    codes = [(n_levels * random.random(200) ** 2).astype(int) for n_levels in (1200, 120)]
+    X = np.hstack([each[:, None] == np.unique(each) for each in codes]) * 1.0
+    y = random.normal(size=200)
+    alphas, rows = np.geomspace(1e-2, 1e-3, 12), np.arange(200)
+    found = select(sparse.csr_array(X), y, Lasso(alphas), cv=[(rows, rows)])
+    # The slopes are not unique, but the outputs on the training rows are.
+    expected = [np.mean((y - converged(a, 1).fit(X, y).predict(X)) ** 2) for a in alphas]
+    assert_allclose(found.scores, expected, rtol=1e-8)
