@@ -13,6 +13,7 @@ from sklearn import linear_model
 
 import fastcv
 from fastcv.api import late_rank
+from fastcv.engines.wide import kernel_rows
 from fastcv.models.solvers import spectrum
 from fastcv.summaries import dependence
 from fastcv.summaries.store import SummaryStore
@@ -57,6 +58,8 @@ def awkward(kind):
         X[[7, 8, 31]] = X[[40, 40, 30]]
     if "units" in kind:
         X[:, [3, 90]] *= [1e5, 1e9]
+    if "correlated" in kind:
+        X += X[:, :2] * [200, 30] @ random.standard_normal((2, 150))
     return X, y, weights
 
 
@@ -272,10 +275,53 @@ def test_few_smooth_rows_need_no_pivots(standardize, method, monkeypatch):
     y, folds = X[:, 9] - X[:, 3], fastcv.make_folds(60, method=method, n_splits=2)
     y += random.standard_normal(60)
     forbid(monkeypatch, dependence, "_pivots")
+    monkeypatch.setattr(kernel_rows, "_ROWS_PER_LARGE", 100)
     result = fastcv.cross_validate(X, y, fastcv.OLS(standardize=standardize), cv=folds)
     assert "stable route" in str(result)
     expected = reference.fold_scores(X, y, folds, standardize=standardize)
     np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-9)
+
+
+@pytest.mark.usefixtures("no_stable_route")
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("alphas", [[0.5], [0.5, 10.0, 1e4, 1e12]], ids=len)
+@pytest.mark.parametrize("method", ["kfold", "loo"])
+@pytest.mark.parametrize("kind", ["correlated", "correlated repeats"])
+def test_dominant_directions_stay_on_the_kernel(kind, method, alphas, fit_intercept):
+    X, y, weights = awkward(kind)
+    model = fastcv.Ridge(alphas, fit_intercept=fit_intercept)
+    folds = fastcv.make_folds(60, method=method)
+    result = fastcv.select(X, y, model, cv=folds, sample_weight=weights)
+    by_split = [refit_scores(X, y, weights, folds, alpha, fit_intercept) for alpha in alphas]
+    shares = weights if method == "loo" else None
+    np.testing.assert_allclose(result.scores, np.average(by_split, 1, shares), rtol=1e-10)
+    coef, _ = refit(X, y, weights, result.model.alpha, fit_intercept)
+    np.testing.assert_allclose(result.coef, coef, atol=1e-11)
+
+
+@pytest.mark.usefixtures("no_stable_route")
+@pytest.mark.parametrize("standardize", [False, True])
+def test_smooth_rows_stay_on_the_kernel(standardize):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((60, 150)).cumsum(axis=1) + 100 * random.standard_normal((60, 1))
+    y, folds = X[:, 9] - X[:, 3] + random.standard_normal(60), fastcv.make_folds(60, n_splits=3)
+    result = fastcv.cross_validate(X, y, fastcv.OLS(standardize=standardize), cv=folds)
+    expected = reference.fold_scores(X, y, folds, standardize=standardize)
+    np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize(("n_columns", "n_alphas"), [(60, 9), (210, 3)])
+def test_a_path_on_many_columns_in_mixed_units_needs_no_svd(n_columns, n_alphas, monkeypatch):
+    X, y = reference.make_data(500, n_columns)
+    X[:, [3, 11, 20]] *= [1e4, 1e9, 1e6]
+    forbid(monkeypatch, spectrum, "graded_svd")
+    alphas, folds = np.logspace(-4, 12, n_alphas), fastcv.make_folds(500, n_splits=3)
+    result = fastcv.select(X, np.c_[y, y[::-1]], fastcv.Ridge(alphas), cv=folds)
+    expected = [
+        [refit_scores(X, own, np.ones(500), folds, alpha) for alpha in alphas]
+        for own in (y, y[::-1])
+    ]
+    np.testing.assert_allclose(result.fold_scores, np.mean(expected, axis=0), rtol=1e-11)
 
 
 def test_a_path_in_mixed_units_leaves_only_the_large_ones_to_jacobi(monkeypatch):

@@ -47,8 +47,8 @@ class DualEngine(WideEngine):
         fewest = min(splits.sizes()[0].min() for splits in rounds)
         return bool(is_one_solve and fewest <= n_columns and not model.judges_each_fit)
 
-    def _decompose(self, rows: Ints, stable: type[StableFit]) -> RowSpace:
-        store, rows, (model,) = self.store, self._with_weight(rows), self.models
+    def _decompose(self, rows: Ints, stable: type[StableFit], model: RidgeFamily) -> RowSpace:
+        store, rows = self.store, self._with_weight(rows)
         is_all = len(rows) == self.table.n_rows and (np.diff(rows) == 1).all()
         table = self.table if is_all else self.table.take(rows)
         if not self._checked:
@@ -60,11 +60,14 @@ class DualEngine(WideEngine):
 
     def whole(self) -> RowSpace:
         if self._whole is None or (self.store.factored and type(self._whole) is KernelRows):
-            self._whole = self._decompose(np.arange(self.table.n_rows), StableRows)
+            self._whole = self._decompose(np.arange(self.table.n_rows), StableRows, self.models[0])
         return self._whole
 
     def _fit_all_rows(self, model: RidgeFamily) -> tuple[Floats, int]:
-        return _coefficients(self.whole().for_model(model)), self.whole().rank
+        space = self._whole
+        if space is None or (self.store.factored and type(space) is KernelRows):
+            space = self._decompose(np.arange(self.table.n_rows), StableFit, model)
+        return _coefficients(space.for_model(model)), space.rank
 
     def run_round(self, splits: Any, fits_total: bool) -> Outcome:
         """One decomposition serves a round that leaves rows out; others need one per split."""
@@ -104,7 +107,7 @@ class DualEngine(WideEngine):
         scorer, shift, links = self.scorer, self.store.origin.shift, self.links
         tally, ranks, fits = scorer.new_tally(splits.n_splits, len(links)), [], []
         for split, (train, test) in enumerate(tracked(splits.pairs(), splits.n_splits, "split")):
-            space = self._decompose(train, StableFit)
+            space = self._decompose(train, StableFit, self.models[0])
             coefs = _coefficients(space)
             tally.add(
                 score_rows(self.table.take(test), scorer, coefs[None], shift, links), split, test

@@ -6,11 +6,14 @@
 The kernel squares the condition number, so it serves only while ``K + alpha I`` spans under 1e5
 outside N, and the rows confirm N. A few columns in large units need not count towards that. The
 rotation that centres the kernel also confines them to its first rows, where they drown nothing.
-Where the penalty alone keeps the span that small, N is not told apart, and the rank is hidden.
+Correlated columns have a few dominant directions V instead. A second kernel, of ``X - X V V'``,
+then has ``X V`` as its large columns. Where the penalty alone keeps the span that small, N is not
+told apart, and the rank is hidden.
 """
 
 import operator
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -21,7 +24,12 @@ from fastcv.design.transform import CENTRE, N_STATS, SQUARES, LinearMap
 from fastcv.engines.wide.row_space import RowSpace
 from fastcv.models.ridge import RidgeFamily
 from fastcv.models.solvers.cholesky import HIDDEN_RANK
-from fastcv.models.solvers.kernel_matrix import inverse_parts, null_space, top_eigenvalue
+from fastcv.models.solvers.kernel_matrix import (
+    inverse_parts,
+    leading_vectors,
+    null_space,
+    top_eigenvalue,
+)
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.limits import require_memory
 from fastcv.runtime.simd import padded
@@ -30,11 +38,18 @@ from fastcv.summaries.moments import LARGEST_SQUARES
 from fastcv.summaries.summary import MAX_GROWTH, TooFewDigitsError
 
 _BLOCK_VALUES = 1 << 21
-_SAMPLED_ROWS = 8
+_SAMPLED_ROWS = _ROWS_PER_LARGE = 8
 _LARGE = 1e3  # A large column's squares, over a typical eigenvalue of the other columns' kernel.
 _EVEN = 1e-3  # The least share of the large columns that each part of the rows must hold.
 _ZERO = 1e-13  # Parts of N below this are its rounding errors.
 _MAX_SPLIT_GROWTH = 10 * MAX_GROWTH  # For a bound that is seldom near: 10 digits stay.
+
+
+class _Dominant(NamedTuple):
+    """Orthonormal columns V, and ``X V``."""
+
+    directions: Floats
+    outputs: Floats
 
 
 class KernelRows(RowSpace):
@@ -53,11 +68,28 @@ class KernelRows(RowSpace):
         self._blocks = cut_rows(
             table.n_features, n_rows**2 // 2, at_least=_BLOCK_VALUES // n_rows // 2 + 1
         )
+        self._dominant: _Dominant | None = None
         with np.errstate(over="ignore", invalid="ignore"):
             self._large = self._find_large_columns()
-            kernel = parallel_reduce(self._kernel_of, self._blocks, operator.iadd)
-            _require(0 < (largest := kernel.max()) < LARGEST_SQUARES)
-            large = self._choose_rotation()
+        kernel = self._kernel()
+        try:
+            self._solve(kernel.copy(), self._large_values())
+        except TooFewDigitsError:
+            _require(not (len(self._large) or model.judges_each_fit))
+            self._dominant, top = self._find_dominant(kernel)
+            self._solve(self._kernel(), self._dominant.outputs)
+            _require(top * self._growth < MAX_GROWTH**2 * self._size)
+
+    def _kernel(self) -> Floats:
+        with np.errstate(over="ignore", invalid="ignore"):
+            kernel: Floats = parallel_reduce(self._kernel_of, self._blocks, operator.iadd)
+            _require(0 < kernel.max() < LARGEST_SQUARES)
+        return kernel
+
+    def _solve(self, kernel: Floats, large_values: Floats) -> None:
+        """From the ``kernel``, which is used up, and the large columns that it lacks."""
+        model, origin, largest = self.model, self.origin, kernel.max()
+        large = self._choose_rotation(large_values)
         # Beside an extreme row, the others would all pass for null.
         is_even = largest < MAX_GROWTH * kernel.diagonal()[kernel.diagonal() > 0].min()
         kernel = self._rotate(self._rotate(kernel.T, "L", "T"), "R", "N")
@@ -94,7 +126,7 @@ class KernelRows(RowSpace):
     def _find_large_columns(self) -> Ints:
         """Those that look large in a few rows, largest first. A wrong guess costs only time."""
         table, n_rows = self.table, self.table.n_rows
-        most = min(n_rows, table.n_features) // 8
+        most = min(n_rows, table.n_features) // _ROWS_PER_LARGE
         if self.design.standardize or self.model.judges_each_fit or most == 0:
             return np.empty(0, np.int64)
         sample = table.take(np.arange(_SAMPLED_ROWS) * n_rows // _SAMPLED_ROWS)
@@ -109,25 +141,50 @@ class KernelRows(RowSpace):
         large = np.sort(largest[sizes[largest] > _LARGE * typical])
         return large[np.argsort(-sizes[large], kind="stable")]
 
-    def _choose_rotation(self) -> Floats:
-        """Find Q, from ones and the large columns. Returns the large columns' part of R."""
-        leading, large, first = self.roots[:, None][:, : self._first], self._large, self._first
-        if len(large):
-            in_order = np.sort(large)
-            shift = self.origin.feature_shift[in_order] * self.design.centres
-            columns = read_columns(self.table.select(in_order.tolist()), (0, len(large)), shift)
-            values = np.hstack([part for _, part in columns])[:, in_order.searchsorted(large)]
-            # Extreme rows are for the stable route to judge.
-            sizes = np.abs(values)
+    def _large_values(self) -> Floats:
+        if not len(large := self._large):
+            return np.empty((len(self.roots), 0))
+        in_order = np.sort(large)
+        shift = self.origin.feature_shift[in_order] * self.design.centres
+        columns = read_columns(self.table.select(in_order.tolist()), (0, len(large)), shift)
+        values = np.hstack([part for _, part in columns])[:, in_order.searchsorted(large)]
+        with np.errstate(over="ignore", invalid="ignore"):
+            _require((self._map(large, values.copy()).stats[0, SQUARES] > 0).all())
+        return values
+
+    def _find_dominant(self, kernel: Floats) -> tuple["_Dominant", float]:
+        """Also the kernel's top eigenvalue. Poor directions cost only time."""
+        roots, count = self.roots, min(len(kernel), self.table.n_features) // _ROWS_PER_LARGE
+        _require(count > 0)
+        ones = roots[:, None][:, : self._first] / np.linalg.norm(roots)
+        values, vectors = leading_vectors(kernel, count, ones)
+        _require(len(values) > 0)
+        duals, every_column = vectors.T * roots, (0, self.table.n_features)
+        rows = np.hstack([duals @ part for _, part in self._read_mapped(every_column)])
+        directions, outputs = np.linalg.qr(rows.T)[0], np.zeros(vectors.shape)
+        for places, part in self._read_mapped(every_column):
+            outputs += part @ directions[places]
+        return _Dominant(directions, outputs), values[0]
+
+    def _choose_rotation(self, values: Floats) -> Floats:
+        """Find Q, from ones and the large columns' ``values``. Returns their part of R."""
+        leading, first, n_large = (
+            self.roots[:, None][:, : self._first],
+            self._first,
+            values.shape[1],
+        )
+        if n_large:
+            sizes = np.abs(values)  # Extreme rows are for the stable route to judge.
             _require((np.median(sizes, axis=0) > _EVEN * sizes.max(axis=0)).all())
-            squares = self._map(large, values).stats[0, SQUARES]
-            _require(((squares > 0) & (squares < LARGEST_SQUARES)).all())
+            _require(sizes.max() < np.sqrt(LARGEST_SQUARES / len(sizes)))
+            values = values - np.average(values, 0, self.roots**2) * self.design.centres
             leading = np.hstack([leading, values * self.roots[:, None]])
         reflectors, self._scalars = np.linalg.qr(leading, mode="raw")
-        self._reflectors = reflectors.T
-        triangle = np.triu(self._reflectors[first : first + len(large), first:])
-        if len(large):
-            _require(np.linalg.cond(triangle / np.sqrt(squares)) ** 2 < 1 / _EVEN)
+        self._reflectors, self._leading = reflectors.T, None
+        triangle = np.triu(self._reflectors[first : first + n_large, first:])
+        if n_large:
+            norms = np.linalg.norm(leading[:, first:], axis=0)
+            _require(norms.all() and np.linalg.cond(triangle / norms) ** 2 < 1 / _EVEN)
             self._leading = self._rotate(np.eye(*leading.shape), "L", "N")
         return triangle
 
@@ -198,6 +255,11 @@ class KernelRows(RowSpace):
     def _read(self, block: tuple[int, int]) -> Iterable[tuple[slice, Floats]]:
         return read_columns(self.table, block, self.origin.feature_shift * self.design.centres)
 
+    def _read_mapped(self, block: tuple[int, int]) -> Iterable[tuple[slice, Floats]]:
+        for places, values in self._read(block):
+            self._map(places, values)
+            yield places, values
+
     def _map(self, places: slice | Ints, values: Floats) -> LinearMap:
         shift = self.origin.feature_shift[places]
         return self.design.fit_rows(values, self.roots**2, shift, self.origin)
@@ -205,9 +267,11 @@ class KernelRows(RowSpace):
     def _kernel_of(self, block: tuple[int, int]) -> Floats:
         kernel, large = np.zeros((len(self.roots),) * 2), self._large
         with np.errstate(over="ignore", invalid="ignore"):  # Reported later, with the cause.
-            for places, values in self._read(block):
-                if self.design.standardize:
-                    self._map(places, values)
+            # Otherwise the rotation centres. But the origin may lie far off dominant directions.
+            is_mapped = self.design.standardize or self._dominant is not None
+            for places, values in (self._read_mapped if is_mapped else self._read)(block):
+                if self._dominant is not None:
+                    values -= self._dominant.outputs @ self._dominant.directions[places].T
                 values[:, large[(places.start <= large) & (large < places.stop)] - places.start] = 0
                 kernel += values @ values.T
             return (
@@ -227,13 +291,18 @@ class KernelRows(RowSpace):
                 slopes[0, :, places] = duals @ values
 
         parallel_map(fill, self._blocks)
-        slopes[0][:, self._large] = shrunk @ self._large_slopes
+        if self._dominant is None:
+            slopes[0][:, self._large] = shrunk @ self._large_slopes
+        else:
+            directions = self._dominant.directions
+            slopes[0] -= slopes[0] @ directions @ directions.T
+            slopes[0] += shrunk @ self._large_slopes @ directions.T
         coefs: Floats = LinearMap(self.design, origin, stats, n_features).coefficients(slopes)[0]
         return coefs
 
     def leave_each_out(self) -> tuple[Floats, int]:
         rows, parts = np.arange(len(self.truth)), np.linalg.norm(self.complement, axis=1)
-        if len(self._large):
+        if self._leading is not None:
             _require(np.vecdot(self._leading, self._leading).max() < 1 - _EVEN)
         sums, diagonal = self._single_sums(rows, self._gains())
         if len(shared := self._clear_parts(parts)):
@@ -243,7 +312,7 @@ class KernelRows(RowSpace):
         return self._outputs(rows, sums / diagonal), self._rank_less(len(shared) < len(rows))
 
     def leave_out(self, test: Ints) -> tuple[Floats, int]:
-        if len(self._large):
+        if self._leading is not None:
             _require(np.linalg.norm(self._leading[test], 2) ** 2 < 1 - _EVEN)
         # Combine the test rows so that the first few lie in the others' span, and the rest do not.
         vectors, spare, turn, shared = self.vectors[test], self.complement[test], None, test[:0]

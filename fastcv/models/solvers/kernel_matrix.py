@@ -14,6 +14,7 @@ from fastcv.summaries.summary import TooFewDigitsError
 
 _RESOLUTION = 1e-10  # The smallest share of a row's squares that a kernel can vouch for.
 _POWER_STEPS = 4
+_CLEARLY_ABOVE = 5
 
 
 def null_space(matrix: Floats, sizes: Floats) -> Floats:
@@ -65,6 +66,20 @@ def _cholesky(matrix: Floats) -> Floats:
         return np.asarray(np.linalg.cholesky(matrix.T, upper=True), np.float64)
     except np.linalg.LinAlgError:
         raise TooFewDigitsError from None
+
+
+def leading_vectors(matrix: Floats, most: int, ignored: Floats) -> tuple[Floats, Floats]:
+    """Roughly, a positive matrix's largest eigenvalues and their vectors, off ``ignored`` columns.
+
+    Only those that stand well above the last of the first ``most`` are given.
+    """
+    vectors = matrix[:, :: len(matrix) // most][:, :most]
+    for _ in range(2):
+        vectors = np.linalg.qr(np.hstack([ignored, vectors]))[0][:, ignored.shape[1] :]
+        basis, vectors = vectors, matrix @ vectors
+    values, turn = np.linalg.eigh(basis.T @ vectors)
+    chosen = np.flatnonzero(values > _CLEARLY_ABOVE * abs(values[0]))[::-1]
+    return values[chosen], basis @ turn[:, chosen]
 
 
 def top_eigenvalue(multiply: Callable[[Floats], Floats], diagonal: Floats) -> float:
