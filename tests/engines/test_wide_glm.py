@@ -13,6 +13,7 @@ from fastcv.engines import candidates, table
 from fastcv.engines.newton import without_hessians
 from fastcv.engines.newton.rotated import RotatedEngine
 from fastcv.engines.newton.without_hessians import DenseNewtonEngine
+from fastcv.engines.sparse import paths
 from fastcv.summaries.store import SummaryStore
 from tests.models import glm_reference as reference
 
@@ -113,3 +114,37 @@ def test_rotated_rows_in_order_or_repeated_need_no_stable_route(monkeypatch):
     result = cross_validate(X, y, Logistic(1.0), method="timeseries", n_splits=3)
     expected = reference.fold_scores(Logistic(1.0), X, y, result.folds)
     assert_allclose(result.fold_scores, expected, rtol=1e-7)
+
+
+@pytest.fixture
+def few_steps(monkeypatch):
+    """Conjugate gradients must finish within 400 steps, with no other engine to fall back on."""
+    costs = without_hessians.dense_costs
+    monkeypatch.setattr(candidates, "pick_engine", lambda *_: DenseNewtonEngine)
+    monkeypatch.setattr(without_hessians, "dense_costs", lambda *a: costs(*a)._replace(direct=1e30))
+    monkeypatch.setattr(paths, "MOST_STEPS", 400)
+
+
+@pytest.mark.usefixtures("few_steps")
+@pytest.mark.parametrize("settings", [{}, {"fit_intercept": False}, {"standardize": True}], ids=str)
+@pytest.mark.parametrize("kind", KINDS)
+def test_correlated_columns_take_few_steps(kind, settings):
+    X, y, family = problem(kind, 400, 60)
+    X = (X - X.mean(axis=0)).cumsum(axis=1).cumsum(axis=1) / 10
+    X[:, 9] = 0
+    model, weights = family(0.1, **settings), np.arange(400) % 5 * 0.5
+    result = cross_validate(X, y, model, sample_weight=weights, n_splits=3)
+    expected = reference.fold_scores(model, X, y, result.folds, weights)
+    assert_allclose(result.fold_scores, expected, rtol=1e-7)
+
+
+@pytest.mark.usefixtures("few_steps")
+def test_correlated_columns_and_a_class_that_one_training_set_lacks():
+    X, y, _ = problem("softmax", 400, 60)
+    X = (X - X.mean(axis=0)).cumsum(axis=1).cumsum(axis=1) / 10
+    folds = fastcv.make_folds(400, n_splits=3)
+    ((train, test), *_), y = folds, y.copy()
+    y[test[:9]] = y.max() + 1
+    result = cross_validate(X, y, Logistic(0.1), cv=folds, metric="accuracy")
+    alone = cross_validate(X[train], y[train], Logistic(0.1), n_splits=3)
+    assert_allclose(result.fold_coefs[0, :-1], alone.coef, atol=1e-6)

@@ -4,9 +4,12 @@ The steps are those of the sparse engine. Only the products with the rows differ
 registers, for all classes and lanes at once. So few columns would not repay BLAS's packing.
 """
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from fastcv.data.checks import refuse_bad_values
 from fastcv.data.table import Table
@@ -23,8 +26,11 @@ from fastcv.runtime.memory import address_of, at
 from fastcv.runtime.products import GROUP, Block, add_block
 from fastcv.runtime.simd import LANES, add, load, multiply, padded, splat, store, subtract
 from fastcv.stability.faint_columns import refuse_faint_columns
+from fastcv.summaries.moments import mirrored
 
 _FEW_COEFFICIENTS = 200  # Their Hessians are quick, and serve however ill conditioned.
+_FEW_STEPS = 20
+_LEAST_EIGENVALUE = 1e-9
 _STRIP_ROWS, _STRIP_TERMS = 32, 2048  # So that what a block reads again stays in cache.
 
 
@@ -88,6 +94,25 @@ class DenseRows(SparseRows):
         _add_squares(self.matrix, weights, centres, squares)
         squares[0] = weights.sum(axis=0)
         return squares
+
+    def steps_to_decorrelate(self, n_outputs: int) -> float:
+        size, ratio = self.n_terms, self.n_terms / self.n_rows
+        cost = size * (1 + 2 * ratio) / (4 * LANES * n_outputs)
+        return _FEW_STEPS + cost if ratio < 1 else math.inf
+
+    def decorrelator(
+        self, weights: Floats, centres: Floats, shares: Floats
+    ) -> Callable[[Floats], Floats]:
+        size = self.n_terms
+        rows = self.matrix[: self.n_rows, :size] - centres
+        rows *= np.sqrt(weights)[:, None]
+        gram = rows.T @ rows
+        scales = np.nan_to_num(np.sqrt(shares / gram.diagonal()), posinf=0.0)
+        gram *= np.outer(scales, scales)
+        np.fill_diagonal(gram, 1 + _LEAST_EIGENVALUE)
+        inverse = np.zeros((size + LANES, size))
+        inverse[:size] = mirrored(lapack.dpotri(lapack.dpotrf(gram.T, 1, 0, 1)[0], 1, 1)[0].T)
+        return lambda values: _product(inverse, False, values, size)
 
 
 def _product(matrix: Floats, is_transposed: bool, right: Floats, height: int) -> Floats:

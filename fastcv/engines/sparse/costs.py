@@ -19,10 +19,11 @@ from fastcv.models.ridge import RidgeFamily
 from fastcv.runtime.simd import LANES
 
 LONGEST_WAIT = 2e12
-_FEW_COLUMNS = 100  # Any direct route is quick.
+_FEW_COLUMNS = 100  # Any direct route is quick, unless each of its passes must make rows dense.
 _MOST_FILLED = 0.25
 _DENSE_ENTRY = 0.2  # Its cost, over that of a sparse one.
 _DENSE_STEPS = 500
+_MADE_DENSE = 20  # The cost of an entry, in all the passes of one fit.
 _MOST_VALUES = 1 << 28  # In a direct engine's squares. Leave-one-out has no good alternative.
 
 
@@ -38,7 +39,7 @@ class Costs(NamedTuple):
         cls, model: RidgeFamily | GLM, n_columns: int, job: Job, source: Source | None = None
     ) -> "Costs | None":
         """None if the model's columns, which ``source`` may hold, are too few or too full."""
-        if n_columns < _FEW_COLUMNS:
+        if n_columns < _FEW_COLUMNS / (3 if isinstance(model, GLM) and job.data.in_memory else 1):
             return None
         if source is None:
             source, features = job.data.source, job.data.positions(model.columns)
@@ -48,7 +49,10 @@ class Costs(NamedTuple):
         n_candidates = expected_candidates(model)
         size = _Size(source.n_rows, n_columns, filled, source.n_targets, n_candidates)
         step = size.step(model, job)
-        direct = size.newton(model, job) if isinstance(model, GLM) else size.ridge(model, job)
+        if isinstance(model, GLM):
+            direct = size.newton(model, job) + _MADE_DENSE * n_candidates * size.n_rows * n_columns
+        else:
+            direct = size.ridge(model, job)
         direct = min(direct, elimination_cost(model, n_columns, job))
         return cls(step, step * _typical_steps(model), direct)
 
@@ -94,7 +98,7 @@ class _Size(NamedTuple):
         n_splits, is_loo = len(job.folds), type(rounds[0]) is RowRound
         has_hat = model.has_hat and all(splits.is_partition for splits in rounds)
         if n_columns >= n_rows:
-            once = n_rows * n_columns * (10 + 0.03 * n_rows) + 3 * cube * n_rows**3
+            once = 1e6 + n_rows * n_columns * (10 + 0.03 * n_rows) + 3 * cube * n_rows**3
             cost, n_values = once * (1 if has_hat else n_splits), 8 * n_rows**2
         else:
             solve = 20 * n_columns**2 + cube * n_columns**3

@@ -68,12 +68,15 @@ class Damping:
         self._rounding = _ROUNDING * np.sqrt(np.maximum(largest / self._scale, 1))
         # A likelihood with next to no penalty may have no maximum, which only scaled steps show.
         is_held = weakest > 1e-16 * typical if is_quadratic else l2 > 1e-7 * typical
-        self._in_span = self._is_smooth & (l2 < self._size) & is_similar & is_held & (attempt == 0)
+        self.is_held = is_held & self._is_smooth & (attempt == 0)
+        # A likelihood's curvatures drift apart, and its penalty must then hold it to the span.
+        is_free = self.is_held & ~is_narrow & (not is_quadratic)
+        self._in_span = self.is_held & (l2 < self._size) & is_similar & ~is_free
         self._own_share = np.select(
-            [self._in_span, is_narrow & self._is_smooth], [0, 1 / _LARGE], 1
+            [self._in_span, is_narrow & self._is_smooth], [0, 1 / _LARGE], 1.0
         )
         self._even_scale = self._scale * (self._own_share < 1)
-        self._is_undamped, self._growth = self._in_span.copy(), np.zeros(LANES)
+        self._is_undamped, self._growth = self._in_span | is_free, np.zeros(LANES)
         self._measures = self._in_span & is_quadratic
 
     @property
@@ -82,14 +85,21 @@ class Damping:
         return np.where(self._is_undamped, self._l2, np.maximum(self._l2, self._size))
 
     def inverses(self, diagonal: Floats) -> Floats:
-        """The preconditioner."""
+        """The preconditioner's, from each output's ``diagonal``."""
         apart = diagonal
         if self._attempt:
-            apart = diagonal * (1 + np.arange(len(diagonal))[:, None] * self._attempt * _GOLDEN % 1)
+            apart = diagonal * (
+                1 + np.arange(diagonal.shape[1])[:, None] * self._attempt * _GOLDEN % 1
+            )
         scales = np.maximum(apart * self._own_share, self._even_scale)
         inverses: Floats = 1 / (scales + self.ridge)
-        inverses[0] = np.where(diagonal[0] > 0, 1 / diagonal[0], 0.0)
+        inverses[:, 0] = np.where(diagonal[:, 0] > 0, 1 / diagonal[:, 0], 0.0)
         return inverses
+
+    def release(self) -> None:
+        """Leave it to the penalty to hold the steps, which must be so in every lane."""
+        self._in_span[:], self._is_undamped[:] = False, True
+        self._own_share[:], self._even_scale[:] = 1.0, 0.0
 
     def growth_goals(self, distances: Floats) -> Floats:
         """The last of a solve's goals, for parameters within such distances of the minimum."""

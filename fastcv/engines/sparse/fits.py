@@ -28,6 +28,7 @@ from fastcv.design.origin import Origin
 from fastcv.design.transform import Transform
 from fastcv.engines.sparse.damping import N_ATTEMPTS, Damping
 from fastcv.engines.sparse.penalties import least_subgradient, with_least_penalty
+from fastcv.engines.sparse.preconditioner import Preconditioner
 from fastcv.engines.sparse.products import SparseRows, dots, lanes
 from fastcv.engines.sparse.steps import ColumnMaps, Hessian, Solution, conjugate_gradients
 from fastcv.runtime.compile import Bools, Floats, Ints
@@ -115,6 +116,7 @@ class SparseFits:
 
     def __init__(self, rows: SparseRows, loss: Loss, design: Transform, origin: Origin) -> None:
         self._rows, self._loss, self.n_steps, self._last_step = rows, loss, 0, 0
+        self._longest_solve = 0
         self._maps, self._squares = ColumnMaps.fit(rows, loss.lanes.weights, design, origin)
         gains, centres = self._maps
         self._gains = np.tile(gains, (len(loss.start), 1, 1)) if loss.shares.size else gains[None]
@@ -217,12 +219,13 @@ class SparseFits:
             if not active.any():
                 return drift
 
-            diagonal = self._diagonal(spreads)
+            diagonals = self._diagonals(spreads)
+            diagonal = diagonals.mean(axis=0) if len(diagonals) > 1 else diagonals[0]
             damping = damping or Damping(
                 diagonal, self._columns_per_row, (l1, l2), loss.is_quadratic, attempt
             )
-            ridge, inverses = damping.ridge, damping.inverses(diagonal)
-            steepness = dots(gradients, gradients * inverses)
+            scaling = self._preconditioner(diagonals, spreads, damping, l1)
+            ridge, steepness = damping.ridge, scaling.squared_norms(gradients)
             size = np.maximum(curvature * self._null_units**2, 1e-300)
             in_full = np.array([
                 np.minimum(_ROUNDING**2 * size, 1e-4 * steepness),
@@ -237,12 +240,12 @@ class SparseFits:
             gains = self._gains if signs is None else self._gains * (signs != 0)
             centres = self._maps.centres
             hessian = Hessian(self._rows, gains, centres, loss.curvatures, loss.shares, ridge)
-            solved = self._solve(hessian, gradients, inverses, goals, damping.least_growth)
+            solved = self._solve(hessian, gradients, scaling, goals, damping.least_growth)
             moves, is_met = solved.moves, active & (solved.residuals <= in_full)
             if signs is not None and n_taken >= _PLAIN_STEPS:
-                is_met &= ~self._keep_signs(moves, signs, hessian, gradients, inverses, goals)
+                is_met &= ~self._keep_signs(moves, signs, hessian, gradients, scaling, goals)
 
-            del hessian, inverses  # The search needs their room.
+            del hessian, scaling, diagonals, spreads  # The search needs their room.
             lengths = self._search(moves, gradients, signs, l1, l2)
             is_full, is_damped, is_slow = is_met.any(axis=0), ridge > l2, np.zeros(LANES, bool)
             drift += np.where(active, reach * damping.drift(solved), 0.0)
@@ -265,13 +268,14 @@ class SparseFits:
         self,
         hessian: Hessian,
         gradients: Floats,
-        inverses: Floats,
+        scaling: Preconditioner,
         goals: Floats,
         least_growth: Floats | float = 0.0,
     ) -> Solution:
         most_steps = self._last_step - self.n_steps
-        found = conjugate_gradients(hessian, gradients, inverses, goals, least_growth, most_steps)
+        found = conjugate_gradients(hessian, gradients, scaling, goals, least_growth, most_steps)
         self.n_steps += found.n_steps
+        self._longest_solve = max(self._longest_solve, found.n_steps)
         if not (is_solved := ((found.residuals <= goals) | np.isinf(goals)).any(axis=0)).all():
             raise StalledError(int(is_solved.argmin()))
         return found
@@ -282,7 +286,7 @@ class SparseFits:
         signs: Floats,
         hessian: Hessian,
         gradients: Floats,
-        inverses: Floats,
+        scaling: Preconditioner,
         goals: Floats,
     ) -> Bools:
         """Improve ``moves`` that take slopes across 0, in place. Returns the lanes that changed."""
@@ -303,7 +307,7 @@ class SparseFits:
                 break
             others = hessian._replace(gains=self._gains * ~is_held)
             own_goals = np.where(is_open, goals, np.inf)
-            trials += self._solve(others, (gradients + bends) * ~is_held, inverses, own_goals)[0]
+            trials += self._solve(others, (gradients + bends) * ~is_held, scaling, own_goals)[0]
         return changed
 
     def _steepest(self, l1: Floats, l2: Floats) -> tuple[Floats, Floats | None]:
@@ -314,19 +318,40 @@ class SparseFits:
         return least_subgradient(self._parameters, by_loss, is_absent, largest, l1, l2)
 
     def _spreads(self) -> tuple[Floats, Floats]:
-        """Each row's curvature, averaged over the outputs, and each output's, summed over rows."""
+        """Each output's curvature in each row, and summed over the rows."""
         curvatures, shares = self._loss.curvatures, self._loss.shares
         if not shares.size:
-            return curvatures, np.ones((1, len(curvatures))) @ curvatures
-        variances = shares * (1 - shares)
-        by_output = np.array([dots(own, curvatures) for own in variances])
-        return curvatures * variances.mean(axis=0), by_output
+            return curvatures[None], np.ones((1, len(curvatures))) @ curvatures
+        spreads = 1 - shares
+        spreads *= shares
+        spreads *= curvatures
+        return spreads, np.ones(len(curvatures)) @ spreads
 
-    def _diagonal(self, spreads: Floats) -> Floats:
-        """The Hessian's. It is the same for all outputs, so that steps add up to 0 over classes."""
+    def _diagonals(self, spreads: Floats) -> Floats:
+        """The Hessian's, by output."""
         if self._loss.is_quadratic:
-            return self._squares
-        return self._rows.squares(spreads, self._maps.centres) * self._maps.gains**2
+            return self._squares[None]
+        gains, centres = self._maps
+        return np.array([self._rows.squares(own, centres) for own in spreads]) * gains**2
+
+    def _preconditioner(
+        self, diagonals: Floats, spreads: Floats, damping: Damping, l1: Floats
+    ) -> Preconditioner:
+        rows, centres, n_outputs = self._rows, self._maps.centres, len(diagonals)
+        is_apart = (l1 == 0) & (n_outputs > 1)  # A lasso's steps cannot be centred.
+        is_present = (self._loss.levels == 0) | (n_outputs == 1)
+        is_centred, decorrelate = 1.0 * (is_apart & is_present), None
+        if self._longest_solve > rows.steps_to_decorrelate(n_outputs) and damping.is_held.all():
+            damping.release()
+            shared = diagonals.mean(axis=(0, 2))
+            data_shares = shared / (shared + damping.ridge.mean() * (np.arange(len(shared)) > 0))
+            decorrelate = rows.decorrelator(
+                spreads.mean(axis=(0, 2)), centres.mean(axis=1), data_shares
+            )
+            diagonals = np.where((self._gains > 0) & is_present[:, None], shared[:, None], np.inf)
+        elif n_outputs > 1 and not is_apart.all():
+            diagonals = np.where(is_apart, diagonals, diagonals.mean(axis=0))
+        return Preconditioner(damping.inverses(diagonals), is_centred, decorrelate)
 
     def _search(
         self, moves: Floats, gradients: Floats, signs: Floats | None, l1: Floats, l2: Floats

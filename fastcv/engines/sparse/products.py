@@ -7,7 +7,7 @@ lanes), where term 0 is the intercept. Arrays by row have the shape (outputs, ro
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -121,6 +121,16 @@ class SparseRows:
         squares: Floats = sums[:, 0] + np.maximum(sums[0, 1] - sums[:, 1], 0.0) * centres**2
         squares[0] = sums[0, 1]
         return squares
+
+    def steps_to_decorrelate(self, n_outputs: int) -> float:
+        """How long a solve must be to repay a `decorrelator`. Sparse rows are never squared."""
+        return math.inf
+
+    def decorrelator(
+        self, weights: Floats, centres: Floats, shares: Floats
+    ) -> Callable[[Floats], Floats]:
+        """What multiplies by the inverse of the terms' correlations, each shrunk to its share."""
+        raise NotImplementedError
 
 
 @inner

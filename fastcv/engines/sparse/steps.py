@@ -10,6 +10,7 @@ import numpy as np
 
 from fastcv.design.origin import Origin
 from fastcv.design.transform import CENTRE, NOISE, SCALE, SQUARES, ColumnSums, Transform
+from fastcv.engines.sparse.preconditioner import Preconditioner
 from fastcv.engines.sparse.products import SparseRows, dots, lanes
 from fastcv.runtime.compile import Floats, Matrix, OutMatrix, OutStack, Stack, Vector, inner, kernel
 from fastcv.runtime.simd import LANES, add, load, multiply, splat, store, subtract
@@ -90,36 +91,51 @@ class Solution(NamedTuple):
 
 
 # The rows of what each lane carries from step to step, after those of `Solution.residuals`.
-_GROWTH, _GROWTH_PER_LENGTH, _LENGTH, _TURN, _SLOPE_SQUARES, _N_CARRIED = range(3, 9)
+_GROWTH, _GROWTH_PER_LENGTH, _LENGTH, _TURN, _SLOPE_SQUARES, _NEW_NORM, _N_CARRIED = range(3, 10)
 
 
 def conjugate_gradients(
     hessian: Hessian,
     gradients: Floats,
-    inverses: Floats,
+    preconditioner: Preconditioner,
     goals: Floats,
     least_growth: Floats | float,
     most_steps: int,
 ) -> Solution:
-    """Solve ``hessian @ moves = -gradients``, with ``inverses`` as the diagonal preconditioner.
+    """Solve ``hessian @ moves = -gradients``.
 
     A lane stops once any of its residuals meets its goal, so it owes nothing to the others. For
     the last of those, its growth is added to ``least_growth``.
     """
     rows, gains, centres, curvatures, shares, ridge = hessian
     carried, n_steps = np.zeros((_N_CARRIED, LANES)), 0
-    carried[:2] = dots(gradients, gradients * inverses), dots(gradients, gradients)
-    carried[2], carried[_GROWTH] = carried[0] * least_growth**2, least_growth
     moves, residuals, directions, coefs, sums = (lanes(*gradients.shape[:2]) for _ in range(5))
     np.negative(gradients, out=residuals)
+    (inverses, is_centred, decorrelate), factors = preconditioner, preconditioner.factors(residuals)
+    in_mean = is_centred / np.maximum(is_centred.sum(axis=0), 1)
+    carried[:2] = dots(residuals, np.multiply(*factors)), dots(residuals, residuals)
+    carried[2], carried[_GROWTH] = carried[0] * least_growth**2, least_growth
     goes_on = bool((carried[:3] > goals).all(axis=0).any())
     while goes_on and n_steps < most_steps:
-        _turn(residuals, inverses, gains, centres, directions, coefs, carried)
+        _turn(*factors, in_mean, is_centred, gains, centres, directions, coefs, carried)
         bends = rows.add_hessian_product(coefs, curvatures, shares, sums)
-        goes_on = _advance(
-            directions, bends, ridge, gains, centres, inverses, goals,
-            sums, moves, residuals, carried,
-        )  # fmt: skip
+        _advance(
+            directions,
+            bends,
+            ridge,
+            gains,
+            centres,
+            inverses,
+            goals,
+            sums,
+            moves,
+            residuals,
+            carried,
+        )
+        if decorrelate is not None:
+            factors = preconditioner.factors(residuals)
+            carried[_NEW_NORM] = dots(residuals, np.multiply(*factors))
+        goes_on = _take_stock(goals, carried)
         n_steps += 1
     return Solution(moves, carried[:3], n_steps, carried[_GROWTH] - least_growth)
 
@@ -127,7 +143,9 @@ def conjugate_gradients(
 @kernel
 def _turn(
     residuals: Stack,
-    inverses: Matrix,
+    inverses: Stack,
+    in_mean: Matrix,
+    is_centred: Matrix,
     gains: Stack,
     centres: Matrix,
     directions: OutStack,
@@ -136,11 +154,21 @@ def _turn(
 ) -> None:
     """The next directions, with their coefficients and the sum of their squared slopes."""
     turn, squares = load(carried, _TURN * LANES), splat(0.0)
-    for first in range(0, residuals.size, centres.size):
-        offset = splat(0.0)
+    n_outputs, last = len(residuals), residuals.size - centres.size
+    for term in range(0, centres.size * (n_outputs > 1), LANES):  # Means wait in the last coefs.
+        mean = splat(0.0)
+        for output in range(n_outputs):
+            place = output * centres.size + term
+            steepest = multiply(load(inverses, place), load(residuals, place))
+            mean = add(mean, multiply(steepest, load(in_mean, output * LANES)))
+        store(coefs, last + term, mean)
+    for output in range(n_outputs):
+        first, offset, marks = output * centres.size, splat(0.0), load(is_centred, output * LANES)
         for term in range(0, centres.size, LANES):
             place = first + term
-            steepest = multiply(load(inverses, term), load(residuals, place))
+            steepest = multiply(load(inverses, place), load(residuals, place))
+            if n_outputs > 1:
+                steepest = subtract(steepest, multiply(marks, load(coefs, last + term)))
             direction = add(steepest, multiply(turn, load(directions, place)))
             coef = multiply(direction, load(gains, place))
             store(directions, place, direction)
@@ -167,17 +195,14 @@ def _advance(
     ridge: Vector,
     gains: Stack,
     centres: Matrix,
-    inverses: Matrix,
+    inverses: Stack,
     goals: Matrix,
     sums: OutStack,
     moves: OutStack,
     residuals: OutStack,
     carried: OutMatrix,
-) -> bool:
-    """Step along the directions. ``sums`` has their product with the Hessian, and is cleared.
-
-    Returns whether any lane is still short of its goals.
-    """
+) -> None:
+    """Step along the directions. ``sums`` has their product with the Hessian, and is cleared."""
     for lane in range(LANES):
         bend = bends[lane] + ridge[lane] * carried[_SLOPE_SQUARES, lane]
         carried[_LENGTH, lane] = carried[0, lane] / bend if _is_open(carried, goals, lane) else 0.0
@@ -197,12 +222,17 @@ def _advance(
             store(sums, place, splat(0.0))
             square = multiply(residual, residual)
             plain = add(plain, square)
-            preconditioned = add(preconditioned, multiply(square, load(inverses, term)))
+            preconditioned = add(preconditioned, multiply(square, load(inverses, place)))
     store(carried, LANES, plain)
-    store(carried, 2 * LANES, preconditioned)
+    store(carried, _NEW_NORM * LANES, preconditioned)
+
+
+@kernel
+def _take_stock(goals: Matrix, carried: OutMatrix) -> bool:
+    """After a step. Returns whether any lane is still short of its goals."""
     goes_on = False
     for lane in range(LANES):
-        own, norm = carried[:, lane], carried[2, lane]
+        own, norm = carried[:, lane], carried[_NEW_NORM, lane]
         own[_GROWTH_PER_LENGTH] = 1 + own[_TURN] * own[_GROWTH_PER_LENGTH]
         own[_GROWTH] += own[_LENGTH] * own[_GROWTH_PER_LENGTH]
         own[_TURN] = norm / own[0] if own[_LENGTH] else 0.0
