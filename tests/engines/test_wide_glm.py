@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import fastcv
 from fastcv import Logistic, Poisson, cross_validate, select
 from fastcv.engines import candidates, table
-from fastcv.engines.newton import without_hessians
+from fastcv.engines.newton import rotated, without_hessians
 from fastcv.engines.newton.rotated import RotatedEngine
 from fastcv.engines.newton.without_hessians import DenseNewtonEngine
 from fastcv.engines.sparse import paths
@@ -86,6 +86,34 @@ def test_columns_past_any_hessian(kind, standardize):
     found = cross_validate(np.tile(X, 64), y, family(64.0, standardize=standardize), cv=folds)
     expected = reference.fold_scores(family(1.0, standardize=standardize), X, y, folds)
     assert_allclose(found.fold_scores, expected, rtol=1e-7)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_columns_in_each_of_several_units_are_rotated_apart(kind, monkeypatch):
+    X, y, family = problem(kind, 30, 150)
+    X[:, 10:50], X[:, 50:85], X[:, 85:88] = (
+        1e3 * X[:, 10:50],
+        1e-3 * X[:, 50:85],
+        1e-8 * X[:, 85:88],
+    )
+    shapes, rotation = [], rotated.Rotation
+    monkeypatch.setattr(candidates, "pick_engine", lambda *_: RotatedEngine)
+    monkeypatch.setattr(rotated, "Rotation", lambda M: shapes.append(M.shape) or rotation(M))
+    model = family(1e4)
+    result = cross_validate(X, y, model, n_splits=3)
+    assert sorted(shapes) == [(30, 35), (30, 40), (30, 72)]
+    assert_allclose(result.fold_scores, reference.fold_scores(model, X, y, result.folds), rtol=1e-7)
+    outputs = X @ np.atleast_2d(result.coef).T + result.intercept
+    expected = reference.refit(model, X, y, np.ones(30))(X)
+    assert_allclose(outputs.reshape(expected.shape), expected, atol=1e-6)
+
+
+@pytest.mark.usefixtures("forced")
+def test_wide_columns_that_are_all_constant():
+    _, y, _ = problem("poisson", 30)
+    result = cross_validate(np.ones((30, 90)), y, Poisson(1.0), n_splits=3)
+    assert not result.coef.any()
+    assert result.intercept == pytest.approx(np.log(y.mean()))
 
 
 def test_bad_values_are_located(forced):

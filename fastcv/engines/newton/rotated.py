@@ -4,10 +4,12 @@ A ridge penalty sets to zero any slopes that change no row's output. So any rows
 the columns of a `Rotation`, of which there are as many as rows. Nothing is learned from test
 rows: the directions that only they add get no slope.
 
-A rotation blurs small columns with the rounding of large ones, so those in odd units stay out.
+A rotation blurs small columns with the rounding of large ones, so columns go in bands of similar
+units. Each band that is wider than the rows has a rotation of its own.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,18 +24,18 @@ from fastcv.engines.wide.base import WideEngine
 from fastcv.models.base import LinearModel
 from fastcv.models.glm import GLM
 from fastcv.results.fits import LinearFit
-from fastcv.runtime.compile import Floats
+from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.lazy import lazy
 from fastcv.runtime.limits import require_memory
 from fastcv.summaries.rotation import Rotation
 from fastcv.summaries.store import SummaryStore
 
 _FEW_COLUMNS = 50  # Any route is quick.
-_SIMILAR_SQUARES = 1e5  # Columns within this factor of the median are rotated.
+_SIMILAR_SQUARES = 1e5  # A band has the columns within this factor of its median.
 
 
 class RotatedEngine(WideEngine):
-    """``_inner`` fits the rotated columns, and then those ``_kept`` as they are."""
+    """``_inner`` fits the rotated ``_bands``, and then those ``_kept`` as they are."""
 
     name = "newton"
 
@@ -45,13 +47,14 @@ class RotatedEngine(WideEngine):
         self._shift = origin.shift * models[0].design.centres
         X = read_shifted(table, self._shift)[:, 1 : origin.n_terms]
         squares = np.einsum("i,ij,ij->j", self.weights, X, X)
-        typical = np.median(squares[squares > 0]) if squares.any() else 0.0
-        is_odd = (squares > _SIMILAR_SQUARES * typical) | (_SIMILAR_SQUARES * squares < typical)
-        self._rotated, self._kept = np.flatnonzero(~is_odd), np.flatnonzero(is_odd & (squares > 0))
-        self._rotation = self._accurately(lambda: Rotation(X.take(self._rotated, axis=1)))
+        self._bands, self._kept = _bands_of(squares, table.n_rows)
+        self._rotations = self._accurately(
+            lambda: [Rotation(X.take(band, axis=1)) for band in self._bands]
+        )
         # A triangle's columns are constant in some training sets, or mere rounding, and either
         # would call for the stable route. A cosine transform is one more rotation, and mixes them.
-        self._columns = np.hstack([_cosines(self._rotation.columns, 2), X[:, self._kept]])
+        rotated = [_cosines(each.columns, 2) for each in self._rotations]
+        self._columns = np.hstack([*rotated, X[:, self._kept]])
 
     @staticmethod
     def supports(model: LinearModel | None, n_columns: int, job: Job) -> bool:
@@ -95,21 +98,38 @@ class RotatedEngine(WideEngine):
         return {number: list(map(self._rotated_back, fits)) for number, fits in found.items()}
 
     def _rotated_back(self, fit: Any) -> LinearFit:
-        origin, n_rotated = self.store.origin, self._rotation.columns.shape[1]
+        origin, n_rows = self.store.origin, self.table.n_rows
         inner = fit.coefs.reshape(-1, fit.coefs.shape[2])
         require_memory(2 * len(inner) * origin.width, "The coefficients", "Use fewer candidates.")
         slopes: Floats = inner[:, 1 : fit.n_terms]
         coefs = np.zeros((len(inner), origin.width))
-        back = self._accurately(lambda: self._rotation.back(_cosines(slopes[:, :n_rotated], 3)))
-        coefs[:, 1 + self._rotated], coefs[:, 1 + self._kept] = back, slopes[:, n_rotated:]
+        *rotated, coefs[:, 1 + self._kept] = np.hsplit(
+            slopes, n_rows * np.arange(1, 1 + len(self._bands))
+        )
+        for band, rotation, part in zip(self._bands, self._rotations, rotated, strict=True):
+            coefs[:, 1 + band] = self._accurately(partial(rotation.back, _cosines(part, 3)))
         coefs[:, 0] = inner[:, 0] - slopes @ fit.shift[1 : fit.n_terms]
         coefs[:, 0] += coefs[:, 1:] @ (origin.shift - self._shift)[1:]
         own = self.as_fit(self.models[0], coefs.reshape(*fit.coefs.shape[:2], -1))
         return own._replace(shift=np.append(own.shift[: own.n_terms], fit.shift[fit.n_terms :]))
 
 
+def _bands_of(squares: Floats, n_rows: int) -> tuple[list[Ints], Ints]:
+    """The bands that are worth rotating, and the other columns that are not zero."""
+    bands, is_kept, left = [], squares > 0, np.flatnonzero(squares)
+    while len(left) > n_rows:
+        own = squares[left]
+        typical = np.partition(own, len(own) // 2)[len(own) // 2]
+        is_in = (own <= _SIMILAR_SQUARES * typical) & (typical <= _SIMILAR_SQUARES * own)
+        if is_in.sum() > n_rows:
+            bands.append(left[is_in])
+            is_kept[left[is_in]] = False
+        left = left[~is_in]
+    return bands, np.flatnonzero(is_kept)
+
+
 def _cosines(rows: Floats, kind: int) -> Floats:
     """Each row's orthogonal cosine transform. Kind 3 undoes kind 2."""
     from scipy.fft import dct
 
-    return np.asarray(dct(rows, kind, norm="ortho")) if rows.size else rows
+    return np.asarray(dct(rows, kind, norm="ortho"))

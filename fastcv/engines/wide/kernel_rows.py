@@ -77,6 +77,8 @@ class KernelRows(RowSpace):
         except TooFewDigitsError:
             _require(not (len(self._large) or model.judges_each_fit))
             self._dominant, top = self._find_dominant(kernel)
+            # A path would need a slow decomposition, only to fail the check below.
+            _require(len(self.alphas) == 1 or top < MAX_GROWTH**2 * self.alphas.min())
             self._solve(self._kernel(), self._dominant.outputs)
             _require(top * self._growth < MAX_GROWTH**2 * self._size)
 

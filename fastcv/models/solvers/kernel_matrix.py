@@ -53,7 +53,7 @@ def inverse_parts(
         eigenvalues, vectors = np.linalg.eigh(matrix)
         return vectors, eigenvalues
     if len(alphas) > 1:
-        _, values, vectors = graded_svd(_cholesky(matrix), keeps_small_entries=True)
+        _, values, vectors = graded_svd(_cholesky(matrix), alphas.min(), keeps_small_entries=True)
         return vectors, values**2
     scaled = matrix / (size + alphas[0])
     scaled.flat[:: len(matrix) + 1] += alphas[0] / (size + alphas[0])
