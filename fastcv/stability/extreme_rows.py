@@ -78,17 +78,15 @@ def refuse_lost_rows(
 ) -> None:
     """Apply the rule to the fit on all rows and to each split's. Even rows take no pass."""
     origin, source = store.origin, store.source
-    heavy, by_column = max(1.0, store.squares()[0] / source.n_rows), unevenness(store)
-
-    def is_uneven(ratio: float) -> bool:
-        return bool(heavy >= ratio**2 * origin.least_weight or (by_column > ratio).any())
-
-    if not is_uneven(UNEVEN):
+    heavy = max(1.0, store.squares()[0] / source.n_rows)
+    # How many times larger than the others a row can be.
+    by_weight, by_value = np.sqrt(heavy) / np.sqrt(origin.least_weight), unevenness(store).max()
+    if by_value <= UNEVEN and by_weight * max(1.0, by_value) < UNEVEN**2:
         return
     sticks = yardsticks(source.reduce(thinned, thinned_pair), origin)
     splits = as_cells(splits, source.n_rows)
     has_ridge = any(isinstance(model, RidgeFamily) for model in models)
-    needs_twins = has_ridge and is_uneven(UNEVEN**2)
+    needs_twins = bool(has_ridge and max(by_weight, by_value) >= UNEVEN**2)
     by_split = training_factors(source, origin, splits, needs_twins)
     first = _, (whole, *_) = next(by_split)
     models = [model for model in models if not _is_held(store, model, whole, sticks)]

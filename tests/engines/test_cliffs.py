@@ -300,6 +300,25 @@ def test_dominant_directions_stay_on_the_kernel(kind, method, alphas, fit_interc
 
 
 @pytest.mark.usefixtures("no_stable_route")
+@pytest.mark.parametrize("method", ["kfold", "loo", "timeseries"])
+def test_widely_spread_weights_stay_on_the_kernel(method):
+    X, y, _ = awkward("")
+    weights = np.random.default_rng(1).permutation(np.logspace(-8, 0, 60))
+    folds = fastcv.make_folds(60, method=method)
+    result = fastcv.cross_validate(X, y, fastcv.Ridge(0.5), cv=folds, sample_weight=weights)
+    expected = refit_scores(X, y, weights, folds, 0.5)
+    np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-9)
+
+
+def test_the_lightest_rows_of_wide_data_keep_their_digits():
+    X, y, _ = awkward("")
+    weights, folds = np.logspace(-24, 0, 60), fastcv.make_folds(60, method="loo")
+    result = fastcv.cross_validate(X, y, fastcv.Ridge(0.5), cv=folds, sample_weight=weights)
+    expected = refit_scores(X, y, weights, folds, 0.5)
+    np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-9)
+
+
+@pytest.mark.usefixtures("no_stable_route")
 @pytest.mark.parametrize("standardize", [False, True])
 def test_smooth_rows_stay_on_the_kernel(standardize):
     random = np.random.default_rng(0)

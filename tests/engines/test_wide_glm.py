@@ -151,6 +151,7 @@ def few_steps(monkeypatch):
     monkeypatch.setattr(candidates, "pick_engine", lambda *_: DenseNewtonEngine)
     monkeypatch.setattr(without_hessians, "dense_costs", lambda *a: costs(*a)._replace(direct=1e30))
     monkeypatch.setattr(paths, "MOST_STEPS", 400)
+    monkeypatch.setattr(paths, "_MOST_EXTENSION", 1)
 
 
 @pytest.mark.usefixtures("few_steps")

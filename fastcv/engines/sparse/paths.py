@@ -45,6 +45,7 @@ from fastcv.scoring.tally import Tally
 from fastcv.stability.faint_columns import refuse_faint_reach
 
 MOST_STEPS = 10_000  # Of conjugate gradients, for one fit.
+_QUICK_STEP, _MOST_EXTENSION = 3e7, 5  # Steps that cost less than this may be more.
 _BATCH_VALUES = 1 << 24
 _MOST_SETS = 16 * LANES
 _OWN_METRIC = {IDENTITY: "mse", LOG_ODDS: "log_loss", LOG: "poisson_deviance"}
@@ -235,6 +236,7 @@ class IterativeEngine(WideEngine):
         terms, costs = np.append(0, 1 + rows.columns), self._costs(model)
         has_rival = costs.direct < LONGEST_WAIT
         patience = costs.direct + costs.iterative if has_rival else math.inf
+        step_limit = MOST_STEPS * np.clip(_QUICK_STEP / costs.step, 1, _MOST_EXTENSION)
 
         def follow(tasks: list[_Task]) -> None:
             paths, numbers, targets = zip(*(tasks + tasks[-1:] * LANES)[:LANES], strict=True)
@@ -242,7 +244,7 @@ class IterativeEngine(WideEngine):
             fits, n_fits = SparseFits(rows, loss, model.design, origin), max(map(len, paths))
             for step in range(n_fits):
                 places = [path[min(step, len(path) - 1)] for path in paths]
-                most_steps = min(n_fits * patience / costs.step - fits.n_steps, MOST_STEPS)
+                most_steps = min(n_fits * patience / costs.step - fits.n_steps, step_limit)
                 try:
                     found = fits.minimise(*loss.penalties(alphas[places]), int(most_steps))
                 except StalledError as error:

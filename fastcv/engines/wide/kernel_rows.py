@@ -41,6 +41,7 @@ _BLOCK_VALUES = 1 << 21
 _SAMPLED_ROWS = _ROWS_PER_LARGE = 8
 _LARGE = 1e3  # A large column's squares, over a typical eigenvalue of the other columns' kernel.
 _EVEN = 1e-3  # The least share of the large columns that each part of the rows must hold.
+_EVEN_ROOTS = 300  # Roots of weights that are this close need no care.
 _ZERO = 1e-13  # Parts of N below this are its rounding errors.
 _MAX_SPLIT_GROWTH = 10 * MAX_GROWTH  # For a bound that is seldom near: 10 digits stay.
 
@@ -62,9 +63,8 @@ class KernelRows(RowSpace):
         require_memory(
             8 * n_rows**2, f"The kernel of {n_rows:,} rows", "Use fewer rows or columns."
         )
-        _require(
-            n_rows > self._first and self.roots.max() ** 2 < MAX_GROWTH * self.roots.min() ** 2
-        )
+        _require(n_rows > self._first)
+        self._root_ratio = self.roots.max() / self.roots.min()
         self._blocks = cut_rows(
             table.n_features, n_rows**2 // 2, at_least=_BLOCK_VALUES // n_rows // 2 + 1
         )
@@ -109,6 +109,7 @@ class KernelRows(RowSpace):
         targets = self.roots[:, None] * targets
         self.projections, self.leftover = vectors.T @ targets, self.complement.T @ targets
         if self.complement.size:
+            _require(self._root_ratio < _EVEN_ROOTS)
             _require(is_even and not model.judges_each_fit and not self._fits_too_well(targets))
             _require(self._confirm_nulls())
 
@@ -303,6 +304,7 @@ class KernelRows(RowSpace):
         return coefs
 
     def leave_each_out(self) -> tuple[Floats, int]:
+        self._require_light_rows()
         rows, parts = np.arange(len(self.truth)), np.linalg.norm(self.complement, axis=1)
         if self._leading is not None:
             _require(np.vecdot(self._leading, self._leading).max() < 1 - _EVEN)
@@ -314,6 +316,7 @@ class KernelRows(RowSpace):
         return self._outputs(rows, sums / diagonal), self._rank_less(len(shared) < len(rows))
 
     def leave_out(self, test: Ints) -> tuple[Floats, int]:
+        self._require_light_rows()
         if self._leading is not None:
             _require(np.linalg.norm(self._leading[test], 2) ** 2 < 1 - _EVEN)
         # Combine the test rows so that the first few lie in the others' span, and the rest do not.
@@ -334,6 +337,10 @@ class KernelRows(RowSpace):
             residuals.append(solved if turn is None else turn @ solved)
         rank = self._rank_less(len(test) - len(shared))
         return self._outputs(test, np.stack(residuals, axis=1)), rank
+
+    def _require_light_rows(self) -> None:
+        """A held-out residual is divided by the root of its row's weight, errors and all."""
+        _require(self._growth * self._root_ratio < MAX_GROWTH * _EVEN_ROOTS)
 
     def _shares(self) -> Floats:
         """What turns each alpha's `_gains` into ``alpha / (e + alpha)``."""
