@@ -73,9 +73,13 @@ def find_bad_cells(table: Table, _: Any = None) -> dict[int, BadCells]:
 def _scan(table: Table) -> dict[int, BadCells]:
     found: dict[int, BadCells] = {}
     for start, stop in table.spans():
-        values = np.hstack([table.read_features(start, stop), table.read_targets(start, stop)])
-        if -LARGEST_VALUE <= values.min(initial=0) <= values.max(initial=0) <= LARGEST_VALUE:
+        parts = table.read_features(start, stop), table.read_targets(start, stop)
+        if all(
+            -LARGEST_VALUE <= own.min(initial=0) <= own.max(initial=0) <= LARGEST_VALUE
+            for own in parts
+        ):
             continue
+        values = np.hstack(parts)
         for column in np.flatnonzero(~(np.abs(values).max(axis=0) <= LARGEST_VALUE)).tolist():
             own = values[:, column]
             is_bad = ~np.isfinite(own)

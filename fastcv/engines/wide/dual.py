@@ -99,9 +99,15 @@ class DualEngine(WideEngine):
             return Outcome(tally, rank)
         owners = split_of_row[self.counts]
         left_out = [np.flatnonzero(owners == split) for split in range(splits.n_splits)]
-        fits = partial(space.coefficients_without, left_out, outputs[self.counts])
-        is_path = len(space.alphas) > 1 and not options.scores_training
-        return Outcome(tally, rank, fits if is_path else fits(np.arange(outputs.shape[1])))
+        held_out, every_output = outputs[self.counts], np.arange(outputs.shape[1])
+        if len(space.alphas) > 1 and not options.scores_training:
+            return Outcome(tally, rank, partial(space.coefficients_without, left_out, held_out))
+        # The fit to all rows leaves none out, and can share the pass.
+        fits_total &= type(space) is KernelRows
+        sets = left_out + [np.empty(0, np.int64)] * fits_total
+        fits = space.coefficients_without(sets, held_out, every_output)
+        total = _barring_absent(space, fits[-1]) if fits_total else None
+        return Outcome(tally, rank, fits[: splits.n_splits], total)
 
     def _score_each_split(self, splits: Round) -> Outcome:
         scorer, shift, links = self.scorer, self.store.origin.shift, self.links
@@ -118,7 +124,10 @@ class DualEngine(WideEngine):
 
 
 def _coefficients(space: RowSpace) -> Floats:
-    coefs = space.coefficients()
+    return _barring_absent(space, space.coefficients())
+
+
+def _barring_absent(space: RowSpace, coefs: Floats) -> Floats:
     if space.model.is_classifier:
         means = np.average(space.truth, axis=0, weights=space.roots**2, keepdims=True)
         coefs = bar_absent_classes(coefs[None], class_shares(means, space.origin))[0]
