@@ -32,7 +32,10 @@ PATIENCE = 5.0  # Seconds.
 
 
 class Race(NamedTuple):
-    """``if_converged`` is the speed-up over a refit whose scores agree with ours to `RTOL`."""
+    """``if_converged`` is the speed-up over a refit whose scores agree with ours to `RTOL`.
+
+    ``if_alike`` is that, were the refit to fit all rows too, at the cost of one more split.
+    """
 
     seed: int
     name: str
@@ -41,6 +44,7 @@ class Race(NamedTuple):
     engine: str
     fault: str
     if_converged: float = 0.0
+    if_alike: float = 0.0
 
     def __str__(self):
         figures = f"{self.seed:5} {self.speed_up:8.2f}× {self.seconds:7.3f} s {self.engine:12}"
@@ -124,7 +128,9 @@ def race(seed, job):
                 faults.append("unchecked")
             elif (gap := difference(found[:, -1:], expected, job.y)) > RTOL:
                 faults.append(f"differs by {gap:.0e}")
-    return Race(seed, job.name, ours, theirs / ours, result.engine, ", ".join(faults), if_converged)
+    if_alike = if_converged * (n_splits + 1) / (n_splits + own_fit)
+    fault = ", ".join(faults)
+    return Race(seed, job.name, ours, theirs / ours, result.engine, fault, if_converged, if_alike)
 
 
 def main():
@@ -146,8 +152,10 @@ def main():
     median = np.median([each.speed_up for each in races])
     slower = [each for each in races if each.speed_up < 1]
     n_left = sum(each.if_converged < 1 for each in slower)
+    n_alike = sum(each.if_alike < 1 for each in slower)
     print(f"\n{len(races)} jobs, {len(faults)} with a fault. Median speed-up {median:.1f}×.")
-    print(f"{len(slower)} are slower than the refit, and {n_left} than a converged one. Worst:")
+    print(f"{len(slower)} are slower than the refit, and {n_left} than a converged one.")
+    print(f"{n_alike} are slower than a converged one that also fits all rows. Worst:")
     worst = sorted(races, key=lambda each: (not each.fault, each.speed_up))
     print(*worst[: max(N_LISTED, len(faults))], sep="\n")
     return bool(faults)

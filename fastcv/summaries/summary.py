@@ -25,6 +25,11 @@ class TooFewDigitsError(ArithmeticError):
     """Cross-products cannot give this answer accurately. `stability.route` catches it."""
 
 
+def require_digits(are_kept: bool | np.bool_) -> None:
+    if not are_kept:
+        raise TooFewDigitsError
+
+
 class Summaries:
     """A stack of summaries, of shape ``(n, n_terms + 1, width)``.
 

@@ -13,7 +13,7 @@ from sklearn import linear_model
 
 import fastcv
 from fastcv.api import late_rank
-from fastcv.engines.wide import kernel_rows
+from fastcv.engines.wide import large_columns
 from fastcv.models.solvers import spectrum
 from fastcv.summaries import dependence
 from fastcv.summaries.store import SummaryStore
@@ -275,7 +275,7 @@ def test_few_smooth_rows_need_no_pivots(standardize, method, monkeypatch):
     y, folds = X[:, 9] - X[:, 3], fastcv.make_folds(60, method=method, n_splits=2)
     y += random.standard_normal(60)
     forbid(monkeypatch, dependence, "_pivots")
-    monkeypatch.setattr(kernel_rows, "_ROWS_PER_LARGE", 100)
+    monkeypatch.setattr(large_columns, "_ROWS_PER_LARGE", 100)
     result = fastcv.cross_validate(X, y, fastcv.OLS(standardize=standardize), cv=folds)
     assert "stable route" in str(result)
     expected = reference.fold_scores(X, y, folds, standardize=standardize)

@@ -29,8 +29,8 @@ from fastcv.stability.faint_columns import refuse_faint_columns
 from fastcv.summaries.moments import mirrored
 
 _FEW_COEFFICIENTS = 200  # Their Hessians are quick, and serve however ill conditioned.
-_FEW_STEPS = 20
-_LEAST_EIGENVALUE = 1e-9
+_FEW_STEPS = 20  # A solve on uncorrelated columns may take so many.
+_LEAST_EIGENVALUE = 1e-9  # Keeps the correlations of dependent columns regular.
 _STRIP_ROWS, _STRIP_TERMS = 32, 2048  # So that what a block reads again stays in cache.
 
 
@@ -98,7 +98,7 @@ class DenseRows(SparseRows):
     def steps_to_decorrelate(self, n_outputs: int) -> float:
         size, ratio = self.n_terms, self.n_terms / self.n_rows
         cost = size * (1 + 2 * ratio) / (4 * LANES * n_outputs)
-        return _FEW_STEPS + cost if ratio < 1 else math.inf
+        return _FEW_STEPS + cost if ratio < 1 else math.inf  # Wide sets share too few directions.
 
     def decorrelator(
         self, weights: Floats, centres: Floats, shares: Floats
@@ -111,7 +111,8 @@ class DenseRows(SparseRows):
         gram *= np.outer(scales, scales)
         np.fill_diagonal(gram, 1 + _LEAST_EIGENVALUE)
         inverse = np.zeros((size + LANES, size))
-        inverse[:size] = mirrored(lapack.dpotri(lapack.dpotrf(gram.T, 1, 0, 1)[0], 1, 1)[0].T)
+        factor, _ = lapack.dpotrf(gram.T, lower=True, overwrite_a=True)
+        inverse[:size] = mirrored(lapack.dpotri(factor, lower=True, overwrite_c=True)[0].T)
         return lambda values: _product(inverse, False, values, size)
 
 

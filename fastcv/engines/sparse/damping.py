@@ -38,6 +38,8 @@ class Damping:
     stiffness : ndarray
         The objective's least curvature along the span of the rows: the penalty, or what even steps
         have measured.
+    is_held : ndarray
+        The lanes that need no damping to keep their steps finite.
     least_growth : ndarray
         An even solve that has met no weak direction yet must allow for this much growth.
     _in_span : ndarray
@@ -88,9 +90,8 @@ class Damping:
         """The preconditioner's, from each output's ``diagonal``."""
         apart = diagonal
         if self._attempt:
-            apart = diagonal * (
-                1 + np.arange(diagonal.shape[1])[:, None] * self._attempt * _GOLDEN % 1
-            )
+            terms = np.arange(diagonal.shape[1])[:, None]
+            apart = diagonal * (1 + terms * self._attempt * _GOLDEN % 1)
         scales = np.maximum(apart * self._own_share, self._even_scale)
         inverses: Floats = 1 / (scales + self.ridge)
         inverses[:, 0] = np.where(diagonal[:, 0] > 0, 1 / diagonal[:, 0], 0.0)

@@ -344,10 +344,9 @@ class SparseFits:
         if self._longest_solve > rows.steps_to_decorrelate(n_outputs) and damping.is_held.all():
             damping.release()
             shared = diagonals.mean(axis=(0, 2))
-            data_shares = shared / (shared + damping.ridge.mean() * (np.arange(len(shared)) > 0))
-            decorrelate = rows.decorrelator(
-                spreads.mean(axis=(0, 2)), centres.mean(axis=1), data_shares
-            )
+            shares = shared / (shared + damping.ridge.mean() * (np.arange(len(shared)) > 0))
+            decorrelate = rows.decorrelator(spreads.mean(axis=(0, 2)), centres.mean(axis=1), shares)
+            # With a diagonal for each class, the penalty would no longer be alike in all of them.
             diagonals = np.where((self._gains > 0) & is_present[:, None], shared[:, None], np.inf)
         elif n_outputs > 1 and not is_apart.all():
             diagonals = np.where(is_apart, diagonals, diagonals.mean(axis=0))

@@ -231,7 +231,7 @@ class IterativeEngine(WideEngine):
         """Their coefficients, as `models.base.Fit` has them."""
         origin, rows, alphas = self.store.origin, self.rows, np.array(model.path_values, float)
         coefs = np.zeros((len(sets), len(alphas), origin.n_targets, origin.width))
-        n_values = LANES * self.n_together * (15 * rows.n_terms + rows.n_rows)
+        n_values = LANES * self.n_together * (18 * rows.n_terms + 2 * rows.n_rows)
         require_memory(n_values, "The iterative solver", "Use fewer columns or classes.")
         terms, costs = np.append(0, 1 + rows.columns), self._costs(model)
         has_rival = costs.direct < LONGEST_WAIT

@@ -129,7 +129,10 @@ class SparseRows:
     def decorrelator(
         self, weights: Floats, centres: Floats, shares: Floats
     ) -> Callable[[Floats], Floats]:
-        """What multiplies by the inverse of the terms' correlations, each shrunk to its share."""
+        """What multiplies by the inverse of the Hessian, as scaled to a unit diagonal.
+
+        ``shares`` are the rows' part of that diagonal, and the rest is the penalty's.
+        """
         raise NotImplementedError
 
 

@@ -31,15 +31,11 @@ def dense_columns(
     """
     means, squares = sums = np.zeros((2, origin.n_terms - 1))
     _sum_columns(matrix, rows, shares, design.centres, sums)
-    fitted = design.fit(
-        ColumnSums(1.0, means, squares, origin.feature_shift * design.centres), origin
-    )
-    if not design.centres:
-        fitted.centres[:] = -origin.feature_shift
+    shift, roots = origin.feature_shift * design.centres, np.sqrt(shares)
+    fitted = design.fit(ColumnSums(1.0, means, squares, shift), origin)
+    fitted.centres[:] = (shift - origin.feature_shift) + means
     sizes = np.sqrt(fitted.stats[0, [MAGNITUDE, SQUARES, NOISE]])
-    return ColumnsInPlace(
-        matrix, rows, np.sqrt(shares), means, 1 / fitted.scales[0], *sizes
-    ), fitted
+    return ColumnsInPlace(matrix, rows, roots, means, 1 / fitted.scales[0], *sizes), fitted
 
 
 @kernel

@@ -102,7 +102,7 @@ class DualEngine(WideEngine):
         held_out, every_output = outputs[self.counts], np.arange(outputs.shape[1])
         if len(space.alphas) > 1 and not options.scores_training:
             return Outcome(tally, rank, partial(space.coefficients_without, left_out, held_out))
-        # The fit to all rows leaves none out, and can share the pass.
+        # The fit to all rows leaves none out, and can share the kernel's pass over X.
         fits_total &= type(space) is KernelRows
         sets = left_out + [np.empty(0, np.int64)] * fits_total
         fits = space.coefficients_without(sets, held_out, every_output)

@@ -4,53 +4,35 @@
 ``U diag(1 / (e + alpha)) U'``. The slopes are X' times that, times y, from one more pass.
 
 The kernel squares the condition number, so it serves only while ``K + alpha I`` spans under 1e5
-outside N, and the rows confirm N. A few columns in large units need not count towards that. The
-rotation that centres the kernel also confines them to its first rows, where they drown nothing.
-Correlated columns have a few dominant directions V instead. A second kernel, of ``X - X V V'``,
-then has ``X V`` as its large columns. Where the penalty alone keeps the span that small, N is not
-told apart, and the rank is hidden.
+outside N, and the rows confirm N. What `large_columns` sets apart need not count towards that.
+Where the penalty alone keeps the span that small, N is not told apart, and the rank is hidden.
 """
 
 import operator
 from collections.abc import Iterable
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
-from scipy.linalg import lapack
 
 from fastcv.data.table import Table
 from fastcv.design.origin import Origin, read_shifted
 from fastcv.design.transform import CENTRE, N_STATS, SQUARES, LinearMap
+from fastcv.engines.wide.large_columns import EVEN, Dominant, RowRotation, find_large_columns
 from fastcv.engines.wide.row_space import RowSpace
 from fastcv.models.ridge import RidgeFamily
 from fastcv.models.solvers.cholesky import HIDDEN_RANK
-from fastcv.models.solvers.kernel_matrix import (
-    inverse_parts,
-    leading_vectors,
-    null_space,
-    top_eigenvalue,
-)
+from fastcv.models.solvers.kernel_matrix import inverse_parts, null_space, top_eigenvalue
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.limits import require_memory
 from fastcv.runtime.simd import padded
 from fastcv.runtime.threads import checkpoint, cut_rows, parallel_map, parallel_reduce
 from fastcv.summaries.moments import LARGEST_SQUARES
-from fastcv.summaries.summary import MAX_GROWTH, TooFewDigitsError
+from fastcv.summaries.summary import MAX_GROWTH, TooFewDigitsError, require_digits
 
 _BLOCK_VALUES = 1 << 21
-_SAMPLED_ROWS = _ROWS_PER_LARGE = 8
-_LARGE = 1e3  # A large column's squares, over a typical eigenvalue of the other columns' kernel.
-_EVEN = 1e-3  # The least share of the large columns that each part of the rows must hold.
 _EVEN_ROOTS = 300  # Roots of weights that are this close need no care.
 _ZERO = 1e-13  # Parts of N below this are its rounding errors.
 _MAX_SPLIT_GROWTH = 10 * MAX_GROWTH  # For a bound that is seldom near: 10 digits stay.
-
-
-class _Dominant(NamedTuple):
-    """Orthonormal columns V, and ``X V``."""
-
-    directions: Floats
-    outputs: Floats
 
 
 class KernelRows(RowSpace):
@@ -63,55 +45,67 @@ class KernelRows(RowSpace):
         require_memory(
             8 * n_rows**2, f"The kernel of {n_rows:,} rows", "Use fewer rows or columns."
         )
-        _require(n_rows > self._first)
+        require_digits(n_rows > self._first)
         self._root_ratio = self.roots.max() / self.roots.min()
         self._blocks = cut_rows(
             table.n_features, n_rows**2 // 2, at_least=_BLOCK_VALUES // n_rows // 2 + 1
         )
-        self._dominant: _Dominant | None = None
-        with np.errstate(over="ignore", invalid="ignore"):
-            self._large = self._find_large_columns()
+        self._dominant: Dominant | None = None
+        self._large: Ints = np.empty(0, np.int64)
+        if not (self.design.standardize or model.judges_each_fit):
+            with np.errstate(over="ignore", invalid="ignore"):
+                self._large = find_large_columns(table, origin, self.design.centres)
         kernel = self._kernel()
         try:
             self._solve(kernel.copy(), self._large_values())
         except TooFewDigitsError:
-            _require(not (len(self._large) or model.judges_each_fit))
-            self._dominant, top = self._find_dominant(kernel)
-            # A path would need a slow decomposition, only to fail the check below.
-            _require(len(self.alphas) == 1 or top < MAX_GROWTH**2 * self.alphas.min())
-            self._solve(self._kernel(), self._dominant.outputs)
-            _require(top * self._growth < MAX_GROWTH**2 * self._size)
+            require_digits(not (len(self._large) or model.judges_each_fit))
+            self._solve_without_dominant(kernel)
+
+    def _solve_without_dominant(self, kernel: Floats) -> None:
+        """Rounding X then costs the root of the whole condition number."""
+        n_columns = self.table.n_features
+        read = partial(self._read_mapped, (0, n_columns))
+        found = self._dominant = Dominant.of(
+            kernel, self.roots, self.design.centres, n_columns, read
+        )
+        # A path would need a slow decomposition, only to fail the check below.
+        require_digits(len(self.alphas) == 1 or found.top / MAX_GROWTH**2 < self.alphas.min())
+        self._solve(self._kernel(), found.outputs)
+        require_digits(found.top / MAX_GROWTH**2 * self._growth < self._size)
 
     def _kernel(self) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):
             kernel: Floats = parallel_reduce(self._kernel_of, self._blocks, operator.iadd)
-            _require(0 < kernel.max() < LARGEST_SQUARES)
+            require_digits(0 < kernel.max() < LARGEST_SQUARES)
         return kernel
 
     def _solve(self, kernel: Floats, large_values: Floats) -> None:
         """From the ``kernel``, which is used up, and the large columns that it lacks."""
         model, origin, largest = self.model, self.origin, kernel.max()
-        large = self._choose_rotation(large_values)
+        rotation = self._rotation = RowRotation(self.roots, self.design.centres, large_values)
         # Beside an extreme row, the others would all pass for null.
         is_even = largest < MAX_GROWTH * kernel.diagonal()[kernel.diagonal() > 0].min()
-        kernel = self._rotate(self._rotate(kernel.T, "L", "T"), "R", "N")
+        kernel = rotation.apply(rotation.apply(kernel.T, "L", "T"), "R", "N")
         kernel = np.ascontiguousarray(kernel.T[self._first :, self._first :])
         self._size = max(largest, top_eigenvalue(kernel.dot, kernel.diagonal()))
-        self._decompose(kernel, large)
+        self._decompose(kernel, rotation.triangle)
 
         # A stand-in for another library's solver must not meet that solver's cut-off.
         least = 0.0 if model.judges_each_fit else self.alphas.min()
         gains, vectors = self._size / (self.eigenvalues + least), self.vectors
         diagonal = np.einsum("ij,ij,j->i", vectors, vectors, gains)
         self._growth = top_eigenvalue(lambda v: vectors @ (v @ vectors * gains), diagonal)
-        _require(self._growth < MAX_GROWTH)
+        require_digits(self._growth < MAX_GROWTH)
         targets = self.truth if self.design.centres else self.truth + origin.target_shift
         targets = self.roots[:, None] * targets
         self.projections, self.leftover = vectors.T @ targets, self.complement.T @ targets
         if self.complement.size:
-            _require(self._root_ratio < _EVEN_ROOTS)
-            _require(is_even and not model.judges_each_fit and not self._fits_too_well(targets))
-            _require(self._confirm_nulls())
+            require_digits(self._root_ratio < _EVEN_ROOTS)
+            require_digits(
+                is_even and not model.judges_each_fit and not self._fits_too_well(targets)
+            )
+            require_digits(self._confirm_nulls())
 
     @property
     def rank(self) -> int:
@@ -126,24 +120,6 @@ class KernelRows(RowSpace):
         """Whether the penalties alone make the kernel well conditioned."""
         return bool(self._size < MAX_GROWTH * self.alphas.min())
 
-    def _find_large_columns(self) -> Ints:
-        """Those that look large in a few rows, largest first. A wrong guess costs only time."""
-        table, n_rows = self.table, self.table.n_rows
-        most = min(n_rows, table.n_features) // _ROWS_PER_LARGE
-        if self.design.standardize or self.model.judges_each_fit or most == 0:
-            return np.empty(0, np.int64)
-        sample = table.take(np.arange(_SAMPLED_ROWS) * n_rows // _SAMPLED_ROWS)
-        rows = read_shifted(sample, self.origin.shift * self.design.centres)
-        values = rows[:, 1 : self.origin.n_terms]
-        squares = np.einsum("ij,ij->j", values, values)
-        # In so few rows, the odd entry of a sparse column would look large too.
-        sizes = squares * (2 * np.count_nonzero(values, axis=0) > _SAMPLED_ROWS)
-        largest = np.argpartition(-sizes, most)[:most]
-        largest = largest[sizes[largest] > 0]
-        typical = np.delete(squares, largest).sum() / n_rows
-        large = np.sort(largest[sizes[largest] > _LARGE * typical])
-        return large[np.argsort(-sizes[large], kind="stable")]
-
     def _large_values(self) -> Floats:
         if not len(large := self._large):
             return np.empty((len(self.roots), 0))
@@ -152,52 +128,8 @@ class KernelRows(RowSpace):
         columns = read_columns(self.table.select(in_order.tolist()), (0, len(large)), shift)
         values = np.hstack([part for _, part in columns])[:, in_order.searchsorted(large)]
         with np.errstate(over="ignore", invalid="ignore"):
-            _require((self._map(large, values.copy()).stats[0, SQUARES] > 0).all())
+            require_digits((self._map(large, values.copy()).stats[0, SQUARES] > 0).all())
         return values
-
-    def _find_dominant(self, kernel: Floats) -> tuple["_Dominant", float]:
-        """Also the kernel's top eigenvalue. Poor directions cost only time."""
-        roots, count = self.roots, min(len(kernel), self.table.n_features) // _ROWS_PER_LARGE
-        _require(count > 0)
-        ones = roots[:, None][:, : self._first] / np.linalg.norm(roots)
-        values, vectors = leading_vectors(kernel, count, ones)
-        _require(len(values) > 0)
-        duals, every_column = vectors.T * roots, (0, self.table.n_features)
-        rows = np.hstack([duals @ part for _, part in self._read_mapped(every_column)])
-        directions, outputs = np.linalg.qr(rows.T)[0], np.zeros(vectors.shape)
-        for places, part in self._read_mapped(every_column):
-            outputs += part @ directions[places]
-        return _Dominant(directions, outputs), values[0]
-
-    def _choose_rotation(self, values: Floats) -> Floats:
-        """Find Q, from ones and the large columns' ``values``. Returns their part of R."""
-        leading, first, n_large = (
-            self.roots[:, None][:, : self._first],
-            self._first,
-            values.shape[1],
-        )
-        if n_large:
-            sizes = np.abs(values)  # Extreme rows are for the stable route to judge.
-            _require((np.median(sizes, axis=0) > _EVEN * sizes.max(axis=0)).all())
-            _require(sizes.max() < np.sqrt(LARGEST_SQUARES / len(sizes)))
-            values = values - np.average(values, 0, self.roots**2) * self.design.centres
-            leading = np.hstack([leading, values * self.roots[:, None]])
-        reflectors, self._scalars = np.linalg.qr(leading, mode="raw")
-        self._reflectors, self._leading = reflectors.T, None
-        triangle = np.triu(self._reflectors[first : first + n_large, first:])
-        if n_large:
-            norms = np.linalg.norm(leading[:, first:], axis=0)
-            _require(norms.all() and np.linalg.cond(triangle / norms) ** 2 < 1 / _EVEN)
-            self._leading = self._rotate(np.eye(*leading.shape), "L", "N")
-        return triangle
-
-    def _rotate(self, matrix: Floats, side: str, transposed: str) -> Floats:
-        """Multiply by Q, on the side "L" or "R". ``matrix`` is used up."""
-        if not (len(self._scalars) and matrix.size):
-            return matrix
-        given = (side, transposed, self._reflectors, self._scalars, matrix)
-        rotated: Floats = lapack.dormqr(*given, 64 * max(matrix.shape), overwrite_c=True)[0]
-        return rotated
 
     def _decompose(self, kernel: Floats, large: Floats) -> None:
         """Find U, e and N from the rotated kernel of the other columns, and the large ones."""
@@ -215,13 +147,13 @@ class KernelRows(RowSpace):
         checkpoint()
         vectors, self.eigenvalues = inverse_parts(kernel, self.alphas, self._size, n_large > 0)
         least = -self.alphas.min() / 2 if self._hides_rank else 0.0  # Zeros may round below 0.
-        _require(self.eigenvalues.min() > least and nulls.shape[1] < len(kernel))
+        require_digits(self.eigenvalues.min() > least and nulls.shape[1] < len(kernel))
         if nulls.size:
             vectors -= nulls @ (nulls.T @ vectors)
         self._large_slopes = vectors[:n_large].T @ large  # Rotating back would round these away.
         both = np.zeros((len(self.roots), len(kernel) + nulls.shape[1]))
         np.concatenate([vectors, nulls], axis=1, out=both[self._first :])
-        both = self._rotate(both.T, "R", "T").T
+        both = self._rotation.apply(both.T, "R", "T").T
         self.vectors, self.complement = np.hsplit(both, [len(kernel)])
 
     def _fits_too_well(self, targets: Floats) -> bool:
@@ -306,8 +238,8 @@ class KernelRows(RowSpace):
     def leave_each_out(self) -> tuple[Floats, int]:
         self._require_light_rows()
         rows, parts = np.arange(len(self.truth)), np.linalg.norm(self.complement, axis=1)
-        if self._leading is not None:
-            _require(np.vecdot(self._leading, self._leading).max() < 1 - _EVEN)
+        if (leading := self._rotation.leading) is not None:
+            require_digits(np.vecdot(leading, leading).max() < 1 - EVEN)
         sums, diagonal = self._single_sums(rows, self._gains())
         if len(shared := self._clear_parts(parts)):
             shares, spare = self._shares()[:, None], self.complement[shared]
@@ -317,8 +249,8 @@ class KernelRows(RowSpace):
 
     def leave_out(self, test: Ints) -> tuple[Floats, int]:
         self._require_light_rows()
-        if self._leading is not None:
-            _require(np.linalg.norm(self._leading[test], 2) ** 2 < 1 - _EVEN)
+        if (leading := self._rotation.leading) is not None:
+            require_digits(np.linalg.norm(leading[test], 2) ** 2 < 1 - EVEN)
         # Combine the test rows so that the first few lie in the others' span, and the rest do not.
         vectors, spare, turn, shared = self.vectors[test], self.complement[test], None, test[:0]
         if spare.size:
@@ -340,7 +272,7 @@ class KernelRows(RowSpace):
 
     def _require_light_rows(self) -> None:
         """A held-out residual is divided by the root of its row's weight, errors and all."""
-        _require(self._growth * self._root_ratio < MAX_GROWTH * _EVEN_ROOTS)
+        require_digits(self._growth * self._root_ratio < MAX_GROWTH * _EVEN_ROOTS)
 
     def _shares(self) -> Floats:
         """What turns each alpha's `_gains` into ``alpha / (e + alpha)``."""
@@ -355,14 +287,9 @@ class KernelRows(RowSpace):
         shared = np.flatnonzero(parts > _ZERO)
         if len(shared):
             least = parts[shared].min()
-            _require(least > _EVEN**2)
-            _require(self._is_held or self._growth < _MAX_SPLIT_GROWTH * least**2)
+            require_digits(least > EVEN**2)
+            require_digits(self._is_held or self._growth < _MAX_SPLIT_GROWTH * least**2)
         return shared
-
-
-def _require(keeps_digits: bool | np.bool_) -> None:
-    if not keeps_digits:
-        raise TooFewDigitsError
 
 
 def read_columns(

@@ -69,7 +69,7 @@ class WideLassoEngine(WideEngine):
             return False
         n_entries = source.n_rows * filled_per_row(source)
         if n_columns <= _FEW_COLUMNS:
-            # Nanoseconds for one fit to one split. Along a path, only summaries cost no more.
+            # Nanoseconds for each split. A summary serves all of its fits.
             own = 5e5 + n_entries * (30 if is_mostly_empty(source) else 6)
             return own * expected_candidates(model) * source.n_targets < 12 * n_columns**2
         is_tall = n_columns <= _MANY_COLUMNS and n_columns**2 < n_entries
