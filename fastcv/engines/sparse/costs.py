@@ -19,7 +19,7 @@ from fastcv.models.ridge import RidgeFamily
 from fastcv.runtime.simd import LANES
 
 LONGEST_WAIT = 2e12
-_FEW_COLUMNS = 100  # Any direct route is quick, unless each of its passes must make rows dense.
+_FEW_COLUMNS = 100  # Any direct route is quick.
 _MOST_FILLED = 0.25
 _DENSE_ENTRY = 0.2  # Its cost, over that of a sparse one.
 _DENSE_STEPS = 500
@@ -39,7 +39,9 @@ class Costs(NamedTuple):
         cls, model: RidgeFamily | GLM, n_columns: int, job: Job, source: Source | None = None
     ) -> "Costs | None":
         """None if the model's columns, which ``source`` may hold, are too few or too full."""
-        if n_columns < _FEW_COLUMNS / (3 if isinstance(model, GLM) and job.data.in_memory else 1):
+        # With one output, making the rows dense is most of each of Newton's passes.
+        is_lean = isinstance(model, GLM) and job.data.in_memory and job.data.source.n_targets == 1
+        if n_columns < _FEW_COLUMNS / (3 if is_lean else 1):
             return None
         if source is None:
             source, features = job.data.source, job.data.positions(model.columns)

@@ -104,8 +104,6 @@ def path_slopes(train: Summaries, moments: Moments, alphas: Floats) -> tuple[Flo
         _FEW_OUTPUTS, moments.n_columns
     ):
         return _spectra(factors, cross).slopes(alphas), ranks
-    if moments.n_columns > _MANY_COLUMNS and len(alphas) <= _FEW_ALPHAS:
-        return _one_by_one(factors, cross, alphas), ranks
     if moments.n_columns <= FEW_COLUMNS:
         return _whole_paths(factors, cross, alphas), ranks
     paths = []
@@ -116,6 +114,8 @@ def path_slopes(train: Summaries, moments: Moments, alphas: Floats) -> tuple[Flo
 
 
 def _whole_paths(factors: Floats, cross: Floats, alphas: Floats) -> Floats:
+    if factors.shape[1] > _MANY_COLUMNS and len(alphas) <= _FEW_ALPHAS:
+        return _one_by_one(factors, cross, alphas)
     slopes, failed = solve_paths(factors, cross, alphas)
     if len(failed) and factors.shape[1] > _MANY_COLUMNS / 4 and len(alphas) <= _MANY_ALPHAS:
         slopes[failed] = _one_by_one(factors[failed], cross[failed], alphas)
