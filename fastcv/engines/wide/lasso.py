@@ -68,12 +68,13 @@ class WideLassoEngine(WideEngine):
         if type(source) is not Table or model.l1_share == 0 or 0 in model.path_values:
             return False
         n_entries = source.n_rows * filled_per_row(source)
-        if n_columns <= _FEW_COLUMNS:
-            # Nanoseconds for each split. A summary serves all of its fits.
-            own = 5e5 + n_entries * (30 if is_mostly_empty(source) else 6)
-            return own * expected_candidates(model) * source.n_targets < 12 * n_columns**2
+        is_sparse = is_mostly_empty(source)
+        # Nanoseconds for each split. A summary serves all of its fits.
+        own = (5e5 + n_entries * (30 if is_sparse else 12)) * expected_candidates(model)
+        if n_columns <= _FEW_COLUMNS and own * source.n_targets >= 12 * n_columns**2:
+            return False
         is_tall = n_columns <= _MANY_COLUMNS and n_columns**2 < n_entries
-        return n_columns >= source.n_rows or (is_mostly_empty(source) and not is_tall)
+        return n_columns >= source.n_rows or (is_sparse and not is_tall)
 
     def grid(self, model: Any) -> tuple[Any, ...]:
         n_rows, total = self.table.n_rows, self._training_set(np.flatnonzero(self.counts))
