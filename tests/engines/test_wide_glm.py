@@ -9,11 +9,14 @@ from numpy.testing import assert_allclose
 
 import fastcv
 from fastcv import Logistic, Poisson, cross_validate, select
+from fastcv.data.table import Table
+from fastcv.design.origin import Origin
 from fastcv.engines import candidates, table
 from fastcv.engines.newton import rotated, without_hessians
 from fastcv.engines.newton.rotated import RotatedEngine
 from fastcv.engines.newton.without_hessians import DenseNewtonEngine
-from fastcv.engines.sparse import paths
+from fastcv.engines.sparse import factors, paths
+from fastcv.engines.sparse.maps import ColumnMaps
 from fastcv.summaries.store import SummaryStore
 from tests.models import glm_reference as reference
 
@@ -177,3 +180,49 @@ def test_correlated_columns_and_a_class_that_one_training_set_lacks():
     result = cross_validate(X, y, Logistic(0.1), cv=folds, metric="accuracy")
     alone = cross_validate(X[train], y[train], Logistic(0.1), n_splits=3)
     assert_allclose(result.fold_coefs[0, :-1], alone.coef, atol=1e-6)
+
+
+@pytest.mark.usefixtures("few_steps")
+@pytest.mark.parametrize("settings", [{}, {"fit_intercept": False}, {"standardize": True}], ids=str)
+@pytest.mark.parametrize("kind", KINDS)
+def test_wide_correlated_columns_in_two_units_take_few_steps(kind, settings):
+    X, y, family = problem(kind, 60, 90)
+    X = (X - X.mean(axis=0)).cumsum(axis=1)
+    X[:, 10:18] *= 3e3
+    model, weights = family(0.05, **settings), np.arange(60) % 5 * 0.5
+    result = cross_validate(X, y, model, sample_weight=weights, n_splits=2)
+    expected = reference.fold_scores(model, X, y, result.folds, weights)
+    assert_allclose(result.fold_scores, expected, rtol=1e-7)
+
+
+@pytest.mark.usefixtures("few_steps")
+@pytest.mark.parametrize("kind", KINDS)
+def test_factors_serve_a_whole_path(kind):
+    X, y, family = problem(kind, 60, 90)
+    X, alphas = (X - X.mean(axis=0)).cumsum(axis=1), [0.02, 0.3, 5, 80]
+    result = select(X, y, family(alphas), n_splits=7)
+    expected = reference.fold_scores(family(alphas[0]), X, y, result.folds)
+    assert_allclose(result.fold_scores[0], expected, rtol=1e-7)
+
+
+@pytest.mark.parametrize("n_classes", [1, 3])
+@pytest.mark.parametrize("n_columns", [5, 30])
+def test_factors_invert_each_lanes_hessian(n_columns, n_classes):
+    random, n_lanes, n_terms = np.random.default_rng(0), factors.LANES, 1 + n_columns
+    source = Table([X := random.normal(size=(12, n_columns))], np.zeros((12, 1)))
+    rows = without_hessians.DenseRows(source, origin := Origin(source, 12))
+    gains, centres = random.uniform(1, 2, (2, n_terms, n_lanes))
+    centres[0] = 0
+    curvatures = random.integers(3, size=(12, n_lanes)) * 20.0
+    shares, ridge = random.dirichlet([9] * n_classes, (n_lanes, 12)).T, np.arange(1.0, 1 + n_lanes)
+    given = rows, ColumnMaps(gains, centres), curvatures, np.full(gains.shape, 1e4), ridge
+    own = factors.SoftmaxFactors(shares, *given) if n_classes > 1 else factors.Factors(*given)
+    sides = random.normal(size=(n_classes, n_terms, n_lanes))
+    for lane, solved in enumerate(own.solve(sides).T):
+        terms = (np.c_[np.ones(12), X - origin.feature_shift] - centres[:, lane]) * gains[:, lane]
+        penalties = 1e-4 + ridge[lane] * (np.arange(n_terms) > 0)
+        hessian = np.diag(np.tile(penalties, n_classes))
+        for row, weight, p in zip(terms, curvatures[:, lane], shares[..., lane].T, strict=True):
+            by_output = np.diag(p) - np.outer(p, p) * (n_classes > 1)
+            hessian += weight * np.kron(by_output, np.outer(row, row))
+        assert_allclose(hessian @ solved.T.ravel(), sides[..., lane].ravel(), atol=1e-6)

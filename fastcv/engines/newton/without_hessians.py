@@ -4,12 +4,9 @@ The steps are those of the sparse engine. Only the products with the rows differ
 registers, for all classes and lanes at once. So few columns would not repay BLAS's packing.
 """
 
-import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
 
 from fastcv.data.checks import refuse_bad_values
 from fastcv.data.table import Table
@@ -26,11 +23,8 @@ from fastcv.runtime.memory import address_of, at
 from fastcv.runtime.products import GROUP, Block, add_block
 from fastcv.runtime.simd import LANES, add, load, multiply, padded, splat, store, subtract
 from fastcv.stability.faint_columns import refuse_faint_columns
-from fastcv.summaries.moments import mirrored
 
 _FEW_COEFFICIENTS = 200  # Their Hessians are quick, and serve however ill conditioned.
-_FEW_STEPS = 20  # A solve on uncorrelated columns may take so many.
-_LEAST_EIGENVALUE = 1e-9  # Keeps the correlations of dependent columns regular.
 _STRIP_ROWS, _STRIP_TERMS = 32, 2048  # So that what a block reads again stays in cache.
 
 
@@ -60,21 +54,23 @@ class DenseNewtonEngine(SparseNewtonEngine):
 
 
 class DenseRows(SparseRows):
-    """``matrix`` has every term, and spare rows so that any span fills whole blocks."""
+    """``dense`` has spare rows, so that any span fills whole blocks."""
+
+    dense: Floats
 
     def __init__(self, table: Table, origin: Origin) -> None:
         rows = np.arange(table.n_rows + LANES) % table.n_rows
-        self.matrix = read_shifted(table.take(rows), origin.shift)
+        self.dense = read_shifted(table.take(rows), origin.shift)
         self.n_rows, self.n_terms, self.shift = table.n_rows, origin.n_terms, origin.feature_shift
         self.columns, self.order = np.arange(table.n_features), slice(None)
         self.counts = np.full(table.n_features, table.n_rows)
 
     def times(self, coefs: Floats, span: tuple[int, int], squared: bool = False) -> Floats:
-        rows = self.matrix[span[0] : span[1] + LANES]
+        rows = self.dense[span[0] : span[1] + LANES]
         return _product(rows**2 if squared else rows, False, coefs, span[1] - span[0])
 
     def add_transposed(self, by_row: Floats, span: tuple[int, int], sums: Floats) -> None:
-        sums += _product(self.matrix[slice(*span)], True, by_row, self.n_terms)
+        sums += _product(self.dense[slice(*span)], True, by_row, self.n_terms)
 
     def add_hessian_product(
         self, coefs: Floats, curvatures: Floats, shares: Floats, sums: Floats
@@ -91,29 +87,9 @@ class DenseRows(SparseRows):
 
     def squares(self, weights: Floats, centres: Floats) -> Floats:
         squares = lanes(self.n_terms)
-        _add_squares(self.matrix, weights, centres, squares)
+        _add_squares(self.dense, weights, centres, squares)
         squares[0] = weights.sum(axis=0)
         return squares
-
-    def steps_to_decorrelate(self, n_outputs: int) -> float:
-        size, ratio = self.n_terms, self.n_terms / self.n_rows
-        cost = size * (1 + 2 * ratio) / (4 * LANES * n_outputs)
-        return _FEW_STEPS + cost if ratio < 1 else math.inf  # Wide sets share too few directions.
-
-    def decorrelator(
-        self, weights: Floats, centres: Floats, shares: Floats
-    ) -> Callable[[Floats], Floats]:
-        size = self.n_terms
-        rows = self.matrix[: self.n_rows, :size] - centres
-        rows *= np.sqrt(weights)[:, None]
-        gram = rows.T @ rows
-        scales = np.nan_to_num(np.sqrt(shares / gram.diagonal()), posinf=0.0)
-        gram *= np.outer(scales, scales)
-        np.fill_diagonal(gram, 1 + _LEAST_EIGENVALUE)
-        inverse = np.zeros((size + LANES, size))
-        factor, _ = lapack.dpotrf(gram.T, lower=True, overwrite_a=True)
-        inverse[:size] = mirrored(lapack.dpotri(factor, lower=True, overwrite_c=True)[0].T)
-        return lambda values: _product(inverse, False, values, size)
 
 
 def _product(matrix: Floats, is_transposed: bool, right: Floats, height: int) -> Floats:

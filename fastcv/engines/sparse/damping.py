@@ -59,7 +59,7 @@ class Damping:
     ) -> None:
         l1, l2 = penalties
         weakest, low, typical, high, largest = _quantiles(diagonal[1:])
-        self._l2, self._is_smooth, self._weakest, self.stiffness = l2, l1 == 0, weakest, l2
+        self.l2, self.is_smooth, self._weakest, self.stiffness = l2, l1 == 0, weakest, l2
         self._size = _BY_ATTEMPT[attempt] * _FIRST * weakest
         self._attempt, self._scale = attempt, typical * np.maximum(columns_per_row, 1)
         self.least_growth = self._scale / (_FIRST * np.sqrt(weakest * typical))
@@ -70,12 +70,12 @@ class Damping:
         self._rounding = _ROUNDING * np.sqrt(np.maximum(largest / self._scale, 1))
         # A likelihood with next to no penalty may have no maximum, which only scaled steps show.
         is_held = weakest > 1e-16 * typical if is_quadratic else l2 > 1e-7 * typical
-        self.is_held = is_held & self._is_smooth & (attempt == 0)
+        self.is_held = is_held & self.is_smooth & (attempt == 0)
         # A likelihood's curvatures drift apart, and its penalty must then hold it to the span.
         is_free = self.is_held & ~is_narrow & (not is_quadratic)
         self._in_span = self.is_held & (l2 < self._size) & is_similar & ~is_free
         self._own_share = np.select(
-            [self._in_span, is_narrow & self._is_smooth], [0, 1 / _LARGE], 1.0
+            [self._in_span, is_narrow & self.is_smooth], [0, 1 / _LARGE], 1.0
         )
         self._even_scale = self._scale * (self._own_share < 1)
         self._is_undamped, self._growth = self._in_span | is_free, np.zeros(LANES)
@@ -84,7 +84,7 @@ class Damping:
     @property
     def ridge(self) -> Floats:
         """The penalty on a step."""
-        return np.where(self._is_undamped, self._l2, np.maximum(self._l2, self._size))
+        return np.where(self._is_undamped, self.l2, np.maximum(self.l2, self._size))
 
     def inverses(self, diagonal: Floats) -> Floats:
         """The preconditioner's, from each output's ``diagonal``."""
@@ -111,7 +111,7 @@ class Damping:
         ridge, left = self.ridge, np.sqrt(solved.residuals[1])
         rounding = self._rounding * solved.growth * np.sqrt(dots(solved.moves, solved.moves))
         even = np.where(self._is_undamped, rounding, left * solved.growth / self._scale)
-        damped: Floats = left / ridge * ((ridge > self._l2) & self._is_smooth)
+        damped: Floats = left / ridge * ((ridge > self.l2) & self.is_smooth)
         return np.asarray(np.where(self._in_span, even, damped))
 
     def learn(self, solved: Solution, is_met: Bools) -> None:
@@ -119,7 +119,7 @@ class Damping:
         measured = self._measures & self._is_undamped & (is_met[0] | is_met[2])
         self._growth = np.maximum(self._growth, solved.growth * measured)
         least = np.where(self._growth > 0, self._scale / self._growth, 0.0)
-        self.stiffness = np.maximum(self._l2, least)
+        self.stiffness = np.maximum(self.l2, least)
         # What is left after the first goal is mostly rounding, which has parts outside the span.
         is_spent = measured & is_met[0]
         self._size = np.where(is_spent, np.minimum(self._size, self.stiffness), self._size)
@@ -128,7 +128,7 @@ class Damping:
     def adjust(self, is_slow: Bools, lengths: Floats) -> None:
         """Ease it where steps shrink slowly. Under a lasso, it follows the ``lengths`` taken."""
         factors = np.where(lengths < 1, 4, 0.25)
-        self._size *= np.where(self._is_smooth, np.where(is_slow, 0.01, 1), factors)
+        self._size *= np.where(self.is_smooth, np.where(is_slow, 0.01, 1), factors)
         self._size = np.maximum(self._size, _LEAST * self._weakest)
 
 

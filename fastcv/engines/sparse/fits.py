@@ -20,18 +20,20 @@ could have led them astray, the fit is made again with other damping, and the tw
 is slow to converge, the others are solved for again in each step.
 """
 
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastcv.design.origin import Origin
 from fastcv.design.transform import Transform
 from fastcv.engines.sparse.damping import N_ATTEMPTS, Damping
+from fastcv.engines.sparse.losses import Loss
+from fastcv.engines.sparse.maps import ColumnMaps
 from fastcv.engines.sparse.penalties import least_subgradient, with_least_penalty
-from fastcv.engines.sparse.preconditioner import Preconditioner
+from fastcv.engines.sparse.preconditioner import Preconditioners
 from fastcv.engines.sparse.products import SparseRows, dots, lanes
-from fastcv.engines.sparse.steps import ColumnMaps, Hessian, Solution, conjugate_gradients
-from fastcv.runtime.compile import Bools, Floats, Ints
+from fastcv.engines.sparse.steps import Hessian, Preconditioner, Solution, conjugate_gradients
+from fastcv.runtime.compile import Bools, Floats
 from fastcv.runtime.simd import LANES
 
 TOLERANCE = 1e-8
@@ -52,53 +54,6 @@ class StalledError(Exception):
         self.lane = lane
 
 
-class Lanes(NamedTuple):
-    """Each lane's split, or -1 for all rows, and its first target.
-
-    ``weights`` (rows, lanes) are the training rows', with their ``totals``, and ``tests`` the test
-    rows', if it ``is_scored``. ``scores_own_loss`` says that the model's loss on those is all that
-    needs the digits.
-    """
-
-    numbers: Ints
-    targets: Ints
-    weights: Floats
-    totals: Floats
-    tests: Floats
-    is_scored: Bools
-    scores_own_loss: bool
-
-
-class Loss:
-    """One in each lane, summed with ``weights`` (rows, lanes).
-
-    ``curvatures`` and ``shares`` are as in `SparseRows.add_hessian_product`, and `at` keeps them up
-    to date. ``start`` and ``levels`` (outputs, lanes) are the best intercepts alone, and what is
-    added to every output.
-    """
-
-    is_quadratic: ClassVar[bool] = False
-    largest_unit: ClassVar[float] = np.inf
-    """Outputs may err by no more than `TOLERANCE` of this, however large the test loss."""
-
-    def __init__(self, own: Lanes, weights: Floats, curvatures: Floats, n_outputs: int) -> None:
-        self.lanes, self.weights, self.curvatures = own, weights, curvatures
-        self.shares = np.empty((n_outputs * (n_outputs > 1), len(weights), LANES))
-        self.start, self.levels = np.zeros((2, n_outputs, LANES))
-
-    def at(self, outputs: Floats, rows: slice) -> tuple[Floats, Floats]:
-        """Some rows' losses, and their derivatives by the ``outputs``, which are used up."""
-        raise NotImplementedError
-
-    def penalties(self, alphas: Floats) -> tuple[Floats, Floats]:
-        """Each lane's lasso and ridge penalty."""
-        raise NotImplementedError
-
-    def for_scoring(self, coefs: Floats, lane: int) -> Floats:
-        """One lane's coefficients (outputs, terms), as scoring reads them. They may be changed."""
-        raise NotImplementedError
-
-
 class _Point(NamedTuple):
     """The training loss at some parameters. ``units`` is T / S, and ``reach`` may be |G| / S."""
 
@@ -116,8 +71,8 @@ class SparseFits:
 
     def __init__(self, rows: SparseRows, loss: Loss, design: Transform, origin: Origin) -> None:
         self._rows, self._loss, self.n_steps, self._last_step = rows, loss, 0, 0
-        self._longest_solve = 0
         self._maps, self._squares = ColumnMaps.fit(rows, loss.lanes.weights, design, origin)
+        self._preconditioners = Preconditioners(rows, self._maps, loss)
         gains, centres = self._maps
         self._gains = np.tile(gains, (len(loss.start), 1, 1)) if loss.shares.size else gains[None]
         squared_gains = np.square(gains, out=lanes(1, rows.n_terms))
@@ -224,8 +179,11 @@ class SparseFits:
             damping = damping or Damping(
                 diagonal, self._columns_per_row, (l1, l2), loss.is_quadratic, attempt
             )
-            scaling = self._preconditioner(diagonals, spreads, damping, l1)
-            ridge, steepness = damping.ridge, scaling.squared_norms(gradients)
+            scaling = self._preconditioners.make(diagonals, spreads, damping)
+            if scaling.factors:  # Undamped steps undo it.
+                drift[:] = 0.0
+            ridge = damping.ridge
+            steepness = dots(gradients, scaling.unscaled(gradients) * scaling.inverses)
             size = np.maximum(curvature * self._null_units**2, 1e-300)
             in_full = np.array([
                 np.minimum(_ROUNDING**2 * size, 1e-4 * steepness),
@@ -272,11 +230,12 @@ class SparseFits:
         goals: Floats,
         least_growth: Floats | float = 0.0,
     ) -> Solution:
-        most_steps = self._last_step - self.n_steps
+        most_steps = min(self._last_step - self.n_steps, scaling.patience)
         found = conjugate_gradients(hessian, gradients, scaling, goals, least_growth, most_steps)
         self.n_steps += found.n_steps
-        self._longest_solve = max(self._longest_solve, found.n_steps)
-        if not (is_solved := ((found.residuals <= goals) | np.isinf(goals)).any(axis=0)).all():
+        self._preconditioners.count_solve(found.n_steps)
+        is_solved = ((found.residuals <= goals) | np.isinf(goals)).any(axis=0)
+        if found.n_steps < scaling.patience and not is_solved.all():
             raise StalledError(int(is_solved.argmin()))
         return found
 
@@ -333,24 +292,6 @@ class SparseFits:
             return self._squares[None]
         gains, centres = self._maps
         return np.array([self._rows.squares(own, centres) for own in spreads]) * gains**2
-
-    def _preconditioner(
-        self, diagonals: Floats, spreads: Floats, damping: Damping, l1: Floats
-    ) -> Preconditioner:
-        rows, centres, n_outputs = self._rows, self._maps.centres, len(diagonals)
-        is_apart = (l1 == 0) & (n_outputs > 1)  # A lasso's steps cannot be centred.
-        is_present = (self._loss.levels == 0) | (n_outputs == 1)
-        is_centred, decorrelate = 1.0 * (is_apart & is_present), None
-        if self._longest_solve > rows.steps_to_decorrelate(n_outputs) and damping.is_held.all():
-            damping.release()
-            shared = diagonals.mean(axis=(0, 2))
-            shares = shared / (shared + damping.ridge.mean() * (np.arange(len(shared)) > 0))
-            decorrelate = rows.decorrelator(spreads.mean(axis=(0, 2)), centres.mean(axis=1), shares)
-            # With a diagonal for each class, the penalty would no longer be alike in all of them.
-            diagonals = np.where((self._gains > 0) & is_present[:, None], shared[:, None], np.inf)
-        elif n_outputs > 1 and not is_apart.all():
-            diagonals = np.where(is_apart, diagonals, diagonals.mean(axis=0))
-        return Preconditioner(damping.inverses(diagonals), is_centred, decorrelate)
 
     def _search(
         self, moves: Floats, gradients: Floats, signs: Floats | None, l1: Floats, l2: Floats

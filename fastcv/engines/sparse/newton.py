@@ -9,7 +9,7 @@ from fastcv.engines.base import Result
 from fastcv.engines.newton.engine import refitted_if_refused, refuse_negative_counts
 from fastcv.engines.newton.passes import bar_absent
 from fastcv.engines.newton.paths import refuse_empty_sets
-from fastcv.engines.sparse.fits import Lanes, Loss
+from fastcv.engines.sparse.losses import Lanes, Loss
 from fastcv.engines.sparse.paths import IterativeEngine
 from fastcv.engines.sparse.products import lanes
 from fastcv.folds import Round

@@ -24,9 +24,10 @@ from fastcv.engines.base import (
 )
 from fastcv.engines.row_scoring import score_rows
 from fastcv.engines.sparse.costs import LONGEST_WAIT, Costs
-from fastcv.engines.sparse.fits import Lanes, Loss, SparseFits, StalledError
+from fastcv.engines.sparse.fits import SparseFits, StalledError
+from fastcv.engines.sparse.losses import Lanes, Loss
+from fastcv.engines.sparse.maps import ColumnMaps
 from fastcv.engines.sparse.products import SparseRows, lanes
-from fastcv.engines.sparse.steps import ColumnMaps
 from fastcv.engines.wide.base import WideEngine
 from fastcv.errors import ConvergenceError, InputError
 from fastcv.folds import Round, RowRound

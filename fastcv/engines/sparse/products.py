@@ -7,7 +7,7 @@ lanes), where term 0 is the intercept. Arrays by row have the shape (outputs, ro
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -55,7 +55,10 @@ class SparseRows:
     """A table's features less a shift. Its terms are 1 and the ``columns`` that have any entry.
 
     The rows are in the ``order`` of their lengths, so that the CPU foresees where each one ends.
+    ``dense`` has every term of every row, if they are held in that form.
     """
+
+    dense: Floats | None = None
 
     def __init__(self, table: Table, shift: Floats) -> None:
         matrix = compress(table, None, shift)
@@ -121,19 +124,6 @@ class SparseRows:
         squares: Floats = sums[:, 0] + np.maximum(sums[0, 1] - sums[:, 1], 0.0) * centres**2
         squares[0] = sums[0, 1]
         return squares
-
-    def steps_to_decorrelate(self, n_outputs: int) -> float:
-        """How long a solve must be to repay a `decorrelator`. Sparse rows are never squared."""
-        return math.inf
-
-    def decorrelator(
-        self, weights: Floats, centres: Floats, shares: Floats
-    ) -> Callable[[Floats], Floats]:
-        """What multiplies by the inverse of the Hessian, as scaled to a unit diagonal.
-
-        ``shares`` are the rows' part of that diagonal, and the rest is the penalty's.
-        """
-        raise NotImplementedError
 
 
 @inner

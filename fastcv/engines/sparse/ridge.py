@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcv.engines.sparse.fits import Lanes, Loss
+from fastcv.engines.sparse.losses import Lanes, Loss
 from fastcv.engines.sparse.paths import IterativeEngine
 from fastcv.models.base import LinearModel
 from fastcv.models.classes import bar_absent_classes, class_shares

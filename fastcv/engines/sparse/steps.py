@@ -1,57 +1,14 @@
-"""Newton steps on sparse rows, by preconditioned conjugate gradients in each lane.
-
-A fit's *parameters* are its slopes on the columns as its training set centres and scales them, and
-its output at their centre. The rows stay sparse, because that map is applied to the parameters.
-"""
+"""Newton steps on sparse rows, by preconditioned conjugate gradients in each lane."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from fastcv.design.origin import Origin
-from fastcv.design.transform import CENTRE, NOISE, SCALE, SQUARES, ColumnSums, Transform
-from fastcv.engines.sparse.preconditioner import Preconditioner
+from fastcv.engines.sparse.factors import Factors
+from fastcv.engines.sparse.maps import ColumnMaps
 from fastcv.engines.sparse.products import SparseRows, dots, lanes
 from fastcv.runtime.compile import Floats, Matrix, OutMatrix, OutStack, Stack, Vector, inner, kernel
 from fastcv.runtime.simd import LANES, add, load, multiply, splat, store, subtract
-
-
-class ColumnMaps(NamedTuple):
-    """Each lane's, by term. A gain is one over the scale, or 0 for a term that is not fitted."""
-
-    gains: Floats
-    centres: Floats
-
-    @classmethod
-    def fit(
-        cls, rows: SparseRows, weights: Floats, design: Transform, origin: Origin
-    ) -> tuple["ColumnMaps", Floats]:
-        """The maps for rows of these weights, and the mapped terms' sums of squares."""
-        sums = lanes(1, rows.n_terms)
-        rows.add_transposed(weights[None], (0, rows.n_rows), sums)
-        totals, means = sums[0, 0], sums[0] / sums[0, 0]
-        by_lane = zip(
-            totals, means[1:].T.copy(), rows.squares(weights, means)[1:].T.copy(), strict=True
-        )
-        gains, centres, squares = np.zeros((3, LANES, rows.n_terms))
-        for lane, own in enumerate(by_lane):
-            (stats,) = design.fit(ColumnSums(*own, rows.shift), origin).stats
-            varies = stats[SQUARES] > stats[NOISE]
-            gains[lane, 1:], centres[lane, 1:] = varies / stats[SCALE], stats[CENTRE]
-            squares[lane, 1:] = varies * stats[SQUARES]
-        gains[:, 0], squares[:, 0] = design.fit_intercept, totals * design.fit_intercept
-        return cls(gains.T.copy(), centres.T.copy()), squares.T.copy()
-
-    def coefficients(self, parameters: Floats) -> Floats:
-        coefs = np.multiply(parameters, self.gains, out=lanes(*parameters.shape[:2]))
-        coefs[:, 0] -= [dots(own, self.centres) for own in coefs]
-        return coefs
-
-    def gradients(self, by_coefficient: Floats) -> Floats:
-        """By the parameters, in place."""
-        by_coefficient -= by_coefficient[:, :1] * self.centres
-        by_coefficient *= self.gains
-        return by_coefficient
 
 
 class Hessian(NamedTuple):
@@ -77,6 +34,23 @@ class Hessian(NamedTuple):
         return product
 
 
+class Preconditioner(NamedTuple):
+    """``inverses`` (outputs, terms, lanes) are the diagonal's. With ``factors``, they are 1 or 0.
+
+    ``is_centred`` (outputs, lanes) has 1 for the classes to centre, and otherwise 0. A solve that
+    takes ``patience`` steps should stop there, since a better preconditioner is due.
+    """
+
+    inverses: Floats
+    is_centred: Floats
+    patience: float = np.inf
+    factors: Factors | None = None
+
+    def unscaled(self, residuals: Floats) -> Floats:
+        """The step for ``residuals`` is this times the ``inverses``, and then centred."""
+        return residuals if self.factors is None else self.factors.solve(residuals)
+
+
 class Solution(NamedTuple):
     """``residuals`` (3, lanes) has squared norms: as preconditioned, plain, and times the growth.
 
@@ -100,7 +74,7 @@ def conjugate_gradients(
     preconditioner: Preconditioner,
     goals: Floats,
     least_growth: Floats | float,
-    most_steps: int,
+    most_steps: float,
 ) -> Solution:
     """Solve ``hessian @ moves = -gradients``.
 
@@ -111,30 +85,20 @@ def conjugate_gradients(
     carried, n_steps = np.zeros((_N_CARRIED, LANES)), 0
     moves, residuals, directions, coefs, sums = (lanes(*gradients.shape[:2]) for _ in range(5))
     np.negative(gradients, out=residuals)
-    (inverses, is_centred, decorrelate), factors = preconditioner, preconditioner.factors(residuals)
+    inverses, is_centred, _, factors = preconditioner
+    unscaled = preconditioner.unscaled(residuals)
     in_mean = is_centred / np.maximum(is_centred.sum(axis=0), 1)
-    carried[:2] = dots(residuals, np.multiply(*factors)), dots(residuals, residuals)
+    carried[:2] = dots(residuals, unscaled * inverses), dots(residuals, residuals)
     carried[2], carried[_GROWTH] = carried[0] * least_growth**2, least_growth
     goes_on = bool((carried[:3] > goals).all(axis=0).any())
+    fixed = ridge, gains, centres, inverses, goals
     while goes_on and n_steps < most_steps:
-        _turn(*factors, in_mean, is_centred, gains, centres, directions, coefs, carried)
+        _turn(unscaled, inverses, in_mean, is_centred, gains, centres, directions, coefs, carried)
         bends = rows.add_hessian_product(coefs, curvatures, shares, sums)
-        _advance(
-            directions,
-            bends,
-            ridge,
-            gains,
-            centres,
-            inverses,
-            goals,
-            sums,
-            moves,
-            residuals,
-            carried,
-        )
-        if decorrelate is not None:
-            factors = preconditioner.factors(residuals)
-            carried[_NEW_NORM] = dots(residuals, np.multiply(*factors))
+        _advance(directions, bends, *fixed, sums, moves, residuals, carried)
+        if factors is not None:
+            unscaled = factors.solve(residuals)
+            carried[_NEW_NORM] = dots(residuals, unscaled * inverses)
         goes_on = _take_stock(goals, carried)
         n_steps += 1
     return Solution(moves, carried[:3], n_steps, carried[_GROWTH] - least_growth)

@@ -1,0 +1,147 @@
+"""Cholesky factors of each lane's Hessian on dense rows, to precondition its solves.
+
+Let D be the penalty, and A the rows as mapped, times the roots of their curvatures and over the
+root of D. In those units the Hessian is ``I + A'A``, whose inverse is ``I - A' inv(I + AA') A``.
+So only the smaller square is factored. It serves on as the curvatures drift.
+
+A softmax's classes first share a factor, of their mean curvature. Where few rows nearly separate
+them, that is not close enough, and `SoftmaxFactors` has a row of A for each row and class.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from fastcv.engines.sparse.maps import ColumnMaps
+from fastcv.engines.sparse.products import SparseRows, lanes
+from fastcv.runtime.compile import Floats, Ints
+from fastcv.runtime.simd import LANES
+from fastcv.runtime.threads import checkpoint
+
+_LEAST_PENALTY = 1e-8  # As a share of the diagonal. It keeps the factors regular.
+_LARGEST_SOFTMAX = 2048  # Rows times classes.
+_SMALL_PIVOT = math.log(0.2)
+_NEGLIGIBLE = 0.01  # A row of A with a squared norm below this is left out.
+
+
+def steps_to_factor(rows: SparseRows, n_outputs: int, n_fits: int) -> tuple[float, float]:
+    """How many steps cost as much as the first factors for so many fits, and as later ones."""
+    if rows.dense is None:  # Sparse rows are never squared.
+        return math.inf, math.inf
+    n_entries, n_pairs = rows.n_rows * rows.n_terms, rows.n_rows * n_outputs
+    step = (1 + n_outputs) * (n_entries * LANES / 8 + 2e4) / n_fits  # Nanoseconds, as the rest.
+
+    def cost(size: int, n_factored: int) -> float:
+        return (n_entries * (3 + size / 35) + n_factored**2 * (2 + n_factored / 200)) / step
+
+    first = cost(*[min(rows.n_rows, rows.n_terms)] * 2)
+    if n_outputs == 1:
+        return first, first
+    return first, cost(rows.n_rows, n_pairs) if n_pairs <= _LARGEST_SOFTMAX else math.inf
+
+
+class _Factor(NamedTuple):
+    """Of a square with that ``diagonal``, whose rows have these ``places`` in a vector."""
+
+    places: Any
+    lower: Floats
+    diagonal: Floats
+
+
+class Factors:
+    """For ``curvatures`` (rows, lanes), and a Hessian with that ``diagonal`` (terms, lanes)."""
+
+    def __init__(
+        self,
+        rows: SparseRows,
+        maps: ColumnMaps,
+        curvatures: Floats,
+        diagonal: Floats,
+        ridge: Floats,
+    ) -> None:
+        penalties = _LEAST_PENALTY * diagonal
+        penalties[1:] += ridge
+        self._scales = np.where(penalties > 0, np.sign(maps.gains) / np.sqrt(penalties), 0.0)
+        self._maps = ColumnMaps(maps.gains * self._scales, maps.centres)
+        self._rows, self._roots = rows, np.sqrt(curvatures)
+        # Spare lanes repeat the last, and share its factor.
+        keys = [(own.tobytes(), size) for own, size in zip(curvatures.T, ridge, strict=True)]
+        self._twins, self._factors = list(map(keys.index, keys)), dict[int, _Factor]()
+
+    def _factor(self, lane: int) -> _Factor:
+        if (lane := self._twins[lane]) not in self._factors:
+            checkpoint()
+            places, square = self._square(lane, np.flatnonzero(self._roots[:, lane]))
+            square[np.diag_indices(len(square))] = diagonal = square.diagonal() + 1.0
+            lower = lapack.dpotrf(square, lower=True, clean=False, overwrite_a=True)[0]
+            self._factors[lane] = _Factor(places, lower, diagonal)
+        return self._factors[lane]
+
+    @property
+    def is_far_from_diagonal(self) -> bool:
+        """Judged by how much of its diagonal the first lane's typical pivot keeps."""
+        _, lower, diagonal = self._factor(0)
+        return bool(np.log(lower.diagonal() ** 2 / diagonal).sum() < _SMALL_PIVOT * len(lower))
+
+    @property
+    def _is_by_row(self) -> bool:
+        return self._rows.n_rows < self._rows.n_terms
+
+    def _square(self, lane: int, train: Ints) -> tuple[Any, Floats]:
+        """The lower triangle of AA' or of A'A, after the places of its rows in a vector."""
+        assert self._rows.dense is not None
+        matrix = self._rows.dense[train, : self._rows.n_terms]
+        matrix -= self._maps.centres[:, lane].copy()
+        matrix *= self._maps.gains[:, lane].copy()
+        matrix *= self._roots[train, lane, None]
+        square = blas.dsyrk(1.0, matrix.T, trans=self._is_by_row, lower=True)
+        return train if self._is_by_row else slice(None), square
+
+    def solve(self, residuals: Floats) -> Floats:
+        """Multiply (outputs, terms, lanes) by the inverse of the Hessian."""
+        rows, values = self._rows, residuals * self._scales
+        if not self._is_by_row:
+            return self._solve_squares(values) * self._scales
+        span, sums = (0, rows.n_rows), lanes(*values.shape[:2])
+        by_row = rows.times(self._maps.coefficients(values), span) * self._roots
+        rows.add_transposed(self._solve_squares(by_row) * self._roots, span, sums)
+        return (values - self._maps.gradients(sums)) * self._scales
+
+    def _solve_squares(self, values: Floats) -> Floats:
+        solved = np.zeros(values.shape)
+        for lane in range(LANES):
+            places, lower, _ = self._factor(lane)
+            for own, out in (
+                zip(values[..., lane], solved[..., lane], strict=True) if len(lower) else ()
+            ):
+                half = blas.dtrsv(lower, own[places], lower=True)
+                out[places] = blas.dtrsv(lower, half, lower=True, trans=True)
+        return solved
+
+
+class SoftmaxFactors(Factors):
+    """For ``shares`` p, ``diag(p) - pp'`` is SS'. S has the columns ``sqrt(p[k]) (e_k - p)``."""
+
+    _is_by_row = True
+
+    def __init__(self, shares: Floats, *given: Any) -> None:
+        self._shares = shares.copy()
+        super().__init__(*given)
+
+    def _square(self, lane: int, train: Ints) -> tuple[Any, Floats]:
+        kernel, shares = super()._square(lane, train)[1], self._shares[:, train, lane].T
+        columns = np.sqrt(shares)[:, :, None] * (np.eye(shares.shape[1]) - shares[:, None])
+        sizes = np.vecdot(columns, columns) * kernel.diagonal()[:, None]
+        rows, classes = np.nonzero(sizes > _NEGLIGIBLE)
+        square = kernel.T[rows].take(rows, axis=1)
+        square *= columns[rows, classes] @ columns[rows, classes].T
+        return classes * self._rows.n_rows + train[rows], square.T
+
+    def _solve_squares(self, values: Floats) -> Floats:
+        shares, roots = self._shares, np.sqrt(self._shares)
+        sides = roots * (values - (shares * values).sum(axis=0))
+        solved = roots * super()._solve_squares(sides.reshape(1, -1, LANES)).reshape(sides.shape)
+        mixed: Floats = solved - shares * solved.sum(axis=0)
+        return mixed
