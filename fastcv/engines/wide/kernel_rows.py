@@ -137,15 +137,14 @@ class KernelRows(RowSpace):
         kernel[:n_large, :n_large] += large @ large.T
         sizes[:n_large] += np.einsum("ij,ij->i", large, large)
         nulls = null_space(kernel, sizes)
-        is_graded_path = n_large > 0 and len(self.alphas) > 1  # It factors the bare kernel.
-        needs_nulls = self.origin.counts_rank or self.model.judges_each_fit or is_graded_path
+        needs_nulls = self.origin.counts_rank or self.model.judges_each_fit
         self._hides_rank = bool(nulls.size) and self._is_held and not needs_nulls
         if self._hides_rank:
             nulls = nulls[:, :0]
         if nulls.size:  # This makes the kernel regular, and changes it nowhere else.
             kernel += (self._size * nulls) @ nulls.T
         checkpoint()
-        vectors, self.eigenvalues = inverse_parts(kernel, self.alphas, self._size, n_large > 0)
+        vectors, self.eigenvalues = inverse_parts(kernel, self.alphas, self._size, n_large > 0, self._hides_rank)
         least = -self.alphas.min() / 2 if self._hides_rank else 0.0  # Zeros may round below 0.
         require_digits(self.eigenvalues.min() > least and nulls.shape[1] < len(kernel))
         if nulls.size:

@@ -17,6 +17,7 @@ from scipy.linalg import solve_triangular
 from fastcv.data.table import Table
 from fastcv.design.origin import Origin, read_shifted
 from fastcv.models.ridge import RidgeFamily
+from fastcv.models.solvers.cholesky import HIDDEN_RANK
 from fastcv.models.solvers.spectrum import graded_svd
 from fastcv.runtime.compile import Bools, Floats, Ints
 from fastcv.runtime.lazy import lazy
@@ -233,6 +234,8 @@ class StableRows(StableFit):
             )
         elif len(spare) >= len(test) and np.linalg.svd(spare, compute_uv=False)[-1] > _CLEAR:
             filters, rank = self._shrinkage(), self.rank
+        elif self.alphas.min() > 0 and not self.origin.counts_rank:
+            filters, rank = self._shrinkage(), HIDDEN_RANK  # Only the penalty may hold the rest.
         else:
             return self._refit(test)
         residuals = []
@@ -241,6 +244,8 @@ class StableRows(StableFit):
             rotation, triangle = np.linalg.qr(matrix)
             pivots = np.abs(triangle.diagonal())
             if pivots.min() < _CLEAR * pivots.max():  # Large test rows that are nearly alike.
+                return self._refit(test)
+            if rank == HIDDEN_RANK and not np.linalg.svd(triangle, compute_uv=False)[-1] > _CLEAR:
                 return self._refit(test)
             sides = rotation.T @ np.vstack([leftover, roots * self.projections[::-1]])
             residuals.append(solve_triangular(triangle, sides))

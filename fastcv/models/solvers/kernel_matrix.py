@@ -42,7 +42,7 @@ def _pivoted_cholesky(matrix: OutMatrix, tolerance: float, pivots: OutLabels) ->
 
 
 def inverse_parts(
-    matrix: Floats, alphas: Floats, size: float, is_graded: bool
+    matrix: Floats, alphas: Floats, size: float, is_graded: bool, is_singular: bool
 ) -> tuple[Floats, Floats]:
     """``U`` and ``e`` with ``inv(matrix + alpha I) = U diag(1 / (e + alpha)) U'`` for each alpha.
 
@@ -53,8 +53,10 @@ def inverse_parts(
         eigenvalues, vectors = np.linalg.eigh(matrix)
         return vectors, eigenvalues
     if len(alphas) > 1:
-        _, values, vectors = graded_svd(_cholesky(matrix), alphas.min(), keeps_small_entries=True)
-        return vectors, values**2
+        least = alphas.min() * is_singular
+        matrix.flat[:: len(matrix) + 1] += least
+        _, values, vectors = graded_svd(_cholesky(matrix), keeps_small_entries=True)
+        return vectors, values**2 - least
     scaled = matrix / (size + alphas[0])
     scaled.flat[:: len(matrix) + 1] += alphas[0] / (size + alphas[0])
     invert(triangle := _cholesky(scaled))

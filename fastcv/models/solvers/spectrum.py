@@ -49,14 +49,15 @@ def graded_svd(
 ) -> tuple[Floats, Floats, Floats]:
     """``U, s, V`` of an upper triangle, with ``s^2 + alpha`` as accurate for small s as large.
 
-    Unless it ``keeps_small_entries``, those of V may have only the digits that slopes need.
+    If it ``keeps_small_entries``, V's keep their digits in the rows of leading, large columns.
     """
     pivots, floor = np.abs(factor.diagonal()), np.sqrt(alpha)
-    if pivots.max(initial=0) <= MAX_GROWTH * max(pivots.min(initial=np.inf), floor):
+    is_even = pivots.max(initial=0) <= MAX_GROWTH * max(pivots.min(initial=np.inf), floor)
+    if is_even and not keeps_small_entries:
         left, values, right = np.linalg.svd(factor)
         if len(values) < 2 or values[0] <= MAX_GROWTH * max(values[-1], floor):
             return left, values, right.T
-    if keeps_small_entries or pivots.max() > _WIDEST * pivots.min():
+    if pivots.max() > _WIDEST * pivots.min():
         return _jacobi_svd(factor)
     inverse = invert_triangle(factor)
     if not (np.abs(factor).max(axis=0) * np.abs(inverse).max(axis=1)).max() < MAX_GROWTH:
@@ -67,6 +68,8 @@ def graded_svd(
     n_small = np.count_nonzero(inverses >= inverses[0] / _NEAR)
     rest, left, values = left[n_small:].T, left[:n_small][::-1].T, 1 / inverses[:n_small][::-1]
     right = solve_triangular(factor, left * values, check_finite=False)
+    if not rest.size:
+        return left, values, right
     others, large, turn = _jacobi_svd(factor.T @ rest)
     return np.hstack([rest @ turn, left]), np.append(large, values), np.hstack([others, right])
 
@@ -164,7 +167,8 @@ def penalised(reduced: Reduced, alpha: float) -> Reduced:
 
 def stable_slopes(reduced: Reduced, alphas: Floats) -> Floats:
     """The slopes for each penalty and target, of shape ``(penalties * t, p)``."""
-    if len(alphas) > 1 or len(reduced.factor) == 0:
+    if len(reduced.factor) <= _MANY_COLUMNS / 4 * (len(alphas) > 1) or len(alphas) > _FEW_ALPHAS:
         return spectrum_of_problem(reduced).slopes(alphas)
-    factor, rotated, _, _ = penalised(reduced, alphas[0])
-    return reduced.expand(solve_triangular(factor, rotated, check_finite=False)).T
+    problems = (penalised(reduced, alpha) for alpha in alphas)
+    slopes = [solve_triangular(each.factor, each.rotated, check_finite=False) for each in problems]
+    return reduced.expand(np.hstack(slopes)).T
