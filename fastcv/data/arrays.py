@@ -86,8 +86,19 @@ class Sparse:
         self.matrix, self.shape = matrix, matrix.shape
 
     def __getitem__(self, rows: RowIndex, /) -> NDArray[Any]:
-        dense: NDArray[Any] = self.matrix[rows].toarray()
+        dense: NDArray[Any] = self.take(rows).toarray()
         return as_panel(dense)[:]
+
+    def take(self, rows: RowIndex) -> Any:
+        """A copy of some rows. SciPy would test the column of every entry in a slice."""
+        matrix = self.matrix
+        if not isinstance(rows, slice):
+            return matrix[rows]
+        start, stop, _ = rows.indices(self.shape[0])
+        starts = matrix.indptr[start : max(start, stop) + 1]
+        own = slice(starts[0], starts[-1])
+        entries = matrix.data[own].copy(), matrix.indices[own].copy(), starts - starts[0]
+        return type(matrix)(entries, (len(starts) - 1, self.shape[1]))
 
     def select(self, columns: Ints) -> "Sparse":
         return Sparse(self.matrix[:, columns])

@@ -74,8 +74,8 @@ def _compress_panel(panel: Panel, rows: RowIndex, shift: Floats | None) -> Compr
 
     n_columns = panel.shape[1]
     if isinstance(panel, Sparse):
-        block = sparse.csr_array(panel.matrix[rows], dtype=np.float64)
-        block.sum_duplicates()  # Indexing made a copy.
+        block = sparse.csr_array(panel.take(rows), dtype=np.float64)
+        block.sum_duplicates()
     elif isinstance(panel, Dummies):
         codes = panel.codes[rows]
         starts = np.zeros(len(codes) + 1, np.int32)

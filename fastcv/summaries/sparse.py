@@ -19,7 +19,7 @@ from fastcv.runtime.compile import (
     Vector,
     kernel,
 )
-from fastcv.runtime.memory import at
+from fastcv.runtime.memory import at, keep_alive
 
 _DENSE_ADVANTAGE = 7  # A dense product outruns a scattered one by about the square of this.
 
@@ -62,7 +62,8 @@ def _add_rows(
 ) -> None:
     starts, columns, values = entries
     (n_cells, height, width), n_targets = sums.shape, targets.shape[1]
-    places, row = np.zeros(width, np.int64), np.ones(width)
+    memory = np.zeros(width, np.int64), np.ones(width)
+    places, row = at(memory[0], 0), at(memory[1], 0)
     for i in range(len(targets)):
         cell = cells[i] if len(cells) else 0
         cell = cell if cell >= 0 else n_cells - 1
@@ -75,9 +76,17 @@ def _add_rows(
         for t in range(n_targets):
             places[count + t], row[count + t] = 1 + n_features + t, targets[i, t]
         weight, gram = weights[i] if len(weights) else 1.0, at(sums, cell * height * width)
-        for a in range(count):
+        for b in range(count % 2 * (count + n_targets)):
+            gram[places[b]] += weight * row[b]
+        for a in range(count % 2, count, 2):  # Two rows of the summary share their reads.
             out, factor = at(gram, places[a] * width), weight * row[a]
-            for b in range(a, count + n_targets):
-                out[places[b]] += factor * row[b]
+            below, next_factor = at(gram, places[a + 1] * width), weight * row[a + 1]
+            out[places[a]] += factor * row[a]
+            for b in range(a + 1, count + n_targets):
+                place, value = places[b], row[b]
+                out[place] += factor * value
+                below[place] += next_factor * value
         for t in range(count, count + n_targets):
             gram[(1 + n_features) * width + places[t]] += weight * row[t] * row[t]
+    keep_alive(memory[0])
+    keep_alive(memory[1])

@@ -168,10 +168,14 @@ class Frame:
             run, block = [place for _, place in group], None
             if len(run) > 1 and dtypes[run[0]] is not None:
                 part = frame.iloc[:, run[0] : run[-1] + 1]
-                head = part.iloc[:1]  # Two arrays of it overlap only if neither is a copy.
-                if is_small or np.may_share_memory(head.to_numpy(), head.to_numpy()):
+                if is_small or _is_one_array(part):
                     block = part.to_numpy()
             yield self.names[run[0] : run[-1] + 1], block
+
+
+def _is_one_array(frame: Any) -> bool:
+    head = frame.iloc[:1]  # Two arrays of it overlap only if neither is a copy.
+    return bool(np.may_share_memory(head.to_numpy(), head.to_numpy()))
 
 
 def read_frame(

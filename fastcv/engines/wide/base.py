@@ -7,12 +7,14 @@ import numpy as np
 
 from fastcv.data.checks import refuse_bad_values
 from fastcv.data.table import Table
+from fastcv.design.origin import read_shifted
 from fastcv.design.transform import SQUARES
 from fastcv.engines.base import ClosedFormEngine, Job, refuse_weightless_rows
 from fastcv.engines.wide.kernel_rows import read_columns
 from fastcv.models.base import LinearModel
 from fastcv.results.fits import DeferredFit, LinearFit, candidate_outputs
 from fastcv.runtime.compile import Floats, Ints
+from fastcv.summaries.moments import LARGEST_SQUARES
 from fastcv.summaries.store import SummaryStore
 
 
@@ -50,6 +52,17 @@ class WideEngine(ClosedFormEngine):
         parts = read_columns(table, (0, table.n_features), shift)
         maps = (design.fit_rows(values, self.weights, shift[at], origin) for at, values in parts)
         return np.concatenate([each.stats[0, SQUARES] for each in maps])
+
+    def _read_rows(self) -> Floats:
+        """A copy of ``[1, X, y]``, measured from the origin. Any bad value shows in its sums."""
+        store = self.store
+        rows = read_shifted(self.table, store.origin.shift)
+        with np.errstate(over="ignore", invalid="ignore"):
+            largest = np.einsum("i,ij,ij->j", self.weights, rows, rows).max()
+        store.has_large_sums = largest > store.origin.large_sum
+        if not largest < LARGEST_SQUARES:
+            refuse_bad_values(self.table, store.name_of)
+        return rows
 
     def _with_weight(self, rows: Ints) -> Ints:
         rows = rows[self.counts[rows]]

@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from fastcv.data.checks import refuse_bad_values
-from fastcv.design.origin import read_shifted
 from fastcv.design.transform import MAGNITUDE, SQUARES
 from fastcv.engines.base import NO_RANK, Job, Outcome
 from fastcv.engines.wide.base import WideEngine
@@ -20,7 +18,6 @@ from fastcv.models.component_model import ComponentModel
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.limits import require_memory
 from fastcv.runtime.threads import cut_rows, parallel_map, team_size
-from fastcv.summaries.moments import LARGEST_SQUARES
 from fastcv.summaries.rotation import Rotation
 from fastcv.summaries.rows import problem_from_rows
 from fastcv.summaries.store import SummaryStore
@@ -36,12 +33,7 @@ class WideComponentEngine(WideEngine):
         origin, n_rows = store.origin, self.table.n_rows
         what = f"{type(models[0]).__name__} on {n_rows:,} rows of {origin.n_terms - 1:,} columns"
         require_memory((2 + 2 * team_size()) * n_rows * origin.width, what, "Use fewer columns.")
-        self._rows = read_shifted(self.table, origin.shift)
-        with np.errstate(over="ignore", invalid="ignore"):
-            squares = np.einsum("i,ij,ij->j", self.weights, self._rows, self._rows)
-        store.has_large_sums = squares.max() > origin.large_sum
-        if not squares.max() < LARGEST_SQUARES:
-            refuse_bad_values(self.table, store.name_of)
+        self._rows = self._read_rows()
         self._X = self._rows[:, 1 : origin.n_terms]
         self._y = self._rows[:, origin.n_terms : origin.n_terms + origin.n_targets]
         if not models[0].design.centres:

@@ -56,10 +56,11 @@ class KernelRows(RowSpace):
             with np.errstate(over="ignore", invalid="ignore"):
                 self._large = find_large_columns(table, origin, self.design.centres)
         kernel = self._kernel()
+        is_last_try = len(self._large) > 0 or model.judges_each_fit
         try:
-            self._solve(kernel.copy(), self._large_values())
+            self._solve(kernel if is_last_try else kernel.copy(), self._large_values())
         except TooFewDigitsError:
-            require_digits(not (len(self._large) or model.judges_each_fit))
+            require_digits(not is_last_try)
             self._solve_without_dominant(kernel)
 
     def _solve_without_dominant(self, kernel: Floats) -> None:
@@ -136,7 +137,9 @@ class KernelRows(RowSpace):
         n_large, sizes = len(large), np.full(len(kernel), self._size)
         kernel[:n_large, :n_large] += large @ large.T
         sizes[:n_large] += np.einsum("ij,ij->i", large, large)
-        nulls = null_space(kernel, sizes)
+        nulls, weakest = null_space(kernel, sizes)
+        # This spares a decomposition whose growth is sure to be too large.
+        require_digits(n_large > 0 or MAX_GROWTH * (weakest + self.alphas.min() / self._size) > 1)
         needs_nulls = self.origin.counts_rank or self.model.judges_each_fit
         self._hides_rank = bool(nulls.size) and self._is_held and not needs_nulls
         if self._hides_rank:
@@ -144,7 +147,9 @@ class KernelRows(RowSpace):
         if nulls.size:  # This makes the kernel regular, and changes it nowhere else.
             kernel += (self._size * nulls) @ nulls.T
         checkpoint()
-        vectors, self.eigenvalues = inverse_parts(kernel, self.alphas, self._size, n_large > 0, self._hides_rank)
+        vectors, self.eigenvalues = inverse_parts(
+            kernel, self.alphas, self._size, n_large > 0, self._hides_rank
+        )
         least = -self.alphas.min() / 2 if self._hides_rank else 0.0  # Zeros may round below 0.
         require_digits(self.eigenvalues.min() > least and nulls.shape[1] < len(kernel))
         if nulls.size:

@@ -48,15 +48,16 @@ class WideLassoEngine(WideEngine):
     def __init__(self, job: Job, store: SummaryStore, models: list[Any]) -> None:
         super().__init__(job, store, models)
         table = self.table
-        refuse_bad_values(table, store.name_of)
         self._is_sparse = is_mostly_empty(table)
         if self._is_sparse:
+            refuse_bad_values(table, store.name_of)
             self._entries = entries_of(compress(table).tocsc())
         else:
             what = f"The lasso on {table.n_rows:,} rows of {table.n_features:,} columns"
             require_memory(2 * table.n_rows * table.n_features, what, "Use fewer columns.")
-            store.has_large_sums = store.squares().max() > store.origin.large_sum
-            self._matrix = read_shifted(table, store.origin.shift * models[0].design.centres)
+            self._matrix = self._read_rows()
+            if not models[0].design.centres:
+                self._matrix = read_shifted(table, np.zeros(store.origin.width))
 
     @staticmethod
     def supports(model: LinearModel | None, n_columns: int, job: Job) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from fastcv.models.solvers.hat import invert
-from fastcv.models.solvers.spectrum import graded_svd
+from fastcv.models.solvers.spectrum import svd_by_inverse
 from fastcv.runtime.blas import LOWER, dpstrf
 from fastcv.runtime.compile import Floats, OutLabels, OutMatrix, kernel
 from fastcv.runtime.memory import at, keep_alive
@@ -17,8 +17,11 @@ _POWER_STEPS = 4
 _CLEARLY_ABOVE = 5
 
 
-def null_space(matrix: Floats, sizes: Floats) -> Floats:
-    """Orthonormal columns that look null, given errors relative to a diagonal of ``sizes``."""
+def null_space(matrix: Floats, sizes: Floats) -> tuple[Floats, float]:
+    """Orthonormal columns that look null, given errors relative to a diagonal of ``sizes``.
+
+    Also a bound from above on the least other eigenvalue, in units of those sizes.
+    """
     roots, pivots = np.sqrt(sizes), np.empty(len(matrix), np.int32)
     factor = np.divide(matrix, roots, order="C")
     factor /= roots[:, None]
@@ -28,7 +31,7 @@ def null_space(matrix: Floats, sizes: Floats) -> Floats:
         mix = solve_triangular(factor[:rank, :rank], factor[:rank, rank:], check_finite=False)
         nulls[pivots - 1] = np.vstack([-mix, np.eye(nulls.shape[1])])
         nulls = np.linalg.qr(nulls / roots[:, None])[0]
-    return nulls
+    return nulls, float(factor[rank - 1, rank - 1] ** 2 * (1 + nulls.shape[1]))
 
 
 @kernel
@@ -55,7 +58,7 @@ def inverse_parts(
     if len(alphas) > 1:
         least = alphas.min() * is_singular
         matrix.flat[:: len(matrix) + 1] += least
-        _, values, vectors = graded_svd(_cholesky(matrix), keeps_small_entries=True)
+        _, values, vectors = svd_by_inverse(_cholesky(matrix), may_square=True)
         return vectors, values**2 - least
     scaled = matrix / (size + alphas[0])
     scaled.flat[:: len(matrix) + 1] += alphas[0] / (size + alphas[0])

@@ -44,29 +44,37 @@ class Spectrum(NamedTuple):
         return weights.reshape(*sets, n_alphas * n_targets, rank) @ self.directions.swapaxes(-1, -2)
 
 
-def graded_svd(
-    factor: Floats, alpha: float = 0.0, keeps_small_entries: bool = False
-) -> tuple[Floats, Floats, Floats]:
-    """``U, s, V`` of an upper triangle, with ``s^2 + alpha`` as accurate for small s as large.
-
-    If it ``keeps_small_entries``, V's keep their digits in the rows of leading, large columns.
-    """
+def graded_svd(factor: Floats, alpha: float = 0.0) -> tuple[Floats, Floats, Floats]:
+    """``U, s, V`` of an upper triangle, with ``s^2 + alpha`` as accurate for small s as large."""
     pivots, floor = np.abs(factor.diagonal()), np.sqrt(alpha)
-    is_even = pivots.max(initial=0) <= MAX_GROWTH * max(pivots.min(initial=np.inf), floor)
-    if is_even and not keeps_small_entries:
+    if pivots.max(initial=0) <= MAX_GROWTH * max(pivots.min(initial=np.inf), floor):
         left, values, right = np.linalg.svd(factor)
         if len(values) < 2 or values[0] <= MAX_GROWTH * max(values[-1], floor):
             return left, values, right.T
+    return svd_by_inverse(factor)
+
+
+def svd_by_inverse(factor: Floats, may_square: bool = False) -> tuple[Floats, Floats, Floats]:
+    """For a triangle whose range is due to its columns' units. V's small entries keep their digits.
+
+    An SVD is accurate near its largest values, so the inverse's gives the small ones, which are
+    most as a rule. The others lie along the rest of U. If it ``may_square``, 11 digits stay.
+    """
+    pivots = np.abs(factor.diagonal())
     if pivots.max() > _WIDEST * pivots.min():
         return _jacobi_svd(factor)
     inverse = invert_triangle(factor)
     if not (np.abs(factor).max(axis=0) * np.abs(inverse).max(axis=1)).max() < MAX_GROWTH:
         return _jacobi_svd(factor)
-    # The range is due to the columns' units. An SVD is accurate near its largest values, so the
-    # inverse's gives the small ones, which are most as a rule. The others lie along the rest of U.
-    _, inverses, left = np.linalg.svd(inverse)
-    n_small = np.count_nonzero(inverses >= inverses[0] / _NEAR)
-    rest, left, values = left[n_small:].T, left[:n_small][::-1].T, 1 / inverses[:n_small][::-1]
+    if may_square:
+        inverse *= pivots.min()  # So that no square overflows.
+        squares, left = np.linalg.eigh(inverse.T @ inverse)
+        inverses, near = np.sqrt(squares.clip(0)) / pivots.min(), np.sqrt(MAX_GROWTH)
+    else:
+        _, inverses, left = np.linalg.svd(inverse)
+        inverses, left, near = inverses[::-1], left[::-1].T, _NEAR
+    n_large = np.count_nonzero(inverses < inverses[-1] / near)
+    rest, left, values = left[:, :n_large], left[:, n_large:], 1 / inverses[n_large:]
     right = solve_triangular(factor, left * values, check_finite=False)
     if not rest.size:
         return left, values, right
