@@ -226,3 +226,45 @@ def test_factors_invert_each_lanes_hessian(n_columns, n_classes):
             by_output = np.diag(p) - np.outer(p, p) * (n_classes > 1)
             hessian += weight * np.kron(by_output, np.outer(row, row))
         assert_allclose(hessian @ solved.T.ravel(), sides[..., lane].ravel(), atol=1e-6)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_standardized_set_takes_its_own_rotation(kind, fit_intercept, monkeypatch):
+    X, y, family = problem(kind, 24, 130)
+    X[:, 5], X[:, 7], X[3], X[:, 9] = 1e6 * X[:, 5], 3.0, X[2], np.arange(24) == 4
+    monkeypatch.setattr(candidates, "pick_engine", lambda *_: DenseNewtonEngine)
+    monkeypatch.setattr(without_hessians, "SparseFits", None)
+    model = family(0.5, standardize=True, fit_intercept=fit_intercept)
+    weights, options = 1.0 + np.arange(24) % 3, {"n_splits": 2, "n_repeats": 2, "stratify": False}
+    result = cross_validate(X, y, model, sample_weight=weights, **options)
+    expected = reference.fold_scores(model, X, y, result.folds, weights)
+    assert_allclose(result.fold_scores, expected, rtol=1e-7)
+    outputs = X @ np.atleast_2d(result.coef).T + result.intercept
+    expected = reference.refit(model, X, y, weights)(X)
+    assert_allclose(outputs.reshape(expected.shape), expected, atol=1e-6)
+
+
+@pytest.mark.usefixtures("few_steps")
+def test_a_softmax_that_next_to_no_penalty_holds():
+    """Its true classes' shares are within 1e-9 of 1, and their gradients must not cancel."""
+    X, y, _ = problem("softmax", 24, 130)
+    train, test = np.arange(18), np.arange(18, 24)
+    result = cross_validate(X, y, Logistic(1e-9, standardize=True), cv=[(train, test)])
+    odds = np.exp(X[train] @ result.fold_coefs[0].T + result.fold_intercepts[0])
+    is_true = y[train, None] == np.unique(y)
+    wrong = odds * ~is_true / odds.sum(axis=1, keepdims=True)
+    residuals = is_true * wrong.sum(axis=1, keepdims=True) - wrong
+    slopes = residuals.T @ (X[train] - X[train].mean(axis=0)) / X[train].var(axis=0) / 1e-9
+    assert_allclose(result.fold_coefs[0], slopes, atol=1e-6)
+
+
+def test_repeated_rows_add_no_direction_that_a_weak_penalty_would_use(monkeypatch):
+    X, y, _ = problem("poisson", 24, 130)
+    monkeypatch.setattr(candidates, "pick_engine", lambda *_: DenseNewtonEngine)
+    X[:3], y, model = X[3:6], y + 1.0 + np.arange(24), Poisson(1e-10, standardize=True)
+    found = cross_validate(X, y, model, cv=[(np.arange(18), np.arange(18, 24))])
+    y[3:6], weights = (y[:3] + y[3:6]) / 2, 1.0 + (np.arange(21) < 3)
+    splits = [(np.arange(15), np.arange(15, 21))]
+    merged = cross_validate(X[3:], y[3:], model, cv=splits, sample_weight=weights)
+    assert found.score == pytest.approx(merged.score, rel=1e-9)

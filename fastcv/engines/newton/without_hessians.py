@@ -12,11 +12,13 @@ from fastcv.data.checks import refuse_bad_values
 from fastcv.data.table import Table
 from fastcv.design.origin import Origin, read_shifted
 from fastcv.engines.base import Job
+from fastcv.engines.newton.rotated_lanes import RotatedFits
 from fastcv.engines.sparse.costs import Costs, dense_costs
+from fastcv.engines.sparse.fits import SparseFits
 from fastcv.engines.sparse.newton import SparseNewtonEngine
-from fastcv.engines.sparse.products import SparseRows, dots, lanes
+from fastcv.engines.sparse.products import FullRows, SparseRows, lanes
 from fastcv.models.glm import GLM
-from fastcv.runtime.compile import Floats, Matrix, OutMatrix, OutStack, Stack, kernel
+from fastcv.runtime.compile import Floats, Ints, Matrix, OutMatrix, OutStack, Stack, kernel
 from fastcv.runtime.lazy import lazy
 from fastcv.runtime.limits import require_memory
 from fastcv.runtime.memory import address_of, at
@@ -25,6 +27,8 @@ from fastcv.runtime.simd import LANES, add, load, multiply, padded, splat, store
 from fastcv.stability.faint_columns import refuse_faint_columns
 
 _FEW_COEFFICIENTS = 200  # Their Hessians are quick, and serve however ill conditioned.
+# Each set's rotation repays its cost under so many rows for each output, and columns for each row.
+_ROTATED_ROWS, _WIDE = 150, 5
 _STRIP_ROWS, _STRIP_TERMS = 32, 2048  # So that what a block reads again stays in cache.
 
 
@@ -43,6 +47,12 @@ class DenseNewtonEngine(SparseNewtonEngine):
     def _costs(self, model: Any) -> Costs:
         return dense_costs(model, self.table.n_features, self.job)
 
+    def solver(self, model: Any) -> type[SparseFits]:
+        n_rows, n_columns = self.table.n_rows, self.table.n_features
+        is_ridge = not model.l1_share and 0 not in model.path_values
+        is_quick = n_rows < _ROTATED_ROWS * (1 + self.n_together) and n_columns > _WIDE * n_rows
+        return RotatedFits if model.standardize and is_ridge and is_quick else SparseFits
+
     @lazy
     def rows(self) -> SparseRows:
         store, table = self.store, self.table
@@ -53,41 +63,29 @@ class DenseNewtonEngine(SparseNewtonEngine):
         return DenseRows(table, store.origin)
 
 
-class DenseRows(SparseRows):
-    """``dense`` has spare rows, so that any span fills whole blocks."""
-
-    dense: Floats
+class DenseRows(FullRows):
+    """``matrix`` has spare rows, so that any span fills whole blocks."""
 
     def __init__(self, table: Table, origin: Origin) -> None:
         rows = np.arange(table.n_rows + LANES) % table.n_rows
-        self.dense = read_shifted(table.take(rows), origin.shift)
+        self.matrix = read_shifted(table.take(rows), origin.shift)
         self.n_rows, self.n_terms, self.shift = table.n_rows, origin.n_terms, origin.feature_shift
         self.columns, self.order = np.arange(table.n_features), slice(None)
         self.counts = np.full(table.n_features, table.n_rows)
 
+    def take(self, rows: Ints, lane: int) -> Floats:
+        return self.matrix[rows, : self.n_terms]
+
     def times(self, coefs: Floats, span: tuple[int, int], squared: bool = False) -> Floats:
-        rows = self.dense[span[0] : span[1] + LANES]
+        rows = self.matrix[span[0] : span[1] + LANES]
         return _product(rows**2 if squared else rows, False, coefs, span[1] - span[0])
 
     def add_transposed(self, by_row: Floats, span: tuple[int, int], sums: Floats) -> None:
-        sums += _product(self.dense[slice(*span)], True, by_row, self.n_terms)
-
-    def add_hessian_product(
-        self, coefs: Floats, curvatures: Floats, shares: Floats, sums: Floats
-    ) -> Floats:
-        if len(coefs) > 1:
-            return super().add_hessian_product(coefs, curvatures, shares, sums)
-        totals = np.zeros(LANES)
-        for span in self.spans():
-            moves = self.times(coefs, span)
-            changes = moves * curvatures[slice(*span)]
-            totals += dots(changes, moves)
-            self.add_transposed(changes, span, sums)
-        return totals
+        sums += _product(self.matrix[slice(*span)], True, by_row, self.n_terms)
 
     def squares(self, weights: Floats, centres: Floats) -> Floats:
         squares = lanes(self.n_terms)
-        _add_squares(self.dense, weights, centres, squares)
+        _add_squares(self.matrix, weights, centres, squares)
         squares[0] = weights.sum(axis=0)
         return squares
 

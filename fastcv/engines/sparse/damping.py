@@ -31,7 +31,8 @@ class Damping:
     """For one descent, which starts where the Hessian has ``diagonal`` (terms, lanes).
 
     Only the first ``attempt`` is undamped. Each damps by another amount, and scales columns apart
-    in another way, so that no two stray alike.
+    in another way, so that no two stray alike. A likelihood needs no damping if its penalty is
+    over ``least_holding`` of a typical column's curvature.
 
     Attributes
     ----------
@@ -55,6 +56,7 @@ class Damping:
         columns_per_row: Floats,
         penalties: tuple[Floats, Floats],
         is_quadratic: bool,
+        least_holding: float,
         attempt: int,
     ) -> None:
         l1, l2 = penalties
@@ -69,7 +71,7 @@ class Damping:
         is_similar |= is_narrow & (largest < _LARGE * self._scale)
         self._rounding = _ROUNDING * np.sqrt(np.maximum(largest / self._scale, 1))
         # A likelihood with next to no penalty may have no maximum, which only scaled steps show.
-        is_held = weakest > 1e-16 * typical if is_quadratic else l2 > 1e-7 * typical
+        is_held = weakest > 1e-16 * typical if is_quadratic else l2 > least_holding * typical
         self.is_held = is_held & self.is_smooth & (attempt == 0)
         # A likelihood's curvatures drift apart, and its penalty must then hold it to the span.
         is_free = self.is_held & ~is_narrow & (not is_quadratic)

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from fastcv.engines.sparse.maps import ColumnMaps
-from fastcv.engines.sparse.products import SparseRows, lanes
+from fastcv.engines.sparse.products import FullRows, SparseRows, lanes, twin_lanes
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.simd import LANES
 from fastcv.runtime.threads import checkpoint
@@ -28,7 +28,7 @@ _NEGLIGIBLE = 0.01  # A row of A with a squared norm below this is left out.
 
 def steps_to_factor(rows: SparseRows, n_outputs: int, n_fits: int) -> tuple[float, float]:
     """How many steps cost as much as the first factors for so many fits, and as later ones."""
-    if rows.dense is None:  # Sparse rows are never squared.
+    if not isinstance(rows, FullRows):  # Sparse rows are never squared.
         return math.inf, math.inf
     n_entries, n_pairs = rows.n_rows * rows.n_terms, rows.n_rows * n_outputs
     step = (1 + n_outputs) * (n_entries * LANES / 8 + 2e4) / n_fits  # Nanoseconds, as the rest.
@@ -55,7 +55,7 @@ class Factors:
 
     def __init__(
         self,
-        rows: SparseRows,
+        rows: FullRows,
         maps: ColumnMaps,
         curvatures: Floats,
         diagonal: Floats,
@@ -66,9 +66,10 @@ class Factors:
         self._scales = np.where(penalties > 0, np.sign(maps.gains) / np.sqrt(penalties), 0.0)
         self._maps = ColumnMaps(maps.gains * self._scales, maps.centres)
         self._rows, self._roots = rows, np.sqrt(curvatures)
-        # Spare lanes repeat the last, and share its factor.
-        keys = [(own.tobytes(), size) for own, size in zip(curvatures.T, ridge, strict=True)]
-        self._twins, self._factors = list(map(keys.index, keys)), dict[int, _Factor]()
+        self._twins, self._factors = (
+            twin_lanes(np.vstack([curvatures, ridge])),
+            dict[int, _Factor](),
+        )
 
     def _factor(self, lane: int) -> _Factor:
         if (lane := self._twins[lane]) not in self._factors:
@@ -91,10 +92,7 @@ class Factors:
 
     def _square(self, lane: int, train: Ints) -> tuple[Any, Floats]:
         """The lower triangle of AA' or of A'A, after the places of its rows in a vector."""
-        assert self._rows.dense is not None
-        matrix = self._rows.dense[train, : self._rows.n_terms]
-        matrix -= self._maps.centres[:, lane].copy()
-        matrix *= self._maps.gains[:, lane].copy()
+        matrix = self._maps.mapped(self._rows, lane, train)
         matrix *= self._roots[train, lane, None]
         square = blas.dsyrk(1.0, matrix.T, trans=self._is_by_row, lower=True)
         return train if self._is_by_row else slice(None), square

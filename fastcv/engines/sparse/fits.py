@@ -20,7 +20,7 @@ could have led them astray, the fit is made again with other damping, and the tw
 is slow to converge, the others are solved for again in each step.
 """
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -68,6 +68,9 @@ class SparseFits:
 
     ``n_steps`` counts those of conjugate gradients.
     """
+
+    least_holding: ClassVar[float] = 1e-7
+    """As in `Damping`."""
 
     def __init__(self, rows: SparseRows, loss: Loss, design: Transform, origin: Origin) -> None:
         self._rows, self._loss, self.n_steps, self._last_step = rows, loss, 0, 0
@@ -177,7 +180,12 @@ class SparseFits:
             diagonals = self._diagonals(spreads)
             diagonal = diagonals.mean(axis=0) if len(diagonals) > 1 else diagonals[0]
             damping = damping or Damping(
-                diagonal, self._columns_per_row, (l1, l2), loss.is_quadratic, attempt
+                diagonal,
+                self._columns_per_row,
+                (l1, l2),
+                loss.is_quadratic,
+                self.least_holding,
+                attempt,
             )
             scaling = self._preconditioners.make(diagonals, spreads, damping)
             if scaling.factors:  # Undamped steps undo it.

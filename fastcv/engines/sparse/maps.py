@@ -10,8 +10,8 @@ import numpy as np
 
 from fastcv.design.origin import Origin
 from fastcv.design.transform import CENTRE, NOISE, SCALE, SQUARES, ColumnSums, Transform
-from fastcv.engines.sparse.products import SparseRows, dots, lanes
-from fastcv.runtime.compile import Floats
+from fastcv.engines.sparse.products import FullRows, SparseRows, dots, lanes
+from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.simd import LANES
 
 
@@ -40,6 +40,13 @@ class ColumnMaps(NamedTuple):
             squares[lane, 1:] = varies * stats[SQUARES]
         gains[:, 0], squares[:, 0] = design.fit_intercept, totals * design.fit_intercept
         return cls(gains.T.copy(), centres.T.copy()), squares.T.copy()
+
+    def mapped(self, rows: FullRows, lane: int, places: Ints) -> Floats:
+        """A copy of the rows at ``places``, under one lane's map."""
+        matrix = rows.take(places, lane)
+        matrix -= self.centres[:, lane].copy()
+        matrix *= self.gains[:, lane].copy()
+        return matrix
 
     def coefficients(self, parameters: Floats) -> Floats:
         coefs = np.multiply(parameters, self.gains, out=lanes(*parameters.shape[:2]))

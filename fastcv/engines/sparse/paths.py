@@ -94,6 +94,9 @@ class IterativeEngine(WideEngine):
     def loss(self, own: Lanes) -> Loss:
         raise NotImplementedError
 
+    def solver(self, model: Any) -> type[SparseFits]:
+        return SparseFits
+
     @lazy
     def targets(self) -> Floats:
         """Measured from the origin, in the order of the ``rows``."""
@@ -242,7 +245,8 @@ class IterativeEngine(WideEngine):
         def follow(tasks: list[_Task]) -> None:
             paths, numbers, targets = zip(*(tasks + tasks[-1:] * LANES)[:LANES], strict=True)
             loss = self.loss(self._lanes([sets[each] for each in numbers], np.array(targets)))
-            fits, n_fits = SparseFits(rows, loss, model.design, origin), max(map(len, paths))
+            fits = self.solver(model)(rows, loss, model.design, origin)
+            n_fits = max(map(len, paths))
             for step in range(n_fits):
                 places = [path[min(step, len(path) - 1)] for path in paths]
                 most_steps = min(n_fits * patience / costs.step - fits.n_steps, step_limit)

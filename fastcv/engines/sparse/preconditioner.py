@@ -12,7 +12,7 @@ from fastcv.engines.sparse.damping import Damping
 from fastcv.engines.sparse.factors import Factors, SoftmaxFactors, steps_to_factor
 from fastcv.engines.sparse.losses import Loss
 from fastcv.engines.sparse.maps import ColumnMaps
-from fastcv.engines.sparse.products import SparseRows
+from fastcv.engines.sparse.products import FullRows, SparseRows
 from fastcv.engines.sparse.steps import Preconditioner
 from fastcv.runtime.compile import Floats
 
@@ -30,7 +30,10 @@ class Preconditioners:
         self._has_tried = False
 
     def count_solve(self, n_steps: int) -> None:
-        self._credit -= max(0, n_steps - _FEW_STEPS)
+        if self._factors is None:
+            self._credit -= max(0, n_steps - _FEW_STEPS)
+        else:  # These steps cost twice as much, and new factors would leave few of them.
+            self._credit -= max(0, 2 * n_steps - _FEW_STEPS)
 
     def make(self, diagonals: Floats, spreads: Floats, damping: Damping) -> Preconditioner:
         """From the Hessian's diagonal and the rows' curvatures, both by output."""
@@ -51,6 +54,7 @@ class Preconditioners:
 
     def _factor(self, diagonal: Floats, spreads: Floats, ridge: Floats) -> None:
         rows, maps, loss, is_softmax = self._rows, self._maps, self._loss, len(spreads) > 1
+        assert isinstance(rows, FullRows)
         self._factors, self._credit = None, self._renewal
         if is_softmax and self._has_tried:
             self._factors = SoftmaxFactors(

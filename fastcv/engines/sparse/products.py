@@ -51,14 +51,17 @@ def dots(left: Floats, right: Floats) -> Floats:
     return totals
 
 
+def twin_lanes(values: Floats) -> list[int]:
+    """For each lane, the first with the same ``values`` (n, lanes). Spare lanes repeat the last."""
+    keys = [own.tobytes() for own in values.T]
+    return list(map(keys.index, keys))
+
+
 class SparseRows:
     """A table's features less a shift. Its terms are 1 and the ``columns`` that have any entry.
 
     The rows are in the ``order`` of their lengths, so that the CPU foresees where each one ends.
-    ``dense`` has every term of every row, if they are held in that form.
     """
-
-    dense: Floats | None = None
 
     def __init__(self, table: Table, shift: Floats) -> None:
         matrix = compress(table, None, shift)
@@ -124,6 +127,27 @@ class SparseRows:
         squares: Floats = sums[:, 0] + np.maximum(sums[0, 1] - sums[:, 1], 0.0) * centres**2
         squares[0] = sums[0, 1]
         return squares
+
+
+class FullRows(SparseRows):
+    """Rows that are held with every term. Subclasses give the products with them."""
+
+    def take(self, rows: Ints, lane: int) -> Floats:
+        """A copy of some rows' terms, as one lane has them."""
+        raise NotImplementedError
+
+    def add_hessian_product(
+        self, coefs: Floats, curvatures: Floats, shares: Floats, sums: Floats
+    ) -> Floats:
+        if len(coefs) > 1:
+            return super().add_hessian_product(coefs, curvatures, shares, sums)
+        totals = np.zeros(LANES)
+        for span in self.spans():
+            moves = self.times(coefs, span)
+            changes = moves * curvatures[slice(*span)]
+            totals += dots(changes, moves)
+            self.add_transposed(changes, span, sums)
+        return totals
 
 
 @inner

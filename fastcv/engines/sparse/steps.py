@@ -48,7 +48,12 @@ class Preconditioner(NamedTuple):
 
     def unscaled(self, residuals: Floats) -> Floats:
         """The step for ``residuals`` is this times the ``inverses``, and then centred."""
-        return residuals if self.factors is None else self.factors.solve(residuals)
+        if self.factors is None:
+            return residuals
+        if len(residuals) > 1:  # Factors would magnify the rounding that is alike in all classes.
+            marks = self.is_centred[:, None]
+            residuals = residuals - marks * residuals.sum(axis=0) / marks.sum(axis=0)
+        return self.factors.solve(residuals)
 
 
 class Solution(NamedTuple):
@@ -97,7 +102,7 @@ def conjugate_gradients(
         bends = rows.add_hessian_product(coefs, curvatures, shares, sums)
         _advance(directions, bends, *fixed, sums, moves, residuals, carried)
         if factors is not None:
-            unscaled = factors.solve(residuals)
+            unscaled = preconditioner.unscaled(residuals)
             carried[_NEW_NORM] = dots(residuals, unscaled * inverses)
         goes_on = _take_stock(goals, carried)
         n_steps += 1

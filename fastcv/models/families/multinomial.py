@@ -81,7 +81,9 @@ class Multinomial(Family):
         lags, is_true = outputs - outputs.max(axis=0), truth > 0
         totals = (shares := np.exp(lags)).sum(axis=0)
         shares /= totals
-        return np.log(totals) - (lags * is_true).sum(axis=0), shares - is_true, shares
+        wrong = np.where(is_true, 0.0, shares)  # One less the true share would cancel.
+        first = np.where(is_true, -wrong.sum(axis=0), wrong)
+        return np.log(totals) - (lags * is_true).sum(axis=0), first, shares
 
     def derivatives(self, outputs: Floats, truth: Floats) -> Derivatives:
         """The second and the third are central moments of the class that the outputs would draw."""
