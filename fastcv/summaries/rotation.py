@@ -27,3 +27,14 @@ class Rotation:
         padded[:, : slopes.shape[1]] = slopes
         back: Floats = lapack.dgemqrt(self._reflectors, self._blocks, padded.T, overwrite_c=True)[0]
         return back.T
+
+
+def cosines(rows: Floats, undo: bool = False) -> Floats:
+    """Each row's cosine transform: one more rotation, which mixes the columns.
+
+    A triangle's columns are uneven, and in some sets of its rows they are constant or mere
+    rounding. That would slow iterative solves, and send direct ones to the stable route.
+    """
+    from scipy.fft import dct
+
+    return np.asarray(dct(rows, 3 if undo else 2, norm="ortho")) if rows.size else rows

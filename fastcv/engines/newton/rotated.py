@@ -27,7 +27,7 @@ from fastcv.results.fits import LinearFit
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.lazy import lazy
 from fastcv.runtime.limits import require_memory
-from fastcv.summaries.rotation import Rotation
+from fastcv.summaries.rotation import Rotation, cosines
 from fastcv.summaries.store import SummaryStore
 
 _FEW_COLUMNS = 50  # Any route is quick.
@@ -51,9 +51,7 @@ class RotatedEngine(WideEngine):
         self._rotations = self._accurately(
             lambda: [Rotation(X.take(band, axis=1)) for band in self._bands]
         )
-        # A triangle's columns are constant in some training sets, or mere rounding, and either
-        # would call for the stable route. A cosine transform is one more rotation, and mixes them.
-        rotated = [_cosines(each.columns, 2) for each in self._rotations]
+        rotated = [cosines(each.columns) for each in self._rotations]
         self._columns = np.hstack([*rotated, X[:, self._kept]])
 
     @staticmethod
@@ -107,7 +105,7 @@ class RotatedEngine(WideEngine):
             slopes, n_rows * np.arange(1, 1 + len(self._bands))
         )
         for band, rotation, part in zip(self._bands, self._rotations, rotated, strict=True):
-            coefs[:, 1 + band] = self._accurately(partial(rotation.back, _cosines(part, 3)))
+            coefs[:, 1 + band] = self._accurately(partial(rotation.back, cosines(part, undo=True)))
         coefs[:, 0] = inner[:, 0] - slopes @ fit.shift[1 : fit.n_terms]
         coefs[:, 0] += coefs[:, 1:] @ (origin.shift - self._shift)[1:]
         own = self.as_fit(self.models[0], coefs.reshape(*fit.coefs.shape[:2], -1))
@@ -126,10 +124,3 @@ def _bands_of(squares: Floats, n_rows: int) -> tuple[list[Ints], Ints]:
             is_kept[left[is_in]] = False
         left = left[~is_in]
     return bands, np.flatnonzero(is_kept)
-
-
-def _cosines(rows: Floats, kind: int) -> Floats:
-    """Each row's orthogonal cosine transform. Kind 3 undoes kind 2."""
-    from scipy.fft import dct
-
-    return np.asarray(dct(rows, kind, norm="ortho"))

@@ -3,7 +3,7 @@
 No one `Rotation` serves such sets, so each lane gets its own.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -13,12 +13,12 @@ from fastcv.design.transform import Transform
 from fastcv.engines.sparse.fits import SparseFits
 from fastcv.engines.sparse.losses import Loss
 from fastcv.engines.sparse.maps import ColumnMaps
-from fastcv.engines.sparse.products import FullRows, twin_lanes
-from fastcv.runtime.compile import Bools, Floats, Ints
-from fastcv.runtime.limits import require_memory
-from fastcv.runtime.simd import LANES
+from fastcv.engines.sparse.products import FullRows, lanes, twin_lanes
+from fastcv.runtime.compile import Bools, Floats, Ints, OutStack, Stack, kernel
+from fastcv.runtime.memory import at
+from fastcv.runtime.simd import LANES, add, load, multiply, store
 from fastcv.runtime.threads import checkpoint
-from fastcv.summaries.rotation import Rotation
+from fastcv.summaries.rotation import Rotation, cosines
 
 _CLEAR, _ROUNDING = 1e-6, 1e-13  # As shares of the largest pivot, and singular value.
 
@@ -30,7 +30,6 @@ class RotatedFits(SparseFits):
 
     def __init__(self, rows: FullRows, loss: Loss, design: Transform, origin: Origin) -> None:
         weights = loss.lanes.weights
-        require_memory(LANES * rows.n_rows * rows.n_terms, "Rotating X", "Use fewer columns.")
         self._outer_maps, _ = ColumnMaps.fit(rows, weights, design, origin)
         self._spans: list[_Span] = []
         for lane, twin in enumerate(twin_lanes(weights)):
@@ -39,7 +38,7 @@ class RotatedFits(SparseFits):
             self._spans.append(
                 self._spans[twin] if twin < lane else _Span(mapped, weights[:, lane] > 0)
             )
-        terms = np.array([span.terms for span in self._spans])
+        terms = np.stack([span.terms for span in self._spans], axis=2)
         super().__init__(_RowsByLane(terms), loss, design._replace(standardize=False), origin)
 
     def minimise(self, l1: Floats, l2: Floats, most_steps: int) -> Floats:
@@ -69,37 +68,51 @@ class _Span:
             self._basis = right[values > _ROUNDING * values[0]].T
             columns = self._rotation.columns[:, :n_train] @ self._basis
         self.terms, self._rank = np.zeros((len(order), 1 + len(order))), columns.shape[1]
-        self.terms[:, 0], self.terms[order, 1 : 1 + self._rank] = 1.0, columns
+        self.terms[:, 0], self.terms[order, 1 : 1 + self._rank] = 1.0, cosines(columns)
 
     def back(self, slopes: Floats) -> Floats:
-        slopes = slopes[:, : self._rank]
+        slopes = cosines(slopes[:, : self._rank], undo=True)
         return self._rotation.back(slopes if self._basis is None else slopes @ self._basis.T)
 
 
 class _RowsByLane(FullRows):
-    """``terms`` has the shape (lanes, rows, terms)."""
+    """``terms`` has the shape (rows, terms, lanes)."""
 
     def __init__(self, terms: Floats) -> None:
-        self._terms, (_, self.n_rows, self.n_terms) = terms, terms.shape
+        self._by_row, self._by_term = terms, terms.swapaxes(0, 1).copy()
+        self.n_rows, self.n_terms, _ = terms.shape
         self.shift = np.zeros(self.n_terms - 1)
 
+    def spans(self, n_outputs: int = 1) -> Iterator[tuple[int, int]]:
+        """There are few enough rows for one, which the products below count on."""
+        checkpoint()
+        yield 0, self.n_rows
+
     def take(self, rows: Ints, lane: int) -> Floats:
-        return np.asarray(self._terms[lane, rows])
+        return np.asarray(self._by_row[rows, :, lane])
 
     def times(self, coefs: Floats, span: tuple[int, int], squared: bool = False) -> Floats:
-        rows = self._terms[:, slice(*span)]
-        return _product(rows**2 if squared else rows, coefs)
+        outputs = lanes(len(coefs), self.n_rows)
+        _add_combinations(self._by_term**2 if squared else self._by_term, coefs, outputs)
+        return outputs
 
     def add_transposed(self, by_row: Floats, span: tuple[int, int], sums: Floats) -> None:
-        sums += _product(self._terms[:, slice(*span)].mT, by_row)
+        _add_combinations(self._by_row, by_row, sums)
 
     def squares(self, weights: Floats, centres: Floats) -> Floats:
-        gaps = self._terms - centres.T[:, None]
-        squares: Floats = _product(np.square(gaps, out=gaps).mT, weights[None])[0]
-        squares[0] = weights.sum(axis=0)
-        return squares
+        gaps, squares = self._by_row - centres, lanes(1, self.n_terms)
+        _add_combinations(np.square(gaps, out=gaps), weights[None], squares)
+        squares[0, 0] = weights.sum(axis=0)
+        return np.asarray(squares[0])
 
 
-def _product(matrices: Floats, right: Floats) -> Floats:
-    """Each lane's matrix, times its part of ``right`` (outputs, n, lanes)."""
-    return np.ascontiguousarray((matrices @ np.ascontiguousarray(right.T)).T)
+@kernel
+def _add_combinations(rows: Stack, factors: Stack, sums: OutStack) -> None:
+    """In each lane, ``sums += factors @ rows``."""
+    n_rows, size = len(rows), rows.shape[1] * LANES
+    for i in range(n_rows):
+        row = at(rows, i * size)
+        for k in range(len(sums)):
+            factor, own = load(factors, (k * n_rows + i) * LANES), at(sums, k * size)
+            for j in range(0, size, LANES):
+                store(own, j, add(load(own, j), multiply(factor, load(row, j))))

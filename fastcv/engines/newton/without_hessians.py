@@ -29,6 +29,7 @@ from fastcv.stability.faint_columns import refuse_faint_columns
 _FEW_COEFFICIENTS = 200  # Their Hessians are quick, and serve however ill conditioned.
 # Each set's rotation repays its cost under so many rows for each output, and columns for each row.
 _ROTATED_ROWS, _WIDE = 150, 5
+_ROTATED_VALUES = 1 << 26  # Each lane holds a copy of X.
 _STRIP_ROWS, _STRIP_TERMS = 32, 2048  # So that what a block reads again stays in cache.
 
 
@@ -51,6 +52,7 @@ class DenseNewtonEngine(SparseNewtonEngine):
         n_rows, n_columns = self.table.n_rows, self.table.n_features
         is_ridge = not model.l1_share and 0 not in model.path_values
         is_quick = n_rows < _ROTATED_ROWS * (1 + self.n_together) and n_columns > _WIDE * n_rows
+        is_quick &= n_rows * n_columns * LANES <= _ROTATED_VALUES
         return RotatedFits if model.standardize and is_ridge and is_quick else SparseFits
 
     @lazy

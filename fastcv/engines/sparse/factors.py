@@ -9,7 +9,7 @@ them, that is not close enough, and `SoftmaxFactors` has a row of A for each row
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -22,12 +22,12 @@ from fastcv.runtime.threads import checkpoint
 
 _LEAST_PENALTY = 1e-8  # As a share of the diagonal. It keeps the factors regular.
 _LARGEST_SOFTMAX = 2048  # Rows times classes.
-_SMALL_PIVOT = math.log(0.2)
+_FEW_SIDES = 4  # So few are quicker solved one at a time.
 _NEGLIGIBLE = 0.01  # A row of A with a squared norm below this is left out.
 
 
 def steps_to_factor(rows: SparseRows, n_outputs: int, n_fits: int) -> tuple[float, float]:
-    """How many steps cost as much as the first factors for so many fits, and as later ones."""
+    """How many steps cost as much as `Factors` for so many fits, and as `SoftmaxFactors`."""
     if not isinstance(rows, FullRows):  # Sparse rows are never squared.
         return math.inf, math.inf
     n_entries, n_pairs = rows.n_rows * rows.n_terms, rows.n_rows * n_outputs
@@ -36,18 +36,8 @@ def steps_to_factor(rows: SparseRows, n_outputs: int, n_fits: int) -> tuple[floa
     def cost(size: int, n_factored: int) -> float:
         return (n_entries * (3 + size / 35) + n_factored**2 * (2 + n_factored / 200)) / step
 
-    first = cost(*[min(rows.n_rows, rows.n_terms)] * 2)
-    if n_outputs == 1:
-        return first, first
-    return first, cost(rows.n_rows, n_pairs) if n_pairs <= _LARGEST_SOFTMAX else math.inf
-
-
-class _Factor(NamedTuple):
-    """Of a square with that ``diagonal``, whose rows have these ``places`` in a vector."""
-
-    places: Any
-    lower: Floats
-    diagonal: Floats
+    size, has_pairs = min(rows.n_rows, rows.n_terms), rows.n_rows < n_pairs <= _LARGEST_SOFTMAX
+    return cost(size, size), cost(rows.n_rows, n_pairs) if has_pairs else math.inf
 
 
 class Factors:
@@ -66,25 +56,13 @@ class Factors:
         self._scales = np.where(penalties > 0, np.sign(maps.gains) / np.sqrt(penalties), 0.0)
         self._maps = ColumnMaps(maps.gains * self._scales, maps.centres)
         self._rows, self._roots = rows, np.sqrt(curvatures)
-        self._twins, self._factors = (
-            twin_lanes(np.vstack([curvatures, ridge])),
-            dict[int, _Factor](),
-        )
-
-    def _factor(self, lane: int) -> _Factor:
-        if (lane := self._twins[lane]) not in self._factors:
+        self._factors, twins = [], np.array(twin_lanes(np.vstack([curvatures, ridge])))
+        for lane in np.unique(twins):
             checkpoint()
-            places, square = self._square(lane, np.flatnonzero(self._roots[:, lane]))
-            square[np.diag_indices(len(square))] = diagonal = square.diagonal() + 1.0
+            places, square = self._square(lane, np.flatnonzero(curvatures[:, lane]))
+            square[np.diag_indices(len(square))] += 1.0
             lower = lapack.dpotrf(square, lower=True, clean=False, overwrite_a=True)[0]
-            self._factors[lane] = _Factor(places, lower, diagonal)
-        return self._factors[lane]
-
-    @property
-    def is_far_from_diagonal(self) -> bool:
-        """Judged by how much of its diagonal the first lane's typical pivot keeps."""
-        _, lower, diagonal = self._factor(0)
-        return bool(np.log(lower.diagonal() ** 2 / diagonal).sum() < _SMALL_PIVOT * len(lower))
+            self._factors += [(np.flatnonzero(twins == lane), places, lower)] * bool(len(lower))
 
     @property
     def _is_by_row(self) -> bool:
@@ -108,15 +86,13 @@ class Factors:
         return (values - self._maps.gradients(sums)) * self._scales
 
     def _solve_squares(self, values: Floats) -> Floats:
-        solved = np.zeros(values.shape)
-        for lane in range(LANES):
-            places, lower, _ = self._factor(lane)
-            for own, out in (
-                zip(values[..., lane], solved[..., lane], strict=True) if len(lower) else ()
-            ):
-                half = blas.dtrsv(lower, own[places], lower=True)
-                out[places] = blas.dtrsv(lower, half, lower=True, trans=True)
-        return solved
+        solved, by_lane = np.zeros((LANES, *values.shape[:2])), values.transpose(2, 0, 1)
+        for twins, places, lower in self._factors:
+            sides = by_lane[twins][:, :, places]
+            own = _solve_factored(lower, sides.reshape(-1, len(lower))).reshape(sides.shape)
+            for lane, part in zip(twins, own, strict=True):
+                solved[lane][:, places] = part
+        return np.ascontiguousarray(solved.transpose(1, 2, 0))
 
 
 class SoftmaxFactors(Factors):
@@ -143,3 +119,11 @@ class SoftmaxFactors(Factors):
         solved = roots * super()._solve_squares(sides.reshape(1, -1, LANES)).reshape(sides.shape)
         mixed: Floats = solved - shares * solved.sum(axis=0)
         return mixed
+
+
+def _solve_factored(lower: Floats, sides: Floats) -> Floats:
+    """For each row of ``sides``."""
+    if len(sides) > _FEW_SIDES:
+        return np.asarray(lapack.dpotrs(lower, sides.T, lower=True)[0].T)
+    halves = (blas.dtrsv(lower, side, lower=True) for side in sides)
+    return np.array([blas.dtrsv(lower, half, lower=True, trans=True) for half in halves])

@@ -241,8 +241,8 @@ class SparseFits:
         most_steps = min(self._last_step - self.n_steps, scaling.patience)
         found = conjugate_gradients(hessian, gradients, scaling, goals, least_growth, most_steps)
         self.n_steps += found.n_steps
-        self._preconditioners.count_solve(found.n_steps)
         is_solved = ((found.residuals <= goals) | np.isinf(goals)).any(axis=0)
+        self._preconditioners.count_solve(found.n_steps, bool(is_solved.all()))
         if found.n_steps < scaling.patience and not is_solved.all():
             raise StalledError(int(is_solved.argmin()))
         return found

@@ -12,37 +12,50 @@ from fastcv.engines.sparse.damping import Damping
 from fastcv.engines.sparse.factors import Factors, SoftmaxFactors, steps_to_factor
 from fastcv.engines.sparse.losses import Loss
 from fastcv.engines.sparse.maps import ColumnMaps
-from fastcv.engines.sparse.products import FullRows, SparseRows
+from fastcv.engines.sparse.products import FullRows, SparseRows, twin_lanes
 from fastcv.engines.sparse.steps import Preconditioner
 from fastcv.runtime.compile import Floats
+from fastcv.runtime.simd import LANES
 
-_FEW_STEPS = 15  # A solve on uncorrelated columns may take so many.
+_FEW_STEPS, _SOFTMAX_STEPS = 15, 40  # A solve on uncorrelated columns may take so many.
+# A factor that classes share must shorten a solve to this share. Or else it is dropped, until later
+# solves have cost so many times as much.
+_SHORTER, _SECOND_CHANCE = 0.7, 5
 
 
 class Preconditioners:
-    """Makes one for each Newton step. New factors are due once solves have used up ``_credit``."""
+    """Makes one for each Newton step.
+
+    Solves use up two *credits*, in steps: one for `Factors`, and one for `SoftmaxFactors`.
+    """
 
     def __init__(self, rows: SparseRows, maps: ColumnMaps, loss: Loss) -> None:
         self._rows, self._maps, self._loss = rows, maps, loss
-        n_fits = len(set(loss.lanes.numbers))
-        self._credit, self._renewal = steps_to_factor(rows, len(loss.start), n_fits)
+        n_fits = len(set(twin_lanes(loss.weights))) if isinstance(rows, FullRows) else 1
+        self._costs = steps_to_factor(rows, len(loss.start), n_fits)
+        self._credits = np.array(self._costs)
         self._factors: Factors | None = None
-        self._has_tried = False
+        self._usual = _FEW_STEPS if len(loss.start) == 1 else _SOFTMAX_STEPS
+        self._last_solve = self._to_beat = np.inf
 
-    def count_solve(self, n_steps: int) -> None:
-        if self._factors is None:
-            self._credit -= max(0, n_steps - _FEW_STEPS)
-        else:  # These steps cost twice as much, and new factors would leave few of them.
-            self._credit -= max(0, 2 * n_steps - _FEW_STEPS)
+    def count_solve(self, n_steps: int, is_solved: bool) -> None:
+        is_exact = len(self._loss.start) == 1 or isinstance(self._factors, SoftmaxFactors)
+        if self._factors is not None and is_exact:  # Such steps cost twice as much.
+            self._credits -= max(0, 2 * n_steps - _FEW_STEPS)
+        else:
+            self._credits -= max(0, n_steps - self._usual)
+        if n_steps > self._to_beat:  # The columns' correlations are not what makes solves long.
+            self._factors, self._credits[0] = None, self._costs[0] + _SECOND_CHANCE * n_steps
+        self._last_solve, self._to_beat = n_steps if is_solved else np.inf, np.inf
 
     def make(self, diagonals: Floats, spreads: Floats, damping: Damping) -> Preconditioner:
         """From the Hessian's diagonal and the rows' curvatures, both by output."""
-        n_outputs, can_factor = len(diagonals), damping.is_held.all()
+        n_outputs, can_factor, credit = len(diagonals), damping.is_held.all(), self._credits.min()
         is_apart = damping.is_smooth & (n_outputs > 1)  # A lasso's steps cannot be centred.
         is_present = (self._loss.levels == 0) | (n_outputs == 1)
         is_centred = 1.0 * (is_apart & is_present)
-        patience = self._credit + 3 * _FEW_STEPS if can_factor and self._credit > 0 else np.inf
-        if can_factor and self._credit <= 0:
+        patience = credit + 3 * _FEW_STEPS if can_factor and credit > 0 else np.inf
+        if can_factor and credit <= 0:
             self._factor(diagonals.mean(axis=0), spreads, damping.l2)
         if can_factor and self._factors is not None:
             damping.release()
@@ -53,14 +66,22 @@ class Preconditioners:
         return Preconditioner(damping.inverses(diagonals), is_centred, patience)
 
     def _factor(self, diagonal: Floats, spreads: Floats, ridge: Floats) -> None:
-        rows, maps, loss, is_softmax = self._rows, self._maps, self._loss, len(spreads) > 1
+        rows, maps, loss = self._rows, self._maps, self._loss
         assert isinstance(rows, FullRows)
-        self._factors, self._credit = None, self._renewal
-        if is_softmax and self._has_tried:
+        self._factors = None  # The new ones need their room.
+        if len(spreads) == 1:
+            self._factors, self._credits[0] = (
+                Factors(rows, maps, spreads[0], diagonal, ridge),
+                self._costs[0],
+            )
+        elif self._credits[1] <= 0:
             self._factors = SoftmaxFactors(
                 loss.shares, rows, maps, loss.curvatures, diagonal, ridge
             )
-            return
-        factors, self._has_tried = Factors(rows, maps, spreads.mean(axis=0), diagonal, ridge), True
-        if not is_softmax or factors.is_far_from_diagonal:
-            self._factors = factors
+            self._credits[:] = np.inf, self._costs[1]
+        else:
+            means = [spreads.mean(axis=0), diagonal]
+            if rows.n_rows >= rows.n_terms:  # It is rough anyway, so all lanes may share it.
+                means = [each.mean(axis=1, keepdims=True).repeat(LANES, axis=1) for each in means]
+            self._factors, self._credits[0] = Factors(rows, maps, means[0], means[1], ridge), np.inf
+            self._to_beat = _SHORTER * self._last_solve
