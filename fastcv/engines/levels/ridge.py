@@ -14,6 +14,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from fastcv.design.origin import Origin
 from fastcv.design.transform import Transform
@@ -66,7 +67,10 @@ class _Means(NamedTuple):
 
 
 def _triangles(matrices: Floats) -> Floats:
-    return np.asarray(np.linalg.qr(matrices, mode="r"))
+    """R of each QR decomposition. On small matrices, NumPy's checks cost more than the work."""
+    height, width = min(matrices.shape[1:]), matrices.shape[2]
+    triangles = np.array([lapack.dgeqrf(each, 32 * width)[0][:height] for each in matrices])
+    return np.asarray(triangles * (np.arange(height)[:, None] <= np.arange(width)))
 
 
 class LevelProblem:
