@@ -13,11 +13,12 @@ from sklearn import linear_model
 
 import fastcv
 from fastcv.api import late_rank
-from fastcv.engines.wide import large_columns
+from fastcv.engines.wide import large_columns, row_space
+from fastcv.engines.wide.kernel_rows import KernelRows
 from fastcv.models.solvers import spectrum
 from fastcv.summaries import dependence
 from fastcv.summaries.store import SummaryStore
-from fastcv.summaries.summary import Summaries
+from fastcv.summaries.summary import Summaries, require_digits
 from tests import reference
 from tests.models import peers
 
@@ -381,3 +382,29 @@ def test_the_lasso_passes_over_copies_of_its_members():
     result = fastcv.cross_validate(np.c_[X, X], y, fastcv.Lasso(0.01), n_splits=3)
     peer = linear_model.Lasso(0.01, tol=1e-13, max_iter=100_000)
     np.testing.assert_allclose(result.fold_scores, peers.mse(peer, X, y, result.folds), rtol=1e-8)
+
+
+@pytest.mark.parametrize("alpha", [1e3, 1e9, 1e15])
+def test_a_path_keeps_the_slope_of_a_huge_column_among_smooth_ones(alpha):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((60, 100)).cumsum(axis=1) / 10
+    y, folds = X[:, 9] - X[:, 3] + random.standard_normal(60), fastcv.make_folds(60, n_splits=3)
+    X[:, 1] *= 1e8
+    shrunk = {"metric": lambda _, predicted: predicted.std(), "greater_is_better": False}
+    result = fastcv.select(X, y, fastcv.Ridge([1e-3, alpha]), cv=folds, **shrunk)
+    assert result.model.alpha == alpha
+    expected, _ = refit(X, y, np.ones(60), alpha)
+    np.testing.assert_allclose(result.coef * X.std(0), expected * X.std(0), rtol=1e-8)
+
+
+def test_a_penalty_spares_the_stable_route_its_refits(monkeypatch):
+    X, y, weights = awkward("repeats")
+    monkeypatch.setattr(KernelRows, "_kernel", lambda _: require_digits(False))
+    forbid(monkeypatch, row_space.StableRows, "_refit")
+    model, folds = fastcv.Ridge(30.0), fastcv.make_folds(60, n_splits=4)
+    result = fastcv.cross_validate(X, y, model, cv=folds, sample_weight=weights)
+    np.testing.assert_allclose(
+        result.fold_scores, refit_scores(X, y, weights, folds, 30), rtol=1e-9
+    )
+    monkeypatch.undo()
+    assert result.rank == min(np.linalg.matrix_rank(X[own] - X[own[0]]) for own, _ in folds)

@@ -26,6 +26,7 @@ from fastcv.runtime.threads import checkpoint, parallel_map
 from fastcv.summaries.rows import problem_from_rows
 
 _CLEAR = 1e-4  # Entries of U and N above this have the digits to divide by.
+_HELD = 1e-3  # A penalty that alone holds some test rows must give ``I - H`` such roots on them.
 _FAINT = 1e-6  # Sums of squared entries of U below this have under 10 digits to divide by.
 
 
@@ -245,7 +246,7 @@ class StableRows(StableFit):
             pivots = np.abs(triangle.diagonal())
             if pivots.min() < _CLEAR * pivots.max():  # Large test rows that are nearly alike.
                 return self._refit(test)
-            if rank == HIDDEN_RANK and not np.linalg.svd(triangle, compute_uv=False)[-1] > _CLEAR:
+            if rank == HIDDEN_RANK and not np.linalg.svd(triangle, compute_uv=False)[-1] > _HELD:
                 return self._refit(test)
             sides = rotation.T @ np.vstack([leftover, roots * self.projections[::-1]])
             residuals.append(solve_triangular(triangle, sides))

@@ -18,7 +18,8 @@ from fastcv.summaries.dependence import Reduced, invert_triangle
 from fastcv.summaries.moments import Moments
 from fastcv.summaries.summary import MAX_GROWTH, Summaries
 
-_NEAR = 1e3  # Singular values this near the largest keep 13 digits.
+_NEAR, _NEAR_IF_SQUARED = 1e3, 30  # Singular values this near the largest keep 13 digits.
+_DWARFS = 10  # A pivot's ratio to a singular value.
 _WIDEST = 1e12  # Past this range, the small values' rounding would show in the large ones.
 _FEW_OUTPUTS = 128  # Up to here, it pays to do without the eigenvectors.
 # So many Cholesky factors cost as much as a tridiagonal form, and as a graded SVD.
@@ -58,7 +59,8 @@ def svd_by_inverse(factor: Floats, may_square: bool = False) -> tuple[Floats, Fl
     """For a triangle whose range is due to its columns' units. V's small entries keep their digits.
 
     An SVD is accurate near its largest values, so the inverse's gives the small ones, which are
-    most as a rule. The others lie along the rest of U. If it ``may_square``, 11 digits stay.
+    most as a rule. The others lie along the rest of U. If it ``may_square`` the inverse, that is
+    quicker, but gives fewer of them.
     """
     pivots = np.abs(factor.diagonal())
     if pivots.max() > _WIDEST * pivots.min():
@@ -69,7 +71,7 @@ def svd_by_inverse(factor: Floats, may_square: bool = False) -> tuple[Floats, Fl
     if may_square:
         inverse *= pivots.min()  # So that no square overflows.
         squares, left = np.linalg.eigh(inverse.T @ inverse)
-        inverses, near = np.sqrt(squares.clip(0)) / pivots.min(), np.sqrt(MAX_GROWTH)
+        inverses, near = np.sqrt(squares.clip(0)) / pivots.min(), _NEAR_IF_SQUARED
     else:
         _, inverses, left = np.linalg.svd(inverse)
         inverses, left, near = inverses[::-1], left[::-1].T, _NEAR
@@ -79,7 +81,13 @@ def svd_by_inverse(factor: Floats, may_square: bool = False) -> tuple[Floats, Fl
     if not rest.size:
         return left, values, right
     others, large, turn = _jacobi_svd(factor.T @ rest)
-    return np.hstack([rest @ turn, left]), np.append(large, values), np.hstack([others, right])
+    rest = rest @ turn
+    for own, image, value in zip(others.T, rest.T, large, strict=True):
+        # Its entries for yet larger columns are tiny, and ``factor @ own`` gives them their digits.
+        if top := np.flatnonzero(pivots > _DWARFS * value).max(initial=-1) + 1:
+            side = value * image[:top] - factor[:top, top:] @ own[top:]
+            own[:top] = solve_triangular(factor[:top, :top], side, check_finite=False)
+    return np.hstack([rest, left]), np.append(large, values), np.hstack([others, right])
 
 
 def _jacobi_svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
