@@ -394,7 +394,7 @@ def test_a_path_keeps_the_slope_of_a_huge_column_among_smooth_ones(alpha):
     result = fastcv.select(X, y, fastcv.Ridge([1e-3, alpha]), cv=folds, **shrunk)
     assert result.model.alpha == alpha
     expected, _ = refit(X, y, np.ones(60), alpha)
-    np.testing.assert_allclose(result.coef * X.std(0), expected * X.std(0), rtol=1e-8)
+    np.testing.assert_allclose(result.coef * X.std(0), expected * X.std(0), atol=1e-10)
 
 
 def test_a_penalty_spares_the_stable_route_its_refits(monkeypatch):

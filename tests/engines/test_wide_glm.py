@@ -214,6 +214,7 @@ def test_factors_invert_each_lanes_hessian(n_columns, n_classes):
     gains, centres = random.uniform(1, 2, (2, n_terms, n_lanes))
     centres[0] = 0
     curvatures = random.integers(3, size=(12, n_lanes)) * 20.0
+    curvatures[:, 1] = 0  # As where a training set has one class.
     shares, ridge = random.dirichlet([9] * n_classes, (n_lanes, 12)).T, np.arange(1.0, 1 + n_lanes)
     given = rows, ColumnMaps(gains, centres), curvatures, np.full(gains.shape, 1e4), ridge
     own = factors.SoftmaxFactors(shares, *given) if n_classes > 1 else factors.Factors(*given)

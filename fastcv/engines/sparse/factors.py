@@ -43,6 +43,8 @@ def steps_to_factor(rows: SparseRows, n_outputs: int, n_fits: int) -> tuple[floa
 class Factors:
     """For ``curvatures`` (rows, lanes), and a Hessian with that ``diagonal`` (terms, lanes)."""
 
+    _shares: Floats = np.empty((0, LANES))
+
     def __init__(
         self,
         rows: FullRows,
@@ -56,24 +58,28 @@ class Factors:
         self._scales = np.where(penalties > 0, np.sign(maps.gains) / np.sqrt(penalties), 0.0)
         self._maps = ColumnMaps(maps.gains * self._scales, maps.centres)
         self._rows, self._roots = rows, np.sqrt(curvatures)
-        self._factors, twins = [], np.array(twin_lanes(np.vstack([curvatures, ridge])))
+        twins = np.array(twin_lanes(np.vstack([curvatures, ridge, *self._shares])))
+        self._factors: list[tuple[Ints, Any, Floats]] = []
         for lane in np.unique(twins):
             checkpoint()
             places, square = self._square(lane, np.flatnonzero(curvatures[:, lane]))
+            if not len(square):
+                continue
             square[np.diag_indices(len(square))] += 1.0
             lower = lapack.dpotrf(square, lower=True, clean=False, overwrite_a=True)[0]
-            self._factors += [(np.flatnonzero(twins == lane), places, lower)] * bool(len(lower))
+            self._factors.append((np.flatnonzero(twins == lane), places, lower))
 
     @property
     def _is_by_row(self) -> bool:
         return self._rows.n_rows < self._rows.n_terms
 
     def _square(self, lane: int, train: Ints) -> tuple[Any, Floats]:
-        """The lower triangle of AA' or of A'A, after the places of its rows in a vector."""
+        """AA' or A'A, after the places of its rows in a vector."""
         matrix = self._maps.mapped(self._rows, lane, train)
         matrix *= self._roots[train, lane, None]
-        square = blas.dsyrk(1.0, matrix.T, trans=self._is_by_row, lower=True)
-        return train if self._is_by_row else slice(None), square
+        if self._is_by_row:
+            return train, (matrix @ matrix.T).T
+        return slice(None), (matrix.T @ matrix).T
 
     def solve(self, residuals: Floats) -> Floats:
         """Multiply (outputs, terms, lanes) by the inverse of the Hessian."""

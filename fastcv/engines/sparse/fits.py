@@ -165,6 +165,7 @@ class SparseFits:
         """Take Newton steps to the minimum. Returns how far damped ones may have let it drift."""
         loss, active, drift = self._loss, lanes_to_fit.copy(), np.zeros(LANES)
         moved, damping = np.full(LANES, np.inf), None
+        settings = self._columns_per_row, (l1, l2), loss.is_quadratic, self.least_holding, attempt
         for n_taken in range(_MOST_NEWTON_STEPS):
             (gradients, signs), allowed = self._steepest(l1, l2), self._allowed()
             spreads, by_output = self._spreads()
@@ -179,16 +180,9 @@ class SparseFits:
 
             diagonals = self._diagonals(spreads)
             diagonal = diagonals.mean(axis=0) if len(diagonals) > 1 else diagonals[0]
-            damping = damping or Damping(
-                diagonal,
-                self._columns_per_row,
-                (l1, l2),
-                loss.is_quadratic,
-                self.least_holding,
-                attempt,
-            )
+            damping = damping or Damping(diagonal, *settings)
             scaling = self._preconditioners.make(diagonals, spreads, damping)
-            if scaling.factors:  # Undamped steps undo it.
+            if scaling.factors:  # Steps are now undamped, and undo any drift.
                 drift[:] = 0.0
             ridge = damping.ridge
             steepness = dots(gradients, scaling.unscaled(gradients) * scaling.inverses)

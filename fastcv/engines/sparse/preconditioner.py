@@ -70,10 +70,8 @@ class Preconditioners:
         assert isinstance(rows, FullRows)
         self._factors = None  # The new ones need their room.
         if len(spreads) == 1:
-            self._factors, self._credits[0] = (
-                Factors(rows, maps, spreads[0], diagonal, ridge),
-                self._costs[0],
-            )
+            self._factors = Factors(rows, maps, spreads[0], diagonal, ridge)
+            self._credits[0] = self._costs[0]
         elif self._credits[1] <= 0:
             self._factors = SoftmaxFactors(
                 loss.shares, rows, maps, loss.curvatures, diagonal, ridge

@@ -18,7 +18,7 @@ from fastcv.summaries.dependence import Reduced, invert_triangle
 from fastcv.summaries.moments import Moments
 from fastcv.summaries.summary import MAX_GROWTH, Summaries
 
-_NEAR, _NEAR_IF_SQUARED = 1e3, 30  # Singular values this near the largest keep 13 digits.
+_NEAR, _NEAR_IF_SQUARED = 1e3, 30.0  # Singular values this near the largest keep 13 digits.
 _DWARFS = 10  # A pivot's ratio to a singular value.
 _WIDEST = 1e12  # Past this range, the small values' rounding would show in the large ones.
 _FEW_OUTPUTS = 128  # Up to here, it pays to do without the eigenvectors.
