@@ -26,10 +26,11 @@ _FEW_SIDES = 4  # So few are quicker solved one at a time.
 _NEGLIGIBLE = 0.01  # A row of A with a squared norm below this is left out.
 
 
-def steps_to_factor(rows: SparseRows, n_outputs: int, n_fits: int) -> tuple[float, float]:
-    """How many steps cost as much as `Factors` for so many fits, and as `SoftmaxFactors`."""
+def steps_to_factor(rows: SparseRows, n_outputs: int, weights: Floats) -> tuple[float, float]:
+    """How many steps cost as much as `Factors` for all lanes' sets, and as `SoftmaxFactors`."""
     if not isinstance(rows, FullRows):  # Sparse rows are never squared.
         return math.inf, math.inf
+    n_fits = len(set(twin_lanes(weights)))
     n_entries, n_pairs = rows.n_rows * rows.n_terms, rows.n_rows * n_outputs
     step = (1 + n_outputs) * (n_entries * LANES / 8 + 2e4) / n_fits  # Nanoseconds, as the rest.
 

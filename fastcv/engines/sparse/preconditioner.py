@@ -12,7 +12,7 @@ from fastcv.engines.sparse.damping import Damping
 from fastcv.engines.sparse.factors import Factors, SoftmaxFactors, steps_to_factor
 from fastcv.engines.sparse.losses import Loss
 from fastcv.engines.sparse.maps import ColumnMaps
-from fastcv.engines.sparse.products import FullRows, SparseRows, twin_lanes
+from fastcv.engines.sparse.products import FullRows, SparseRows
 from fastcv.engines.sparse.steps import Preconditioner
 from fastcv.runtime.compile import Floats
 from fastcv.runtime.simd import LANES
@@ -31,19 +31,18 @@ class Preconditioners:
 
     def __init__(self, rows: SparseRows, maps: ColumnMaps, loss: Loss) -> None:
         self._rows, self._maps, self._loss = rows, maps, loss
-        n_fits = len(set(twin_lanes(loss.weights))) if isinstance(rows, FullRows) else 1
-        self._costs = steps_to_factor(rows, len(loss.start), n_fits)
+        self._costs = steps_to_factor(rows, len(loss.start), loss.weights)
         self._credits = np.array(self._costs)
         self._factors: Factors | None = None
-        self._usual = _FEW_STEPS if len(loss.start) == 1 else _SOFTMAX_STEPS
         self._last_solve = self._to_beat = np.inf
 
     def count_solve(self, n_steps: int, is_solved: bool) -> None:
-        is_exact = len(self._loss.start) == 1 or isinstance(self._factors, SoftmaxFactors)
+        is_softmax = len(self._loss.start) > 1
+        is_exact = not is_softmax or isinstance(self._factors, SoftmaxFactors)
         if self._factors is not None and is_exact:  # Such steps cost twice as much.
             self._credits -= max(0, 2 * n_steps - _FEW_STEPS)
         else:
-            self._credits -= max(0, n_steps - self._usual)
+            self._credits -= max(0, n_steps - (_SOFTMAX_STEPS if is_softmax else _FEW_STEPS))
         if n_steps > self._to_beat:  # The columns' correlations are not what makes solves long.
             self._factors, self._credits[0] = None, self._costs[0] + _SECOND_CHANCE * n_steps
         self._last_solve, self._to_beat = n_steps if is_solved else np.inf, np.inf

@@ -183,7 +183,9 @@ def penalised(reduced: Reduced, alpha: float) -> Reduced:
 
 def stable_slopes(reduced: Reduced, alphas: Floats) -> Floats:
     """The slopes for each penalty and target, of shape ``(penalties * t, p)``."""
-    if len(reduced.factor) <= _MANY_COLUMNS / 4 * (len(alphas) > 1) or len(alphas) > _FEW_ALPHAS:
+    rank = len(reduced.factor)
+    most_alphas = _FEW_ALPHAS if rank > _MANY_COLUMNS / 4 else 1  # Each takes a QR factor.
+    if rank == 0 or len(alphas) > most_alphas:
         return spectrum_of_problem(reduced).slopes(alphas)
     problems = (penalised(reduced, alpha) for alpha in alphas)
     slopes = [solve_triangular(each.factor, each.rotated, check_finite=False) for each in problems]
