@@ -260,6 +260,18 @@ def test_a_softmax_that_next_to_no_penalty_holds():
     assert_allclose(result.fold_coefs[0], slopes, atol=1e-6)
 
 
+@pytest.mark.usefixtures("few_steps")
+def test_a_penalty_holds_classes_in_large_units_once_they_separate():
+    X = 1e3 * np.random.default_rng(0).standard_normal((40, 90)).cumsum(axis=1)
+    y = np.arange(40) % 4
+    result = cross_validate(X, y, Logistic(0.1), n_splits=3)
+    outputs = X @ result.coef.T + result.intercept
+    odds, is_true = np.exp(outputs - outputs.max(axis=1, keepdims=True)), y[:, None] == range(4)
+    wrong = odds * ~is_true / odds.sum(axis=1, keepdims=True)
+    residuals = is_true * wrong.sum(axis=1, keepdims=True) - wrong
+    assert_allclose(result.coef, residuals.T @ X / 0.1, atol=1e-6 * np.abs(result.coef).max())
+
+
 def test_repeated_rows_add_no_direction_that_a_weak_penalty_would_use(monkeypatch):
     X, y, _ = problem("poisson", 24, 130)
     monkeypatch.setattr(candidates, "pick_engine", lambda *_: DenseNewtonEngine)

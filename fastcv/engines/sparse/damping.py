@@ -134,6 +134,11 @@ class Damping:
         self._size = np.maximum(self._size, _LEAST * self._weakest)
 
 
+def typical_curvature(diagonal: Floats) -> Floats:
+    """Of a column in each lane, from the Hessian's ``diagonal`` (terms, lanes)."""
+    return np.asarray(_quantiles(diagonal[1:])[2])
+
+
 def _quantiles(values: Floats) -> Floats:
     """Five of each lane's positive values, from the least to the largest, or 1s."""
     ordered = np.sort(values.T)

@@ -15,6 +15,7 @@ further Newton step, solved in full, moves no output by more than that.
 
 **With next to no penalty,** `damping` leads the steps to the fit of minimum norm. Where rounding
 could have led them astray, the fit is made again with other damping, and the two must agree.
+Classes that separate need none of that: as they do, their curvature fades to the penalty's size.
 
 **A lasso share** fixes the slopes' signs for a step. Those that would cross 0 stop there. If that
 is slow to converge, the others are solved for again in each step.
@@ -26,7 +27,7 @@ import numpy as np
 
 from fastcv.design.origin import Origin
 from fastcv.design.transform import Transform
-from fastcv.engines.sparse.damping import N_ATTEMPTS, Damping
+from fastcv.engines.sparse.damping import N_ATTEMPTS, Damping, typical_curvature
 from fastcv.engines.sparse.losses import Loss
 from fastcv.engines.sparse.maps import ColumnMaps
 from fastcv.engines.sparse.penalties import least_subgradient, with_least_penalty
@@ -44,6 +45,8 @@ _MOST_NEWTON_STEPS = 200
 _MOST_HALVINGS = 50
 _PLAIN_STEPS = 60
 _MOST_SOLVES = 6  # For one step under a lasso.
+_SEPARABLE = 0.5  # With more columns per row, even random classes separate.
+_MARGIN = 10  # Over the least penalty that holds.
 _MOST_GAP = 2  # Between two fits, each of which may err.
 
 
@@ -133,7 +136,10 @@ class SparseFits:
 
     def minimise(self, l1: Floats, l2: Floats, most_steps: int) -> Floats:
         """The coefficients under each lane's penalties, within so many conjugate gradient steps."""
-        self._last_step, start = self.n_steps + most_steps, self._parameters
+        self._last_step = self.n_steps + most_steps
+        if self._loss.may_separate and l2.all() and not l1.any():
+            self._separate(l2)
+        start = self._parameters
         in_doubt = self._descend(l1, l2, np.ones(LANES, bool), 0) > self._allowed()
         for attempt in range(1, N_ATTEMPTS):
             if not in_doubt.any():
@@ -145,6 +151,17 @@ class SparseFits:
         if in_doubt.any():
             raise StalledError(int(in_doubt.argmax()))
         return self._coefficients(self._parameters)
+
+    def _separate(self, l2: Floats) -> None:
+        """Fit under stronger penalties, until the curvature has faded so far that ``l2`` holds."""
+        last = np.where(self._columns_per_row > _SEPARABLE, np.inf, 0.0)
+        while True:
+            diagonal = self._diagonals(self._spreads()[0]).mean(axis=0)
+            least = self.least_holding * typical_curvature(diagonal)
+            if not (goes_on := (l2 <= least) & (_MARGIN * least < last)).any():
+                return
+            self._descend(0 * l2, np.maximum(l2, _MARGIN * least), goes_on, 0)
+            last = least * goes_on
 
     def _agrees_with(self, other: Floats) -> Bools:
         """In the outputs, and in the slopes, whose parts outside the rows' span no output shows."""

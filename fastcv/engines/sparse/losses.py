@@ -34,6 +34,8 @@ class Loss:
     """
 
     is_quadratic: ClassVar[bool] = False
+    may_separate = False
+    """Whether it is that of classes, whose curvature fades as a fit separates them."""
     largest_unit: ClassVar[float] = np.inf
     """Outputs may err by no more than `fits.TOLERANCE` of this, however large the test loss."""
 

@@ -63,6 +63,7 @@ class _Likelihood(Loss):
         model: GLM = engine.models[0]
         origin, weights = engine.store.origin, own.weights
         self._model, self._origin, self._own = model, origin, own
+        self.may_separate = model.is_classifier
         self._family, self._truth = model.family(origin.n_targets), engine.targets
         means = model.means_from(weights.T @ self._truth / own.totals[:, None], origin)
         if (by_class := model.class_weights(means, engine.job.data.classes)) is not None:
