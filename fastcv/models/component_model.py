@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from fastcv.design.origin import Origin
 from fastcv.models.base import Fit, GridData, LinearModel, Setting
 from fastcv.runtime.compile import Floats
-from fastcv.summaries.rows import Problem, problems_of
+from fastcv.summaries.rows import Problem, problem_from_factor
 from fastcv.summaries.summary import Summaries
 
 _MAX_GRID = 50
@@ -41,8 +42,14 @@ class ComponentModel(LinearModel):
 
     def fit_sets(self, train: Summaries) -> Fit:
         if train.factored:
-            return Fit(np.array([self.solve(each) for each in problems_of(train, self.design)]))
+            return Fit(
+                np.array([self.fit_factor(own[:-1], train.origin) for own in train.matrices])
+            )
         return self.fit_products(train)
+
+    def fit_factor(self, factor: Floats, origin: Origin) -> Floats:
+        """The coefficients for one training set, from its QR factor."""
+        return self.solve(problem_from_factor(factor, origin, self.design))
 
     def fit_products(self, train: Summaries) -> Fit:
         """`fit_sets`, from cross-products."""

@@ -1,9 +1,11 @@
 """Principal components regression: least squares along the axes in which X varies most."""
 
+import contextlib
 from dataclasses import dataclass
 
 import numpy as np
 
+from fastcv.design.origin import Origin
 from fastcv.design.transform import MAGNITUDE, SQUARES
 from fastcv.models.base import Fit
 from fastcv.models.component_model import ComponentModel
@@ -16,8 +18,10 @@ from fastcv.models.solvers.principal_axes import (
 from fastcv.models.solvers.spectrum import Spectrum, stable_slopes
 from fastcv.runtime.compile import Floats
 from fastcv.summaries.moments import Moments
-from fastcv.summaries.rows import Problem
-from fastcv.summaries.summary import MAX_GROWTH, Summaries, TooFewDigitsError
+from fastcv.summaries.rows import Problem, fit_to_factor
+from fastcv.summaries.summary import MAX_GROWTH, Summaries, TooFewDigitsError, require_digits
+
+_FEW_COLUMNS = 50  # Their whole decomposition is as quick.
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,6 +43,24 @@ class PCR(ComponentModel):
     >>> fastcv.select(X, y, fastcv.PCR(), method="loo").model
     PCR(n_components=2)
     """
+
+    def fit_factor(self, factor: Floats, origin: Origin) -> Floats:
+        """A few axes in tiers cost a fraction of the whole decomposition."""
+        fitted, rows = fit_to_factor(factor, origin, self.design)
+        n_columns, counts, (magnitudes,) = (
+            fitted.n_columns,
+            self.path_values,
+            fitted.stats[:, MAGNITUDE],
+        )
+        if n_columns > max(_FEW_COLUMNS, 2 * max(counts)):
+            with contextlib.suppress(TooFewDigitsError):
+                X, y = np.hsplit(rows, [n_columns])
+                axes = axes_of_rows(X, y, counts, magnitudes[:n_columns])
+                # Errors in the axes would outweigh the residuals of a near-perfect fit.
+                residuals = fitted.stats[0, SQUARES, n_columns:] - _explained(axes)
+                require_digits((magnitudes[n_columns:] <= MAX_GROWTH * residuals).all())
+                return np.asarray(fitted.coefficients(slopes_within(axes, counts)[None])[0])
+        return super().fit_factor(factor, origin)
 
     def fit_products(self, train: Summaries) -> Fit:
         moments = Moments(train, self.design)
@@ -62,11 +84,17 @@ class PCR(ComponentModel):
         return slopes_within(axes_of_rows(X, y, counts, norms[: X.shape[1]] ** 2), counts)
 
 
+def _explained(axes: Spectrum) -> Floats:
+    """Each target's squares along the axes."""
+    eigenvalues = np.where(axes.eigenvalues > 0, axes.eigenvalues, np.inf)
+    return np.asarray((axes.projections**2 / eigenvalues[..., None, :]).sum(axis=-1))
+
+
 def _require_clear_residuals(axes: Spectrum, moments: Moments) -> None:
     """In a near-perfect fit, even small errors in the slopes outweigh the residuals."""
     of_targets = moments.stats[:, :, moments.n_columns :]
     eigenvalues = np.where(axes.eigenvalues > 0, axes.eigenvalues, np.inf)
-    residuals = of_targets[:, SQUARES] - (axes.projections**2 / eigenvalues[:, None]).sum(axis=2)
+    residuals = of_targets[:, SQUARES] - _explained(axes)
     growth = (axes.eigenvalues[:, :1] / eigenvalues).max(axis=1, keepdims=True, initial=0)
     if not (growth * of_targets[:, MAGNITUDE] <= MAX_GROWTH**2 * residuals).all():
         raise TooFewDigitsError

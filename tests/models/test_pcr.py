@@ -83,6 +83,22 @@ def test_wide_spectra():
         assert_allclose(selection.fold_scores[count], expected, rtol=1e-8)
 
 
+@pytest.mark.parametrize(
+    ("shape", "method"), [((240, 70), "kfold"), ((60, 90), "kfold"), ((130, 110), "timeseries")]
+)
+def test_axes_far_below_the_first_need_no_whole_decomposition(shape, method, monkeypatch):
+    monkeypatch.setattr(PCR, "solve", lambda *_: pytest.fail("All axes were found."))
+    random = np.random.default_rng(0)
+    X = random.standard_normal(shape).cumsum(axis=1)
+    y = X[:, 10] - X[:, 30] + random.standard_normal(len(X))
+    X[:, [0, 1]] *= [1e7, 1e4]  # First, where an SVD is accurate too.
+    selection = select(X, y, PCR([1, 2, 3, 9]), method=method, n_splits=3)
+    for model, scores in zip(selection.candidates, selection.fold_scores, strict=True):
+        # Unless they are whitened, LinearRegression takes the small components for rounding.
+        peer = pipeline(model.n_components).set_params(pca__whiten=True)
+        assert_allclose(scores, peers.mse(peer, X, y, selection.folds), rtol=1e-9)
+
+
 def test_a_tie_goes_to_fewer_components():
     assert select(X, y, PCR([9, 6, 7])).model == PCR(6)
     assert select(X, np.full(40, 0.1), PCR()).model == PCR(0)

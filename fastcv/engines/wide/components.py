@@ -24,6 +24,8 @@ from fastcv.summaries.store import SummaryStore
 from fastcv.summaries.summary import MAX_GROWTH, TooFewDigitsError
 
 _SIMILAR_SQUARES = 1e8  # A rotation blurs columns that are smaller than this beside the largest.
+_FEW_COLUMNS = 100  # Summaries of so few are quick, even for wide training sets.
+_CLEARLY_WIDE = 0.8  # Training rows per column, on average.
 _CACHED_VALUES = 1 << 21  # Passes over so few are quicker.
 
 
@@ -42,7 +44,15 @@ class WideComponentEngine(WideEngine):
 
     @staticmethod
     def supports(model: LinearModel | None, n_columns: int, job: Job) -> bool:
-        return isinstance(model, ComponentModel) and n_columns >= min(job.folds.n_rows, MAX_COLUMNS)
+        if not isinstance(model, ComponentModel):
+            return False
+        n_rows = job.folds.n_rows
+        if n_columns >= min(n_rows, MAX_COLUMNS):
+            return True
+        if n_columns < max(_FEW_COLUMNS, n_rows / 2) or model.judges_each_fit:
+            return False
+        n_trained = sum(splits.sizes()[0].sum() for splits in job.folds.rounds)
+        return job.data.in_memory and bool(n_trained < _CLEARLY_WIDE * n_columns * len(job.folds))
 
     def _fit_all_rows(self, model: ComponentModel) -> tuple[Floats, int]:
         return self._coefficients(np.arange(self.table.n_rows), model), NO_RANK

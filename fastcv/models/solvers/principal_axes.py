@@ -5,18 +5,21 @@ the first k axes then turns by that over the gap ``e[k - 1] - e[k]``, and the sl
 changes by that over ``e[k - 1]``. A decomposition of X itself has the roots of those ratios.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.linalg import eigh
 
-from fastcv.design.transform import MAGNITUDE
+from fastcv.design.transform import EPSILON, MAGNITUDE
 from fastcv.models.solvers.spectrum import Spectrum, spectrum_of_problem
-from fastcv.runtime.compile import Floats
+from fastcv.runtime.compile import Bools, Floats
 from fastcv.summaries.dependence import Reduced
 from fastcv.summaries.moments import Moments
 from fastcv.summaries.rows import problems_of
-from fastcv.summaries.summary import MAX_GROWTH, Summaries, TooFewDigitsError
+from fastcv.summaries.summary import MAX_GROWTH, Summaries, require_digits
 
 _MAX_TURN = 100 * MAX_GROWTH  # Close eigenvalues are common, so these are held to 9 digits.
+_MOST_TIERS = 4  # More would cost as much as the stable route.
 _FEW_AXES = 8  # With this many columns per axis, it pays to find only the leading ones.
 
 
@@ -31,7 +34,14 @@ def principal_axes(train: Summaries, moments: Moments, counts: tuple[int, ...]) 
         axes = (stable_axes(each.reduced, n_axes) for each in problems_of(train, moments.design))
         return Spectrum(*map(np.array, zip(*axes, strict=True)))
     magnitudes = moments.stats[:, MAGNITUDE, : moments.n_columns]
-    eigenvalues, directions = _leading(moments.symmetric_gram(), magnitudes, counts)
+    if n_axes == 0:
+        return Spectrum(moments.gram[..., :0], magnitudes[:, :0], moments.cross[..., :0])
+    values, vectors = _leading(moments.symmetric_gram(), n_axes)
+    is_live = np.arange(n_axes + 1) < np.count_nonzero(magnitudes, axis=1)[:, None]
+    values, is_live = values * is_live, is_live[:, :-1]
+    sizes = np.maximum(values[:, :1], magnitudes.max(axis=1, keepdims=True))
+    require_digits((_judge(values, sizes, counts)[0] | ~is_live).all())
+    eigenvalues, directions = values[:, :-1], vectors * is_live[:, None]
     return Spectrum(directions, eigenvalues, moments.cross @ directions)
 
 
@@ -43,21 +53,35 @@ def stable_axes(reduced: Reduced, n_axes: int) -> Spectrum:
 
 
 def axes_of_rows(X: Floats, y: Floats, counts: tuple[int, ...], magnitudes: Floats) -> Spectrum:
-    """One training set's axes, from the smaller of X'X and XX' if that keeps their digits."""
-    n_axes = min(max(counts), *X.shape)
-    try:
-        if len(X) > X.shape[1]:
-            (eigenvalues,), (directions,) = _leading((X.T @ X)[None], magnitudes[None], counts)
-            return Spectrum(directions, eigenvalues, y.T @ X @ directions)
-        (eigenvalues,), (left,) = _leading((X @ X.T)[None], magnitudes[None], counts)
-        values = np.sqrt(eigenvalues)
-        directions = X.T @ (left / np.where(values > 0, values, np.inf))
-    except TooFewDigitsError:
-        right, values, left = np.linalg.svd(X.T, full_matrices=False)
-        directions, values, left = right[:, :n_axes], values[:n_axes], left[:n_axes].T
-        if not max(values[0], np.sqrt(magnitudes.max())) < MAX_GROWTH * values[-1]:
-            raise
-    return Spectrum(directions, values**2, y.T @ left * values)
+    """One training set's axes, a *tier* at a time, from the smaller of X'X and XX'.
+
+    A tier is as many axes as that square determines. They are then taken out of X, so that their
+    rounding does not drown the next.
+    """
+    n_axes = min(max(counts), len(X), int(np.count_nonzero(magnitudes)))
+    axes, rest, floor, remaining = np.empty((X.shape[1], 0)), X, 0.0, magnitudes
+    for _ in range(_MOST_TIERS):
+        if (n_found := axes.shape[1]) == n_axes:
+            break
+        if n_found:
+            rest = X - X @ axes @ axes.T
+            remaining = magnitudes * np.maximum(1 - np.vecdot(axes, axes), EPSILON)
+        is_wide = len(X) <= X.shape[1]
+        square = rest @ rest.T if is_wide else rest.T @ rest
+        (values,), (vectors,) = _leading(square[None], n_axes - n_found)
+        sizes = np.maximum(max(values[0], floor), np.sqrt(remaining.max() * values[:-1].clip(0)))
+        is_clear, can_end = _judge(values, sizes, [count - n_found for count in counts])
+        ends = np.flatnonzero(np.logical_and.accumulate(is_clear) & can_end)
+        require_digits(len(ends) > 0)
+        tier = vectors[:, : 1 + ends[-1]]
+        axes = np.linalg.qr(np.hstack([axes, rest.T @ tier if is_wide else tier]))[0]
+        floor = max(floor, EPSILON * MAX_GROWTH * values[0])
+    require_digits(axes.shape[1] == n_axes)
+    # Their outputs are only nearly orthogonal. Making them so keeps the span of the first k.
+    left, triangle = np.linalg.qr(X @ axes)
+    lengths = triangle.diagonal()
+    directions = np.linalg.solve((triangle / lengths[:, None]).T, axes.T).T
+    return Spectrum(directions, lengths**2, y.T @ left * lengths)
 
 
 def slopes_within(axes: Spectrum, counts: tuple[int, ...]) -> Floats:
@@ -72,12 +96,9 @@ def slopes_within(axes: Spectrum, counts: tuple[int, ...]) -> Floats:
     return slopes
 
 
-def _leading(squares: Floats, magnitudes: Floats, counts: tuple[int, ...]) -> tuple[Floats, Floats]:
-    """Eigenvalues (n, k) and vectors (n, size, k) of a stack of X'X or XX', largest first."""
-    n_sets, size, _ = squares.shape
-    n_axes = min(max(counts), size)
-    if n_axes == 0:
-        return np.zeros((n_sets, 0)), np.zeros((n_sets, size, 0))
+def _leading(squares: Floats, n_axes: int) -> tuple[Floats, Floats]:
+    """A stack's first eigenvalues (n, k + 1), with 0 past the last, and vectors (n, size, k)."""
+    size = squares.shape[1]
     if size > max(100, _FEW_AXES * n_axes):
         wanted = (size - n_axes - 1, size - 1)
         found = (eigh(each, subset_by_index=wanted, check_finite=False) for each in squares)
@@ -85,12 +106,14 @@ def _leading(squares: Floats, magnitudes: Floats, counts: tuple[int, ...]) -> tu
     else:
         values, vectors = np.linalg.eigh(squares)
     values = np.pad(values[:, ::-1], [(0, 0), (0, 1)])[:, : n_axes + 1]
-    is_live = np.arange(n_axes + 1) < np.count_nonzero(magnitudes, axis=1)[:, None]
-    values, is_live = values * is_live, is_live[:, :-1]
-    sizes = np.maximum(values[:, :1], magnitudes.max(axis=1, keepdims=True))
-    cuts = [count - 1 for count in counts if 0 < count <= n_axes]
-    is_clear = sizes < MAX_GROWTH * values[:, :-1]
-    is_clear[:, cuts] &= sizes < _MAX_TURN * -np.diff(values)[:, cuts]
-    if (is_live & ~is_clear).any():
-        raise TooFewDigitsError
-    return values[:, :-1], vectors[:, :, ::-1][:, :, :n_axes] * is_live[:, None]
+    return values, vectors[:, :, ::-1][:, :, :n_axes]
+
+
+def _judge(values: Floats, sizes: Floats, counts: Sequence[int]) -> tuple[Bools, Bools]:
+    """Given errors relative to ``sizes``: which axes are clear, and which apart from the next.
+
+    One at which any of the ``counts`` ends is clear only if it is apart.
+    """
+    is_apart = sizes < _MAX_TURN * -np.diff(values)
+    is_cut = np.array([count in counts for count in range(1, values.shape[-1])])
+    return (sizes < MAX_GROWTH * values[..., :-1]) & (is_apart | ~is_cut), is_apart
