@@ -9,6 +9,7 @@ minimum-norm coefficients lie in the span of the rows of A, which is that of ``[
 orthonormal basis of it the problem has full rank, and the same penalty.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -33,19 +34,19 @@ class Dependence(NamedTuple):
 
 
 class Reduced(NamedTuple):
-    """``|A b - y|^2`` as ``|factor @ c - rotated|^2 + |leftover|^2``, for ``b = basis @ c``.
+    """``|A b - y|^2`` as ``|factor @ c - rotated|^2 + |leftover|^2``, for ``b = expand(c)``.
 
-    ``factor`` is triangular, with full rank. ``basis`` is orthonormal and spans A's rows, so a
-    penalty on ``c`` is the same penalty on ``b``. It is None when it would be the identity.
+    ``factor`` is triangular, with full rank. ``basis`` multiplies by orthonormal columns that span
+    A's rows, so a penalty on ``c`` is the same penalty on ``b``. It is None for the identity.
     """
 
     factor: Floats
     rotated: Floats
     leftover: Floats
-    basis: Floats | None
+    basis: Callable[[Floats], Floats] | None
 
     def expand(self, reduced: Floats) -> Floats:
-        return reduced if self.basis is None else self.basis @ reduced
+        return reduced if self.basis is None else self.basis(reduced)
 
 
 def invert_triangle(triangle: Floats) -> Floats:
@@ -138,15 +139,16 @@ def _pivots(matrix: Floats) -> tuple[Ints, Ints]:
     return lu(matrix[:, order], p_indices=True, check_finite=False)[0].argsort(), order
 
 
-def _reduce_clear_rows(matrix: Floats, targets: Floats, noise: Floats) -> Reduced | None:
-    """`reduce_problem`, if the rows are few and so clearly independent that no pivots are needed.
+def _reduce_clear_rows(matrix: Floats, targets: Floats, noise: Floats, most: int) -> Reduced | None:
+    """`reduce_problem`, for up to ``most`` rows so clearly independent that they need no pivots.
 
     A factor of fewer rows than columns ends in rows of rounding, which do not count.
     """
     live = np.flatnonzero(np.linalg.norm(matrix, axis=0) > noise)
     rows = matrix.take(live, axis=1)
     rank = int((np.abs(rows) > noise[live]).any(axis=1).sum())
-    if not 0 < rank <= len(live) or (np.linalg.norm(rows[rank:], axis=0) > noise[live]).any():
+    has_more = (np.linalg.norm(rows[rank:], axis=0) > noise[live]).any()
+    if has_more or not 0 < rank <= min(len(live), most):
         return None
     rotation = Rotation(rows[:rank])
     factor = rotation.columns[::-1, ::-1].copy()
@@ -155,8 +157,12 @@ def _reduce_clear_rows(matrix: Floats, targets: Floats, noise: Floats) -> Reduce
     with np.errstate(over="ignore", invalid="ignore"):
         if not (factor.diagonal().all() and np.linalg.norm(invert_triangle(factor / size)) < 1):
             return None
-    basis = np.zeros((matrix.shape[1], rank))
-    basis[live] = rotation.back(np.eye(rank)[::-1]).T
+
+    def basis(reduced: Floats) -> Floats:
+        expanded = np.zeros((len(noise), reduced.shape[1]))
+        expanded[live] = rotation.back(reduced[::-1].T).T
+        return expanded
+
     return Reduced(factor, targets[:rank][::-1].copy(), targets[rank:], basis)
 
 
@@ -165,7 +171,7 @@ def reduce_problem(matrix: Floats, targets: Floats, noise: Floats, triangular: b
     n_columns = matrix.shape[1]
     if triangular and has_full_rank(matrix, noise):
         return Reduced(matrix, targets, targets[:0], None)
-    if reduced := _reduce_clear_rows(matrix, targets, noise):
+    if reduced := _reduce_clear_rows(matrix, targets, noise, n_columns - triangular):
         return reduced
     kept, dropped, mix, factor, rotation = find_dependence(matrix, noise)
     rank = len(kept)
@@ -181,4 +187,4 @@ def reduce_problem(matrix: Floats, targets: Floats, noise: Floats, triangular: b
         factor[:, tied] = factor[:, tied[order]] @ triangle.T
         rotation, factor, order = qr(factor, pivoting=True, check_finite=False)
         basis, rotated[:rank] = basis[:, order], rotation.T @ rotated[:rank]
-    return Reduced(factor, rotated[:rank], rotated[rank:], basis)
+    return Reduced(factor, rotated[:rank], rotated[rank:], basis.__matmul__)

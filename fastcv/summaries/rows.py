@@ -13,7 +13,7 @@ import numpy as np
 from fastcv.design.origin import Origin
 from fastcv.design.transform import ColumnSums, LinearMap, Transform
 from fastcv.runtime.compile import Floats
-from fastcv.summaries.dependence import Reduced, reduce_problem
+from fastcv.summaries.dependence import Reduced, count_rank, reduce_problem
 from fastcv.summaries.summary import Summaries
 
 
@@ -89,7 +89,17 @@ def problem_from_rows(
 
     With ``track``, the identity is carried along, which shows where each row went.
     """
-    order = np.argsort(-np.abs(rows[:, 0]), kind="stable")  # Light rows keep their digits.
-    ones = rows[order, 0]
-    carried = reflect(ones, np.eye(len(rows))[order]) if track else None
-    return problem_from_factor(reflect(ones, rows[order]), origin, design, carried)
+    identity = np.eye(len(rows), len(rows) * track)
+    centred, carried = np.hsplit(_centred(np.hstack([rows, identity])), [rows.shape[1]])
+    return problem_from_factor(centred, origin, design, carried if track else None)
+
+
+def rank_of_rows(rows: Floats, origin: Origin, design: Transform) -> int:
+    """That of `problem_from_rows`, for a fraction of its cost."""
+    fitted, body = fit_to_factor(_centred(rows), origin, design)
+    return count_rank(body[:, : fitted.n_columns], fitted.noise[0])
+
+
+def _centred(rows: Floats) -> Floats:
+    rows = rows[np.argsort(-np.abs(rows[:, 0]), kind="stable")]  # Light rows keep their digits.
+    return reflect(rows[:, 0], rows)

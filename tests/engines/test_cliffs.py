@@ -13,13 +13,14 @@ from sklearn import linear_model
 
 import fastcv
 from fastcv.api import late_rank
-from fastcv.engines.wide import large_columns, row_space
+from fastcv.engines.wide import dual, large_columns, row_space
 from fastcv.engines.wide.kernel_rows import KernelRows
 from fastcv.models.solvers import spectrum
 from fastcv.summaries import dependence
 from fastcv.summaries.store import SummaryStore
 from fastcv.summaries.summary import Summaries, require_digits
 from tests import reference
+from tests.accuracy.exact import ExactRefits
 from tests.models import peers
 
 
@@ -65,6 +66,7 @@ def awkward(kind):
 
 
 KINDS = ["nearly square", "repeats", "units", "repeats and units"]
+CONTIGUOUS = fastcv.Folds.from_labels(np.arange(60) // 6)
 
 
 @pytest.mark.usefixtures("no_stable_route")
@@ -397,9 +399,16 @@ def test_a_path_keeps_the_slope_of_a_huge_column_among_smooth_ones(alpha):
     np.testing.assert_allclose(result.coef * X.std(0), expected * X.std(0), atol=1e-10)
 
 
+@pytest.fixture
+def stable_whole(monkeypatch):
+    """Every split is left out of one decomposition by the stable route."""
+    monkeypatch.setattr(KernelRows, "_kernel", lambda _: require_digits(False))
+    monkeypatch.setattr(dual.DualEngine, "_is_whole_quicker", lambda *_: True)
+
+
+@pytest.mark.usefixtures("stable_whole")
 def test_a_penalty_spares_the_stable_route_its_refits(monkeypatch):
     X, y, weights = awkward("repeats")
-    monkeypatch.setattr(KernelRows, "_kernel", lambda _: require_digits(False))
     forbid(monkeypatch, row_space.StableRows, "_refit")
     model, folds = fastcv.Ridge(30.0), fastcv.make_folds(60, n_splits=4)
     result = fastcv.cross_validate(X, y, model, cv=folds, sample_weight=weights)
@@ -408,3 +417,62 @@ def test_a_penalty_spares_the_stable_route_its_refits(monkeypatch):
     )
     monkeypatch.undo()
     assert result.rank == min(np.linalg.matrix_rank(X[own] - X[own[0]]) for own, _ in folds)
+
+
+@pytest.mark.usefixtures("stable_whole")
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("kind", ["nearly square", "repeats"])
+def test_test_sets_that_the_others_span_in_part_need_no_refits(kind, fit_intercept, monkeypatch):
+    X, y, weights = awkward(kind)
+    forbid(monkeypatch, row_space.StableRows, "_refit")
+    # Rows 30 and 31 repeat each other, and share a fold.
+    model, folds = fastcv.OLS(fit_intercept=fit_intercept), CONTIGUOUS
+    result = fastcv.cross_validate(X, y, model, cv=folds, sample_weight=weights)
+    expected = refit_scores(X, y, weights, folds, 0, fit_intercept)
+    np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-10)
+    ranks = (np.linalg.matrix_rank(X[own] - X[own[0]] * fit_intercept) for own, _ in folds)
+    assert result.rank == min(ranks)
+
+
+@pytest.mark.usefixtures("stable_whole")
+@pytest.mark.parametrize("trouble", ["a row nearly repeated", "an extreme row"])
+def test_rows_that_blur_the_null_directions_cost_no_digits(trouble):
+    X, y, weights = awkward("repeats")
+    if trouble == "an extreme row":
+        X[0] *= 1e7
+    else:
+        X[0] = X[59] * (1 + 1e-9 * X[1])
+    folds = CONTIGUOUS
+    result = fastcv.cross_validate(X, y, fastcv.Ridge(0.01), cv=folds, sample_weight=weights)
+    exact = ExactRefits(X, y, weights)
+    for split in (0, 2, 5):
+        (expected,) = exact.mse(list(folds)[split][1], [0.01])
+        assert result.fold_scores[split] == pytest.approx(expected, rel=1e-8)
+
+
+@pytest.mark.parametrize("alphas", [[0.5], [0.5, 30.0]], ids=str)
+@pytest.mark.parametrize("kind", ["repeats", "units"])
+@pytest.mark.parametrize("route", ["no_stable_route", "stable_whole"])
+def test_a_wide_time_series_takes_one_decomposition(route, kind, alphas, request, monkeypatch):
+    request.getfixturevalue(route)
+    forbid(monkeypatch, dual.DualEngine, "_score_each_split")
+    X, y, weights = awkward(kind)
+    weights[[2, 25]] = 0.0
+    folds = fastcv.make_folds(60, method="timeseries", n_splits=4, gap=3, max_train_size=20)
+    result = fastcv.select(X, y, fastcv.Ridge(alphas), cv=folds, sample_weight=weights)
+    expected = [refit_scores(X, y, weights, folds, alpha) for alpha in alphas]
+    np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-9)
+    for (train, _), coef, intercept in zip(
+        folds, result.fold_coefs, result.fold_intercepts, strict=True
+    ):
+        slopes, level = refit(X[train], y[train], weights[train], result.model.alpha)
+        np.testing.assert_allclose(X @ coef + intercept, X @ slopes + level, atol=1e-9)
+
+
+def test_wide_splits_that_threads_share_keep_their_order():
+    X, y = reference.make_data(150, 1500)
+    model = fastcv.Ridge(5.0, standardize=True)
+    alone, shared = (fastcv.cross_validate(X, y, model, n_splits=4, n_jobs=n) for n in (1, 3))
+    np.testing.assert_array_equal(shared.fold_coefs, alone.fold_coefs)
+    expected = peers.mse(linear_model.Ridge(5.0), X, y, shared.folds, standardize=True)
+    np.testing.assert_allclose(shared.fold_scores, expected, rtol=1e-9)

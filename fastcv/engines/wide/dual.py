@@ -4,8 +4,10 @@ The slopes are ``X' inv(X X' + alpha I) y``, so one decomposition of the rows se
 and, as `RowSpace` shows, every set of rows that is left out.
 """
 
+import itertools
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,17 +16,30 @@ from fastcv.design.origin import read_shifted
 from fastcv.engines.base import Job, Outcome, refuse_weightless_rows
 from fastcv.engines.row_scoring import score_rows
 from fastcv.engines.wide.base import WideEngine
+from fastcv.engines.wide.costs import CALLS, kernel_costs, stable_costs
 from fastcv.engines.wide.kernel_rows import KernelRows
 from fastcv.engines.wide.row_space import RowSpace, StableFit, StableRows
-from fastcv.folds import Round
+from fastcv.folds import CellRound, PairRound, Round
+from fastcv.folds.indices import Pair
 from fastcv.models.base import LinearModel, NotClosedFormError
 from fastcv.models.classes import bar_absent_classes, class_shares
 from fastcv.models.ridge import RidgeFamily
 from fastcv.runtime.compile import Floats, Ints
 from fastcv.runtime.progress import tracked
-from fastcv.runtime.threads import parallel_map
+from fastcv.runtime.threads import parallel_map, team_size
+from fastcv.scoring.tally import Tally
 
 _FEW_COLUMNS = 32  # Any route is quick.
+_LEAST_KEPT = 1 / 32  # Leaving out all but such a share of the rows grows errors by its inverse.
+_MOST_SHARED_VALUES = 1 << 22
+
+
+class _LeftOut(NamedTuple):
+    """Each split's rows of the decomposition, their held-out outputs, and the least rank."""
+
+    sets: Sequence[Ints]
+    outputs: Sequence[Floats]
+    rank: int
 
 
 class DualEngine(WideEngine):
@@ -52,8 +67,8 @@ class DualEngine(WideEngine):
         is_all = len(rows) == self.table.n_rows and (np.diff(rows) == 1).all()
         table = self.table if is_all else self.table.take(rows)
         if not self._checked:
-            self._checked = True
             refuse_bad_values(self.table if not is_all else self.table.select([]), store.name_of)
+            self._checked = True
         if store.factored and model.judges_each_fit:
             raise NotClosedFormError
         return (stable if store.factored else KernelRows)(table, store.origin, model)
@@ -70,57 +85,97 @@ class DualEngine(WideEngine):
         return _coefficients(space.for_model(model)), space.rank
 
     def run_round(self, splits: Any, fits_total: bool) -> Outcome:
-        """One decomposition serves a round that leaves rows out; others need one per split."""
+        """Leave each split's other rows out of one decomposition, or decompose its own."""
         scorer, n_rows, options = self.scorer, self.table.n_rows, self.job.options
         # Rows of zero weight are not in the decomposition, so in blocks they get no prediction.
         can_skip = options.max_slots or self.counts.all() or not options.keeps_rows
-        if not (self.models[0].has_hat and splits.is_partition and can_skip):
+        if not (self.models[0].has_hat and can_skip and self._is_whole_quicker(splits)):
             return self._score_each_split(splits)
-        space = self.whole()
+        space, split_of_row = self.whole(), _split_of_row(splits)
         outputs = np.zeros((n_rows, len(space.alphas) * self.table.n_targets))
-        if options.max_slots:
-            refuse_weightless_rows(int(self.counts.sum()) - 1)
-            outputs[self.counts], rank = space.leave_each_out()
-            if len(absent := np.flatnonzero(~self.counts)):
-                rows = read_shifted(self.table.take(absent), self.store.origin.shift)
-                outputs[absent] = rows @ space.coefficients().T
-        else:
-            tests = [test[self.counts[test]] for _, test in splits.pairs()]
-            refuse_weightless_rows(int(self.counts.sum()) - max(map(len, tests)))
-            places, tests = self.counts.cumsum() - 1, [test for test in tests if len(test)]
-            results = parallel_map(space.leave_out, [places[test] for test in tests])
-            for test, (own, _) in zip(tests, results, strict=True):
-                outputs[test] = own
-            rank = min((rank for _, rank in results), default=space.rank)
+        leave_out = self._leave_each_out if options.max_slots else self._leave_sets_out
+        sets, held_out, rank = leave_out(space, splits, outputs)
         tally = scorer.new_tally(splits.n_splits, len(space.alphas))
-        split_of_row = splits.split_of_cell[splits.cells[0:n_rows]]
         scorer.add_outputs(tally, self.table, (0, n_rows), split_of_row, outputs, self.links)
         if not options.keeps_fits:
             return Outcome(tally, rank)
-        owners = split_of_row[self.counts]
-        left_out = [np.flatnonzero(owners == split) for split in range(splits.n_splits)]
-        held_out, every_output = outputs[self.counts], np.arange(outputs.shape[1])
         if len(space.alphas) > 1 and not options.scores_training:
-            return Outcome(tally, rank, partial(space.coefficients_without, left_out, held_out))
+            return Outcome(tally, rank, partial(space.coefficients_without, sets, held_out))
         # The fit to all rows leaves none out, and can share the kernel's pass over X.
-        fits_total &= type(space) is KernelRows
-        sets = left_out + [np.empty(0, np.int64)] * fits_total
-        fits = space.coefficients_without(sets, held_out, every_output)
+        if fits_total := fits_total and type(space) is KernelRows:
+            sets, held_out = [*sets, np.empty(0, np.int64)], [*held_out, outputs[:0]]
+        fits = space.coefficients_without(sets, held_out, np.arange(outputs.shape[1]))
         total = _barring_absent(space, fits[-1]) if fits_total else None
         return Outcome(tally, rank, fits[: splits.n_splits], total)
 
+    def _is_whole_quicker(self, splits: Round) -> bool:
+        if self.job.options.max_slots or isinstance(splits, PairRound):
+            return splits.is_partition
+        kept, n_alphas = splits.sizes()[0], len(self.models[0].path_values)
+        if kept.min() < _LEAST_KEPT * self.table.n_rows:
+            return False
+        costs = stable_costs if self.store.factored else kernel_costs
+        whole, each = costs(self.table.n_rows, self.table.n_features, kept.astype(float), n_alphas)
+        return whole < each
+
+    def _leave_each_out(self, space: RowSpace, splits: Any, outputs: Floats) -> _LeftOut:
+        """Fill the rows' ``outputs``."""
+        refuse_weightless_rows(int(self.counts.sum()) - 1)
+        held_out, rank = space.leave_each_out()
+        outputs[self.counts] = held_out
+        if len(absent := np.flatnonzero(~self.counts)):
+            rows = read_shifted(self.table.take(absent), self.store.origin.shift)
+            outputs[absent] = rows @ space.coefficients().T
+        owners = _split_of_row(splits)[self.counts]
+        n_kept = splits.n_splits * self.job.options.keeps_fits
+        sets = [np.flatnonzero(owners == split) for split in range(n_kept)]
+        return _LeftOut(sets, [held_out[rows] for rows in sets], rank)
+
+    def _leave_sets_out(self, space: RowSpace, splits: Any, outputs: Floats) -> _LeftOut:
+        """Fill the test rows' ``outputs``."""
+        places, sets, tests = self.counts.cumsum() - 1, [], []
+        for train, test in splits.pairs():
+            sets.append(np.delete(np.arange(len(space.truth)), places[self._with_weight(train)]))
+            tests.append(test[self.counts[test]])
+
+        def leave_out(rows: Ints) -> tuple[Floats, int]:
+            return space.leave_out(rows) if len(rows) else (outputs[:0], space.rank)
+
+        held_out, ranks = zip(*parallel_map(leave_out, sets), strict=True)
+        for test, rows, own in zip(tests, sets, held_out, strict=True):
+            outputs[test] = own[rows.searchsorted(places[test])]
+        return _LeftOut(sets, held_out, min(ranks))
+
     def _score_each_split(self, splits: Round) -> Outcome:
-        scorer, shift, links = self.scorer, self.store.origin.shift, self.links
-        tally, ranks, fits = scorer.new_tally(splits.n_splits, len(links)), [], []
-        for split, (train, test) in enumerate(tracked(splits.pairs(), splits.n_splits, "split")):
-            space = self._decompose(train, StableFit, self.models[0])
+        scorer, table, shift, links = self.scorer, self.table, self.store.origin.shift, self.links
+
+        def score(pair: Pair) -> tuple[Tally, Floats, int]:
+            space = self._decompose(pair[0], StableFit, self.models[0])
             coefs = _coefficients(space)
-            tally.add(
-                score_rows(self.table.take(test), scorer, coefs[None], shift, links), split, test
+            return (
+                score_rows(table.take(pair[1]), scorer, coefs[None], shift, links),
+                coefs,
+                space.rank,
             )
-            ranks.append(space.rank)
+
+        # Threads take a split each, unless that is too little work, or too many rows to hold.
+        n_values = table.n_rows * table.n_features
+        is_shared = n_values * table.n_rows > CALLS and n_values < _MOST_SHARED_VALUES
+        pairs, size = splits.pairs(), team_size() if is_shared else 1
+        batches = iter(lambda: list(itertools.islice(pairs, size)), [])
+        scored = (zip(batch, parallel_map(score, batch), strict=True) for batch in batches)
+        each = tracked(itertools.chain.from_iterable(scored), splits.n_splits, "split")
+        tally, ranks, fits = scorer.new_tally(splits.n_splits, len(links)), [], []
+        for split, ((_, test), (part, coefs, rank)) in enumerate(each):
+            tally.add(part, split, test)
+            ranks.append(rank)
             fits += [coefs] * self.job.options.keeps_fits
         return Outcome(tally, min(ranks), np.array(fits))
+
+
+def _split_of_row(splits: CellRound) -> Ints:
+    """The split that tests each, or -1."""
+    return np.append(splits.split_of_cell, np.int32(-1))[splits.cells[0 : len(splits.cells)]]
 
 
 def _coefficients(space: RowSpace) -> Floats:

@@ -10,7 +10,6 @@ Where the penalty alone keeps the span that small, N is not told apart, and the 
 
 import operator
 from collections.abc import Iterable
-from functools import partial
 
 import numpy as np
 
@@ -50,7 +49,9 @@ class KernelRows(RowSpace):
         self._blocks = cut_rows(
             table.n_features, n_rows**2 // 2, at_least=_BLOCK_VALUES // n_rows // 2 + 1
         )
+        self._mapped: list[tuple[slice, Floats, LinearMap]] = []
         self._dominant: Dominant | None = None
+        self._least = np.inf  # A bound from above on the least eigenvalue of K + alpha I outside N.
         self._large: Ints = np.empty(0, np.int64)
         if not (self.design.standardize or model.judges_each_fit):
             with np.errstate(over="ignore", invalid="ignore"):
@@ -66,9 +67,12 @@ class KernelRows(RowSpace):
     def _solve_without_dominant(self, kernel: Floats) -> None:
         """Rounding X then costs the root of the whole condition number."""
         n_columns = self.table.n_features
-        read = partial(self._read_mapped, (0, n_columns))
+
+        def read() -> Iterable[tuple[slice, Floats]]:
+            return (part[:2] for part in self._read_mapped((0, n_columns)))
+
         found = self._dominant = Dominant.of(
-            kernel, self.roots, self.design.centres, n_columns, read
+            kernel, self.roots, self.design.centres, n_columns, MAX_GROWTH * self._least, read
         )
         # A path would need a slow decomposition, only to fail the check below.
         require_digits(len(self.alphas) == 1 or found.top / MAX_GROWTH**2 < self.alphas.min())
@@ -97,6 +101,7 @@ class KernelRows(RowSpace):
         gains, vectors = self._size / (self.eigenvalues + least), self.vectors
         diagonal = np.einsum("ij,ij,j->i", vectors, vectors, gains)
         self._growth = top_eigenvalue(lambda v: vectors @ (v @ vectors * gains), diagonal)
+        self._least = self._size / self._growth
         require_digits(self._growth < MAX_GROWTH)
         targets = self.truth if self.design.centres else self.truth + origin.target_shift
         targets = self.roots[:, None] * targets
@@ -138,8 +143,9 @@ class KernelRows(RowSpace):
         kernel[:n_large, :n_large] += large @ large.T
         sizes[:n_large] += np.einsum("ij,ij->i", large, large)
         nulls, weakest = null_space(kernel, sizes)
+        self._least = weakest * self._size + self.alphas.min()
         # This spares a decomposition whose growth is sure to be too large.
-        require_digits(n_large > 0 or MAX_GROWTH * (weakest + self.alphas.min() / self._size) > 1)
+        require_digits(n_large > 0 or MAX_GROWTH * self._least > self._size)
         needs_nulls = self.origin.counts_rank or self.model.judges_each_fit
         self._hides_rank = bool(nulls.size) and self._is_held and not needs_nulls
         if self._hides_rank:
@@ -183,8 +189,8 @@ class KernelRows(RowSpace):
 
         def misfits(block: tuple[int, int]) -> Floats:
             sums = np.zeros(len(nulls))
-            for places, values in self._read(block):
-                noise = self._map(places, values).noise[0]
+            for _, values, fitted in self._read_mapped(block):
+                noise = fitted.noise[0]
                 sums += ((nulls @ values / np.where(noise > 0, noise, 1.0)) ** 2).sum(axis=1)
             return sums
 
@@ -194,10 +200,13 @@ class KernelRows(RowSpace):
     def _read(self, block: tuple[int, int]) -> Iterable[tuple[slice, Floats]]:
         return read_columns(self.table, block, self.origin.feature_shift * self.design.centres)
 
-    def _read_mapped(self, block: tuple[int, int]) -> Iterable[tuple[slice, Floats]]:
-        for places, values in self._read(block):
-            self._map(places, values)
-            yield places, values
+    def _read_mapped(self, block: tuple[int, int]) -> Iterable[tuple[slice, Floats, LinearMap]]:
+        """The values must not be changed. If they are few, they are kept for the next pass."""
+        parts = ((at, values, self._map(at, values)) for at, values in self._read(block))
+        if len(self._blocks) > 1 or self.table.n_rows * self.table.n_features > _BLOCK_VALUES:
+            return parts
+        self._mapped = self._mapped or list(parts)
+        return self._mapped
 
     def _map(self, places: slice | Ints, values: Floats) -> LinearMap:
         shift = self.origin.feature_shift[places]
@@ -208,10 +217,13 @@ class KernelRows(RowSpace):
         with np.errstate(over="ignore", invalid="ignore"):  # Reported later, with the cause.
             # Otherwise the rotation centres. But the origin may lie far off dominant directions.
             is_mapped = self.design.standardize or self._dominant is not None
-            for places, values in (self._read_mapped if is_mapped else self._read)(block):
+            for places, values, *_ in self._read_mapped(block) if is_mapped else self._read(block):
                 if self._dominant is not None:
-                    values -= self._dominant.outputs @ self._dominant.directions[places].T
-                values[:, large[(places.start <= large) & (large < places.stop)] - places.start] = 0
+                    along = self._dominant.outputs @ self._dominant.directions[places].T
+                    values = np.subtract(values, along, out=along)
+                elif not is_mapped:
+                    own = large[(places.start <= large) & (large < places.stop)]
+                    values[:, own - places.start] = 0
                 kernel += values @ values.T
             return (
                 kernel if self.table.weights is None else kernel * np.outer(self.roots, self.roots)
@@ -225,8 +237,8 @@ class KernelRows(RowSpace):
         stats[0, CENTRE, n_features:] = np.average(self.truth, axis=0, weights=self.roots**2)
 
         def fill(block: tuple[int, int]) -> None:
-            for places, values in self._read(block):
-                stats[:, :, places] = self._map(places, values).stats
+            for places, values, fitted in self._read_mapped(block):
+                stats[:, :, places] = fitted.stats
                 slopes[0, :, places] = duals @ values
 
         parallel_map(fill, self._blocks)

@@ -54,13 +54,17 @@ class Dominant(NamedTuple):
         roots: Floats,
         centres: bool,
         n_columns: int,
+        most_left: float,
         read: Callable[[], Iterable[tuple[slice, Floats]]],
     ) -> "Dominant":
-        """``read`` gives X a few columns at a time. Poor directions cost only time."""
+        """``read`` gives X a few columns at a time. Poor directions cost only time.
+
+        They are of no use if they leave an eigenvalue above ``most_left``.
+        """
         most = min(len(kernel), n_columns) // _ROWS_PER_LARGE
         require_digits(most > 0)
         values, vectors = leading_vectors(kernel, most, roots[:, None][:, : int(centres)])
-        require_digits(len(values) > 0)
+        require_digits(vectors.size > 0 and float(values[vectors.shape[1]]) < most_left)
         rows = np.hstack([vectors.T * roots @ part for _, part in read()])
         directions, outputs = np.linalg.qr(rows.T)[0], np.zeros(vectors.shape)
         for places, part in read():

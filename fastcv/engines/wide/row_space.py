@@ -9,7 +9,8 @@ which gives the minimum-norm refit even at alpha = 0.
 """
 
 import copy
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -23,10 +24,13 @@ from fastcv.runtime.compile import Bools, Floats, Ints
 from fastcv.runtime.lazy import lazy
 from fastcv.runtime.limits import require_memory
 from fastcv.runtime.threads import checkpoint, parallel_map
-from fastcv.summaries.rows import problem_from_rows
+from fastcv.summaries.rows import problem_from_rows, rank_of_rows
+from fastcv.summaries.summary import MAX_GROWTH
 
 _CLEAR = 1e-4  # Entries of U and N above this have the digits to divide by.
+_ZERO = 1e-8  # Entries of N below this may be rounding.
 _HELD = 1e-3  # A penalty that alone holds some test rows must give ``I - H`` such roots on them.
+_FADED = 1e-60  # A share that changes no digit.
 _FAINT = 1e-6  # Sums of squared entries of U below this have under 10 digits to divide by.
 
 
@@ -66,19 +70,23 @@ class RowSpace:
         shrunk = self.projections.T / (self.eigenvalues + self.alphas[:, None, None])
         return self._from_shrunk(np.concatenate(shrunk))
 
-    def coefficients_without(self, tests: list[Any], outputs: Floats, chosen: Ints) -> Floats:
-        """Some outputs' coefficients without each set of rows, from the held-out ``outputs``.
+    def coefficients_without(
+        self, sets: Sequence[Ints], outputs: Sequence[Floats], chosen: Ints
+    ) -> Floats:
+        """Some outputs' coefficients without each set of rows, from its held-out ``outputs``.
 
         Leaving rows out fits as if their y were replaced by its held-out prediction.
         """
         places, targets = np.divmod(chosen, self.origin.n_targets)
-        changes = (outputs[:, chosen] - self.truth[:, targets]) * self.roots[:, None]
         whole, divisors = self.projections.T[targets], self.eigenvalues + self.alphas[places, None]
-        shrunk = [(whole + changes[test].T @ self.vectors[test]) / divisors for test in tests]
-        coefs = self._from_shrunk(np.vstack(shrunk)).reshape(len(tests), len(chosen), -1)
+        shrunk, levels = [], []
+        for rows, own in zip(sets, outputs, strict=True):
+            changes = (own[:, chosen] - self.truth[rows][:, targets]).T * self.roots[rows]
+            shrunk.append((whole + changes @ self.vectors[rows]) / divisors)
+            levels.append(changes @ self.roots[rows])
+        coefs = self._from_shrunk(np.vstack(shrunk)).reshape(len(sets), len(chosen), -1)
         if self.model.fit_intercept:
-            levels = np.array([self.roots[test] @ changes[test] for test in tests])
-            coefs[:, :, 0] += levels / (self.roots @ self.roots)
+            coefs[:, :, 0] += np.array(levels) / (self.roots @ self.roots)
         return coefs
 
     def _from_shrunk(self, shrunk: Floats) -> Floats:
@@ -162,37 +170,49 @@ class StableRows(StableFit):
     @lazy
     def has_own_rank(self) -> Bools:
         """Which rows lie outside the span of the others."""
-        verdicts: Bools = np.linalg.norm(self.complement, axis=1) < _CLEAR**2
+        verdicts: Bools = np.linalg.norm(self.complement, axis=1) < _ZERO
         if self.complement.shape[1]:
             self._confirm(np.flatnonzero(verdicts), verdicts)
         return verdicts
 
     @lazy
-    def _stands_alone(self) -> Bools:
-        """Rows with rank of their own, less those whose part in small directions is too faint.
+    def _diagonal(self) -> tuple[Floats, Floats]:
+        """Each row's part in small directions, by alpha, and the least that is not too faint.
 
         On wide data, a direction that is small for most rows would trouble a refit as much.
         """
         diagonal = self.vectors**2 @ self._gains().T
         usual = np.quantile(diagonal, 0.75, axis=0) if len(self.rows) == len(diagonal) else 1.0
-        return self.has_own_rank & (diagonal >= _FAINT * usual).all(axis=1)
+        return diagonal, np.broadcast_to(_FAINT * usual, len(self.alphas))
+
+    @lazy
+    def _stands_alone(self) -> Bools:
+        """Rows with rank of their own, less those that are too faint."""
+        diagonal, least = self._diagonal
+        return self.has_own_rank & (diagonal >= least).all(axis=1)
+
+    @lazy
+    def _is_nearly_singular(self) -> bool:
+        values = self.eigenvalues
+        return bool(len(values) and np.median(values) > MAX_GROWTH**2 * values.min())
 
     def _confirm(self, suspects: Ints, verdicts: Bools) -> None:
         """A gross outlier looks the same in N. Counting ranks tells them apart, many at a time."""
         if len(suspects) == 0:
             return
-        checkpoint()
-        others = np.delete(self.rows, suspects, axis=0)
-        design = self.model.design
-        if others[:, 0].any() and (
-            problem_from_rows(others, self.origin, design).rank == self.rank - len(suspects)
-        ):
+        if self._rank_without(suspects) == self.rank - len(suspects):
             return
         if len(suspects) == 1:
             verdicts[suspects] = False
         else:
             for half in np.array_split(suspects, 2):
                 self._confirm(half, verdicts)
+
+    def _rank_without(self, rows: Ints) -> int | None:
+        """None if no weight is left."""
+        checkpoint()
+        others = np.delete(self.rows, rows, axis=0)
+        return rank_of_rows(others, self.origin, self.model.design) if others[:, 0].any() else None
 
     def _refit(self, test: Ints) -> tuple[Floats, int]:
         problem = problem_from_rows(
@@ -223,31 +243,55 @@ class StableRows(StableFit):
         return outputs, rank
 
     def leave_out(self, test: Ints) -> tuple[Floats, int]:
-        spare, leftover = self.complement[test].T, self.leftover
-        if not self.is_heavy[test].all():
+        if not self.is_heavy[test].all() or (found := self._combine(test)) is None:
             return self._refit(test)
-        if self._stands_alone[test].all():
-            filters, rank, spare, leftover = (
-                self._gains(),
-                self.rank - len(test),
-                spare[:0],
-                leftover[:0],
-            )
-        elif len(spare) >= len(test) and np.linalg.svd(spare, compute_uv=False)[-1] > _CLEAR:
-            filters, rank = self._shrinkage(), self.rank
-        elif self.alphas.min() > 0 and not self.origin.counts_rank:
-            filters, rank = self._shrinkage(), HIDDEN_RANK  # Only the penalty may hold the rest.
-        else:
-            return self._refit(test)
-        residuals = []
-        for roots in np.sqrt(filters)[:, ::-1, None]:  # Largest first, so small ones keep digits.
-            matrix = np.vstack([spare, roots * self.vectors[test, ::-1].T])
-            rotation, triangle = np.linalg.qr(matrix)
-            pivots = np.abs(triangle.diagonal())
-            if pivots.min() < _CLEAR * pivots.max():  # Large test rows that are nearly alike.
+        turn, spare, leftover, rank = found
+        vectors = self.vectors[test, ::-1].T  # Largest first, so that small ones keep their digits.
+        if turn is not None:
+            vectors = vectors @ turn
+        # Those with rank of their own come last. With no penalty, they are a limit as it fades.
+        n_own, residuals = 0 if rank == HIDDEN_RANK else self.rank - rank, []
+        shares = np.maximum(self._shrinkage().max(axis=1, initial=0), _FADED)
+        for gains, share, least in zip(self._gains(), shares, self._diagonal[1], strict=True):
+            roots = np.sqrt(share * gains)[::-1, None]
+            rotation, triangle = np.linalg.qr(np.vstack([spare, roots * vectors]))
+            shared, own = np.split(np.abs(triangle.diagonal()), [len(test) - n_own])
+            # Large test rows may be nearly alike.
+            if any(each.min() < _CLEAR * each.max() for each in (shared, own) if len(each)):
+                return self._refit(test)
+            if turn is not None and own.min() ** 2 < share * least:
                 return self._refit(test)
             if rank == HIDDEN_RANK and not np.linalg.svd(triangle, compute_uv=False)[-1] > _HELD:
                 return self._refit(test)
             sides = rotation.T @ np.vstack([leftover, roots * self.projections[::-1]])
-            residuals.append(solve_triangular(triangle, sides))
+            solved = solve_triangular(triangle, sides)
+            residuals.append(solved if turn is None else turn @ solved)
         return self._outputs(test, np.stack(residuals, axis=1)), rank
+
+    def _combine(self, test: Ints) -> tuple[Floats | None, Floats, Floats, int] | None:
+        """Combine test rows so that the first few lie in the others' span, and the rest do not.
+
+        Gives the combinations if any are needed, N' on them, N'y, and the rank without the rows.
+        It is None if some are in doubt.
+        """
+        spare, leftover = self.complement[test].T, self.leftover
+        # Rows that are nearly dependent mix their direction with N. A penalty needs both in full.
+        is_blurred = spare.size and self._is_nearly_singular
+        if self._stands_alone[test].all() and not (is_blurred and self.alphas.min() > 0):
+            return None, spare[:0], leftover[:0], self.rank - len(test)
+        parts = np.linalg.svd(spare, compute_uv=False)
+        if (n_shared := int((parts > _CLEAR).sum())) == len(test):
+            return None, spare, leftover, self.rank
+        if np.less(*self._diagonal).any():  # An extreme row, whose rounding blurs the others.
+            return None
+        if self.alphas.min() > 0 and not self.origin.counts_rank:
+            return None, spare, leftover, HIDDEN_RANK  # Only the penalty may hold the rest.
+        rank = self.rank - len(test) + n_shared
+        if is_blurred or not n_shared or (parts[n_shared:] > _ZERO).any():
+            return None
+        is_sure = n_shared in (len(spare), (~self.has_own_rank[test]).sum())
+        if not (is_sure or self._rank_without(test) == rank):
+            return None
+        left, parts, right = np.linalg.svd(spare, full_matrices=len(spare) < len(test))
+        spare = np.eye(n_shared, len(test)) * parts[:n_shared, None]
+        return right.T, spare, left[:, :n_shared].T @ leftover, rank

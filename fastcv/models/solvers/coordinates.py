@@ -45,10 +45,10 @@ class Coordinates:
         if train.factored and not is_sparse:
             self._basis = np.tile(np.eye(origin.n_terms), (n_sets, 1, 1))
             for own, free, factor in zip(self._basis, free_terms, train.matrices, strict=True):
-                basis = problem_from_factor(factor[:-1], origin, design).reduced.basis
-                if basis is not None:
-                    own[1:] = 0.0
-                    own[terms, 1 : 1 + basis.shape[1]] = basis
+                reduced = problem_from_factor(factor[:-1], origin, design).reduced
+                if reduced.basis is not None:
+                    own[1:], rank = 0.0, len(reduced.factor)
+                    own[terms, 1 : 1 + rank] = reduced.basis(np.eye(rank))
                     free[1:] = own[1:, 1:].any(axis=0)
 
         self._contrasts = self._centring = None

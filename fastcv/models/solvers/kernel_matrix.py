@@ -76,7 +76,7 @@ def _cholesky(matrix: Floats) -> Floats:
 def leading_vectors(matrix: Floats, most: int, ignored: Floats) -> tuple[Floats, Floats]:
     """Roughly, a positive matrix's largest eigenvalues and their vectors, off ``ignored`` columns.
 
-    Only those that stand well above the last of the first ``most`` are given.
+    Of the first ``most``, only those that stand well above the last get a vector.
     """
     vectors = matrix[:, :: len(matrix) // most][:, :most]
     for _ in range(2):
@@ -84,7 +84,7 @@ def leading_vectors(matrix: Floats, most: int, ignored: Floats) -> tuple[Floats,
         basis, vectors = vectors, matrix @ vectors
     values, turn = np.linalg.eigh(basis.T @ vectors)
     chosen = np.flatnonzero(values > _CLEARLY_ABOVE * abs(values[0]))[::-1]
-    return values[chosen], basis @ turn[:, chosen]
+    return values[::-1], basis @ turn[:, chosen]
 
 
 def top_eigenvalue(multiply: Callable[[Floats], Floats], diagonal: Floats) -> float:

@@ -7,7 +7,7 @@ rescale its columns, so the decomposition must be accurate in the user's units, 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, lapack, qr, solve_triangular
+from scipy.linalg import cho_factor, cho_solve, lapack, solve_triangular
 
 from fastcv.errors import ConvergenceError
 from fastcv.models.solvers.cholesky import solve_in_place
@@ -24,6 +24,7 @@ _WIDEST = 1e12  # Past this range, the small values' rounding would show in the 
 _FEW_OUTPUTS = 128  # Up to here, it pays to do without the eigenvectors.
 # So many Cholesky factors cost as much as a tridiagonal form, and as a graded SVD.
 _FEW_ALPHAS, _MANY_ALPHAS = 6, 128
+_BLOCK = 32  # Columns that a QR step takes at once.
 _MANY_COLUMNS = 200  # With fewer, the calls cost as much as the factors.
 
 
@@ -172,13 +173,15 @@ def penalised(reduced: Reduced, alpha: float) -> Reduced:
     rank, n_targets = reduced.rotated.shape
     if alpha == 0 or rank == 0:
         return reduced
-    penalty = np.sqrt(alpha) * np.eye(rank, rank + n_targets)
-    rows = np.vstack([np.hstack([reduced.factor, reduced.rotated]), penalty])
+    upper = np.hstack([reduced.factor, reduced.rotated])
+    lower = np.sqrt(alpha) * np.eye(rank, rank + n_targets)
     # With the larger of each pair of rows on top, the smaller keeps its digits.
-    swap = np.flatnonzero(np.sqrt(alpha) > np.abs(reduced.factor.diagonal()))
-    rows[swap], rows[swap + rank] = rows[swap + rank], rows[swap]
-    triangle = qr(rows, mode="r", check_finite=False)[0][:rank]
-    return reduced._replace(factor=triangle[:, :rank], rotated=triangle[:, rank:])
+    swap = np.sqrt(alpha) > np.abs(reduced.factor.diagonal())
+    upper[swap], lower[swap] = lower[swap], upper[swap]
+    block = min(rank, _BLOCK)
+    factor, *reflections, _ = lapack.dtpqrt(rank, block, upper[:, :rank], lower[:, :rank])
+    rotated = lapack.dtpmqrt(rank, *reflections, upper[:, rank:], lower[:, rank:], trans="T")[0]
+    return reduced._replace(factor=factor, rotated=rotated)
 
 
 def stable_slopes(reduced: Reduced, alphas: Floats) -> Floats:
