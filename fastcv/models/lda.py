@@ -152,8 +152,9 @@ def _solve_by_factors(
                 ridge = np.sqrt(shrinkage / max(p, 1)) * np.linalg.norm(root) * np.eye(p)
                 root = np.vstack([np.sqrt(1 - shrinkage) * root, ridge])
             own_noise = noise[k] if not shrinkage else np.full(p, EPSILON * noise[k].sum())
-            factor, _, _, basis = reduce_problem(root, root[:, :0], own_noise, triangular=False)
-            if basis is not None and len(factor):
+            reduced = reduce_problem(root, root[:, :0], own_noise, triangular=False)
+            if len(factor := reduced.factor):
+                basis = reduced.expand(np.eye(len(factor)))
                 solved[k] = (basis @ cho_solve((factor, False), (moments.cross[k] @ basis).T)).T
         yield solved
 

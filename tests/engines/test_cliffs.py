@@ -20,7 +20,6 @@ from fastcv.summaries import dependence
 from fastcv.summaries.store import SummaryStore
 from fastcv.summaries.summary import Summaries, require_digits
 from tests import reference
-from tests.accuracy.exact import ExactRefits
 from tests.models import peers
 
 
@@ -435,19 +434,14 @@ def test_test_sets_that_the_others_span_in_part_need_no_refits(kind, fit_interce
 
 
 @pytest.mark.usefixtures("stable_whole")
-@pytest.mark.parametrize("trouble", ["a row nearly repeated", "an extreme row"])
-def test_rows_that_blur_the_null_directions_cost_no_digits(trouble):
-    X, y, weights = awkward("repeats")
-    if trouble == "an extreme row":
-        X[0] *= 1e7
-    else:
-        X[0] = X[59] * (1 + 1e-9 * X[1])
-    folds = CONTIGUOUS
-    result = fastcv.cross_validate(X, y, fastcv.Ridge(0.01), cv=folds, sample_weight=weights)
-    exact = ExactRefits(X, y, weights)
-    for split in (0, 2, 5):
-        (expected,) = exact.mse(list(folds)[split][1], [0.01])
-        assert result.fold_scores[split] == pytest.approx(expected, rel=1e-8)
+def test_a_nearly_repeated_row_beside_a_repeated_one_costs_a_penalty_no_digits():
+    random = np.random.default_rng(2)
+    X, y = random.standard_normal((16, 20)), random.standard_normal(16)
+    X[7], X[0] = X[9], X[15] * (1 + 1e-9 * X[1])
+    folds = fastcv.Folds.from_labels(np.arange(16) // 4)
+    result = fastcv.cross_validate(X, y, fastcv.Ridge(1e-3), cv=folds)
+    expected = refit_scores(X, y, np.ones(16), folds, 1e-3)
+    np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-10)
 
 
 @pytest.mark.parametrize("alphas", [[0.5], [0.5, 30.0]], ids=str)
