@@ -42,9 +42,8 @@ class ComponentModel(LinearModel):
 
     def fit_sets(self, train: Summaries) -> Fit:
         if train.factored:
-            return Fit(
-                np.array([self.fit_factor(own[:-1], train.origin) for own in train.matrices])
-            )
+            factors = train.matrices[:, :-1]
+            return Fit(np.array([self.fit_factor(each, train.origin) for each in factors]))
         return self.fit_products(train)
 
     def fit_factor(self, factor: Floats, origin: Origin) -> Floats:

@@ -47,17 +47,14 @@ class PCR(ComponentModel):
     def fit_factor(self, factor: Floats, origin: Origin) -> Floats:
         """A few axes in tiers cost a fraction of the whole decomposition."""
         fitted, rows = fit_to_factor(factor, origin, self.design)
-        n_columns, counts, (magnitudes,) = (
-            fitted.n_columns,
-            self.path_values,
-            fitted.stats[:, MAGNITUDE],
-        )
+        n_columns, counts = fitted.n_columns, self.path_values
+        magnitudes, squares = fitted.stats[0, [MAGNITUDE, SQUARES]]
         if n_columns > max(_FEW_COLUMNS, 2 * max(counts)):
             with contextlib.suppress(TooFewDigitsError):
                 X, y = np.hsplit(rows, [n_columns])
                 axes = axes_of_rows(X, y, counts, magnitudes[:n_columns])
                 # Errors in the axes would outweigh the residuals of a near-perfect fit.
-                residuals = fitted.stats[0, SQUARES, n_columns:] - _explained(axes)
+                residuals = squares[n_columns:] - _explained(axes)
                 require_digits((magnitudes[n_columns:] <= MAX_GROWTH * residuals).all())
                 return np.asarray(fitted.coefficients(slopes_within(axes, counts)[None])[0])
         return super().fit_factor(factor, origin)

@@ -463,6 +463,15 @@ def test_a_wide_time_series_takes_one_decomposition(route, kind, alphas, request
         np.testing.assert_allclose(X @ coef + intercept, X @ slopes + level, atol=1e-9)
 
 
+@pytest.mark.parametrize("folds", [CONTIGUOUS, fastcv.make_folds(60, method="timeseries")])
+def test_wide_training_sets_with_next_to_none_of_the_weight(folds):
+    X, y, _ = awkward("plain")
+    weights = np.geomspace(1e-6, 1, 60) * np.where(np.arange(60) < 54, 1e-6, 1)
+    result = fastcv.cross_validate(X, y, fastcv.Ridge(1e3), cv=folds, sample_weight=weights)
+    expected = refit_scores(X, y, weights, folds, 1e3)
+    np.testing.assert_allclose(result.fold_scores, expected, rtol=1e-9)
+
+
 def test_wide_splits_that_threads_share_keep_their_order():
     X, y = reference.make_data(150, 1500)
     model = fastcv.Ridge(5.0, standardize=True)

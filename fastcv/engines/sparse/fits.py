@@ -46,7 +46,7 @@ _MOST_HALVINGS = 50
 _PLAIN_STEPS = 60
 _MOST_SOLVES = 6  # For one step under a lasso.
 _SEPARABLE = 0.5  # With more columns per row, even random classes separate.
-_MARGIN = 10  # Over the least penalty that holds.
+_MARGIN = 10  # A stronger penalty is so many times the least that holds.
 _MOST_GAP = 2  # Between two fits, each of which may err.
 
 
@@ -154,8 +154,9 @@ class SparseFits:
 
     def _separate(self, l2: Floats) -> None:
         """Fit under stronger penalties, until the curvature has faded so far that ``l2`` holds."""
-        last = np.where(self._columns_per_row > _SEPARABLE, np.inf, 0.0)
-        while True:
+        last = _MARGIN * self.least_holding * self._squares.max(axis=0)  # No curvature is larger.
+        last *= self._columns_per_row > _SEPARABLE
+        while (l2 < last).any():
             diagonal = self._diagonals(self._spreads()[0]).mean(axis=0)
             least = self.least_holding * typical_curvature(diagonal)
             if not (goes_on := (l2 <= least) & (_MARGIN * least < last)).any():

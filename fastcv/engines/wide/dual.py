@@ -30,7 +30,7 @@ from fastcv.runtime.threads import parallel_map, team_size
 from fastcv.scoring.tally import Tally
 
 _FEW_COLUMNS = 32  # Any route is quick.
-_LEAST_KEPT = 1 / 32  # Leaving out all but such a share of the rows grows errors by its inverse.
+_LEAST_KEPT = 1 / 32  # Leaving out all but a share of the weight grows errors by its inverse.
 _MOST_SHARED_VALUES = 1 << 22
 
 
@@ -112,7 +112,9 @@ class DualEngine(WideEngine):
         if self.job.options.max_slots or isinstance(splits, PairRound):
             return splits.is_partition
         kept, n_alphas = splits.sizes()[0], len(self.models[0].path_values)
-        if kept.min() < _LEAST_KEPT * self.table.n_rows:
+        by_weight = (self.weights[train].sum() for train, _ in splits.pairs())
+        least = min(kept if self.table.weights is None else by_weight)
+        if least < _LEAST_KEPT * self.weights.sum():
             return False
         costs = stable_costs if self.store.factored else kernel_costs
         whole, each = costs(self.table.n_rows, self.table.n_features, kept.astype(float), n_alphas)
