@@ -13,7 +13,7 @@ from sklearn import linear_model
 
 import fastcv
 from fastcv.api import late_rank
-from fastcv.engines.wide import dual, large_columns, row_space
+from fastcv.engines.wide import dual, large_columns, stable_rows
 from fastcv.engines.wide.kernel_rows import KernelRows
 from fastcv.models.solvers import spectrum
 from fastcv.summaries import dependence
@@ -408,7 +408,7 @@ def stable_whole(monkeypatch):
 @pytest.mark.usefixtures("stable_whole")
 def test_a_penalty_spares_the_stable_route_its_refits(monkeypatch):
     X, y, weights = awkward("repeats")
-    forbid(monkeypatch, row_space.StableRows, "_refit")
+    forbid(monkeypatch, stable_rows.StableRows, "_refit")
     model, folds = fastcv.Ridge(30.0), fastcv.make_folds(60, n_splits=4)
     result = fastcv.cross_validate(X, y, model, cv=folds, sample_weight=weights)
     np.testing.assert_allclose(
@@ -423,7 +423,7 @@ def test_a_penalty_spares_the_stable_route_its_refits(monkeypatch):
 @pytest.mark.parametrize("kind", ["nearly square", "repeats"])
 def test_test_sets_that_the_others_span_in_part_need_no_refits(kind, fit_intercept, monkeypatch):
     X, y, weights = awkward(kind)
-    forbid(monkeypatch, row_space.StableRows, "_refit")
+    forbid(monkeypatch, stable_rows.StableRows, "_refit")
     # Rows 30 and 31 repeat each other, and share a fold.
     model, folds = fastcv.OLS(fit_intercept=fit_intercept), CONTIGUOUS
     result = fastcv.cross_validate(X, y, model, cv=folds, sample_weight=weights)

@@ -15,7 +15,7 @@ from fastcv.data.table import Table
 from fastcv.data.tiles import Located, load_tile, new_tile, next_rows, prefetch_rest
 from fastcv.engines.base import ClosedFormEngine, Job, Outcome, refuse_weightless_rows
 from fastcv.engines.tall.summaries import SummaryEngine
-from fastcv.engines.wide.row_space import StableRows
+from fastcv.engines.wide.stable_rows import StableRows
 from fastcv.folds import Round, RowRound
 from fastcv.models.base import LinearModel
 from fastcv.models.outputs import ONE_SPLIT, piece_rows

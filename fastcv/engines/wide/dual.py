@@ -18,7 +18,8 @@ from fastcv.engines.row_scoring import score_rows
 from fastcv.engines.wide.base import WideEngine
 from fastcv.engines.wide.costs import CALLS, kernel_costs, stable_costs
 from fastcv.engines.wide.kernel_rows import KernelRows
-from fastcv.engines.wide.row_space import RowSpace, StableFit, StableRows
+from fastcv.engines.wide.row_space import RowSpace
+from fastcv.engines.wide.stable_rows import StableFit, StableRows
 from fastcv.folds import CellRound, PairRound, Round
 from fastcv.folds.indices import Pair
 from fastcv.models.base import LinearModel, NotClosedFormError
@@ -154,11 +155,8 @@ class DualEngine(WideEngine):
         def score(pair: Pair) -> tuple[Tally, Floats, int]:
             space = self._decompose(pair[0], StableFit, self.models[0])
             coefs = _coefficients(space)
-            return (
-                score_rows(table.take(pair[1]), scorer, coefs[None], shift, links),
-                coefs,
-                space.rank,
-            )
+            part = score_rows(table.take(pair[1]), scorer, coefs[None], shift, links)
+            return part, coefs, space.rank
 
         # Threads take a split each, unless that is too little work, or too many rows to hold.
         n_values = table.n_rows * table.n_features

@@ -15,7 +15,7 @@ from fastcv.engines.row_scoring import score_rows
 from fastcv.engines.wide.base import WideEngine
 from fastcv.engines.wide.columns import dense_columns, sparse_columns
 from fastcv.engines.wide.kernel_rows import KernelRows
-from fastcv.engines.wide.row_space import StableFit
+from fastcv.engines.wide.stable_rows import StableFit
 from fastcv.folds import Round
 from fastcv.models.base import MAX_COLUMNS, GridData, LinearModel
 from fastcv.models.lasso import LassoFamily
