@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastcv.folds.cells import Cells, copy_cells, count_cells, label_type, running_total
+from fastcv.folds.cells import Cells, copy_cells, count_cells, label_type, look_up, running_total
 from fastcv.folds.indices import Pair, rows_within, split_off
 from fastcv.runtime.compile import Ints
 
@@ -74,6 +74,10 @@ class CellRound:
             steps[self.ranges[:, 1]] -= numbers
             self._split_of_cell = read_only(steps[:-1].cumsum(dtype=np.int32) - 1)
         return self._split_of_cell
+
+    def split_of_row(self) -> Ints:
+        """The split that tests each row, or -1."""
+        return look_up(np.append(self.split_of_cell, np.int32(-1)), self.cells)
 
     @property
     def tested_cells(self) -> Ints:

@@ -46,10 +46,10 @@ class PCR(ComponentModel):
 
     def fit_factor(self, factor: Floats, origin: Origin) -> Floats:
         """A few axes in tiers cost a fraction of the whole decomposition."""
-        fitted, rows = fit_to_factor(factor, origin, self.design)
-        n_columns, counts = fitted.n_columns, self.path_values
-        magnitudes, squares = fitted.stats[0, [MAGNITUDE, SQUARES]]
+        n_columns, counts = len(self.design.positions(origin.n_terms - 1)), self.path_values
         if n_columns > max(_FEW_COLUMNS, 2 * max(counts)):
+            fitted, rows = fit_to_factor(factor, origin, self.design)
+            magnitudes, squares = fitted.stats[0, [MAGNITUDE, SQUARES]]
             with contextlib.suppress(TooFewDigitsError):
                 X, y = np.hsplit(rows, [n_columns])
                 axes = axes_of_rows(X, y, counts, magnitudes[:n_columns])

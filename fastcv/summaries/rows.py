@@ -89,17 +89,16 @@ def problem_from_rows(
 
     With ``track``, the identity is carried along, which shows where each row went.
     """
-    identity = np.eye(len(rows), len(rows) * track)
-    centred, carried = np.hsplit(_centred(np.hstack([rows, identity])), [rows.shape[1]])
-    return problem_from_factor(centred, origin, design, carried if track else None)
+    carried = _centred(rows[:, 0], np.eye(len(rows))) if track else None
+    return problem_from_factor(_centred(rows[:, 0], rows), origin, design, carried)
 
 
 def rank_of_rows(rows: Floats, origin: Origin, design: Transform) -> int:
     """That of `problem_from_rows`, for a fraction of its cost."""
-    fitted, body = fit_to_factor(_centred(rows), origin, design)
+    fitted, body = fit_to_factor(_centred(rows[:, 0], rows), origin, design)
     return count_rank(body[:, : fitted.n_columns], fitted.noise[0])
 
 
-def _centred(rows: Floats) -> Floats:
-    rows = rows[np.argsort(-np.abs(rows[:, 0]), kind="stable")]  # Light rows keep their digits.
-    return reflect(rows[:, 0], rows)
+def _centred(roots: Floats, matrix: Floats) -> Floats:
+    order = np.argsort(-np.abs(roots), kind="stable")  # Light rows keep their digits.
+    return reflect(roots[order], matrix[order])

@@ -19,7 +19,6 @@ from fastcv.engines.levels.ridge import LevelProblem
 from fastcv.engines.row_scoring import score_rows
 from fastcv.engines.sparse.costs import Costs
 from fastcv.folds import CellRound, PairRound, Round, RowRound
-from fastcv.folds.cells import look_up
 from fastcv.models.base import LinearModel
 from fastcv.models.classes import bar_absent_classes, class_shares
 from fastcv.models.ridge import OLS, RidgeFamily
@@ -151,8 +150,7 @@ class LevelEngine(ClosedFormEngine):
         """Add the ``chosen`` splits to the tally."""
         keeps_fits, size, ranges = self.job.options.keeps_fits, self._batch_size(), splits.ranges
         fits = self._room_for_fits(self.models[0], len(chosen) * keeps_fits)
-        ranks, split_of_cell = [], np.append(splits.split_of_cell, np.int32(-1))
-        split_of_row = look_up(split_of_cell, splits.cells)
+        ranks, split_of_row = [], splits.split_of_row()
         starts = range(0, len(chosen), size)
         scorer = Scorer(self.job.options._replace(max_slots=0), self.store.origin)
         for start in tracked(starts, len(starts), "batch"):

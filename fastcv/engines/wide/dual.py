@@ -20,7 +20,7 @@ from fastcv.engines.wide.costs import CALLS, kernel_costs, stable_costs
 from fastcv.engines.wide.kernel_rows import KernelRows
 from fastcv.engines.wide.row_space import RowSpace
 from fastcv.engines.wide.stable_rows import StableFit, StableRows
-from fastcv.folds import CellRound, PairRound, Round
+from fastcv.folds import PairRound, Round
 from fastcv.folds.indices import Pair
 from fastcv.models.base import LinearModel, NotClosedFormError
 from fastcv.models.classes import bar_absent_classes, class_shares
@@ -92,7 +92,7 @@ class DualEngine(WideEngine):
         can_skip = options.max_slots or self.counts.all() or not options.keeps_rows
         if not (self.models[0].has_hat and can_skip and self._is_whole_quicker(splits)):
             return self._score_each_split(splits)
-        space, split_of_row = self.whole(), _split_of_row(splits)
+        space, split_of_row = self.whole(), splits.split_of_row()
         outputs = np.zeros((n_rows, len(space.alphas) * self.table.n_targets))
         leave_out = self._leave_each_out if options.max_slots else self._leave_sets_out
         sets, held_out, rank = leave_out(space, splits, outputs)
@@ -129,7 +129,7 @@ class DualEngine(WideEngine):
         if len(absent := np.flatnonzero(~self.counts)):
             rows = read_shifted(self.table.take(absent), self.store.origin.shift)
             outputs[absent] = rows @ space.coefficients().T
-        owners = _split_of_row(splits)[self.counts]
+        owners = splits.split_of_row()[self.counts]
         n_kept = splits.n_splits * self.job.options.keeps_fits
         sets = [np.flatnonzero(owners == split) for split in range(n_kept)]
         return _LeftOut(sets, [held_out[rows] for rows in sets], rank)
@@ -171,11 +171,6 @@ class DualEngine(WideEngine):
             ranks.append(rank)
             fits += [coefs] * self.job.options.keeps_fits
         return Outcome(tally, min(ranks), np.array(fits))
-
-
-def _split_of_row(splits: CellRound) -> Ints:
-    """The split that tests each, or -1."""
-    return np.append(splits.split_of_cell, np.int32(-1))[splits.cells[0 : len(splits.cells)]]
 
 
 def _coefficients(space: RowSpace) -> Floats:

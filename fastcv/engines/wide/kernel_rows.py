@@ -290,11 +290,6 @@ class KernelRows(RowSpace):
         """A held-out residual is divided by the root of its row's weight, errors and all."""
         require_digits(self._growth * self._root_ratio < MAX_GROWTH * _EVEN_ROOTS)
 
-    def _shares(self) -> Floats:
-        """What turns each alpha's `_gains` into ``alpha / (e + alpha)``."""
-        shares: Floats = self.alphas / (self.eigenvalues.min() + self.alphas)
-        return shares
-
     def _clear_parts(self, parts: Floats) -> Ints:
         """Which of some rows' parts in N are not zero.
 

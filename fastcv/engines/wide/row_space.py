@@ -85,6 +85,11 @@ class RowSpace:
         gains: Floats = shrunk.min(axis=1, keepdims=True, initial=np.inf) / shrunk
         return gains
 
+    def _shares(self) -> Floats:
+        """What turns each alpha's `_gains` into ``alpha / (e + alpha)``."""
+        shares: Floats = self.alphas / (self.eigenvalues.min(initial=np.inf) + self.alphas)
+        return shares
+
     def _single_sums(self, rows: Ints, gains: Floats) -> tuple[Floats, Floats]:
         """For single rows, the U parts of ``(I - H) y`` and of the diagonal of ``I - H``."""
         vectors = self.vectors[rows]

@@ -163,7 +163,7 @@ class StableRows(StableFit):
             vectors = vectors @ turn
         # Those with rank of their own come last. With no penalty, they are a limit as it fades.
         n_own, residuals = 0 if rank == HIDDEN_RANK else self.rank - rank, []
-        shares = np.maximum(self._shrinkage().max(axis=1, initial=0), _FADED)
+        shares = np.maximum(self._shares(), _FADED)
         for gains, share, least in zip(self._gains(), shares, self._diagonal[1], strict=True):
             roots = np.sqrt(share * gains)[::-1, None]
             rotation, triangle = np.linalg.qr(np.vstack([spare, roots * vectors]))
